@@ -1,0 +1,20 @@
+//! Names the two levels of platform support, so that the source needs no long `cfg` lists.
+
+use std::env;
+
+fn main() {
+    let target = |key: &str| env::var(format!("CARGO_CFG_{key}")).unwrap_or_default();
+    let linux = target("TARGET_OS") == "linux" && env::var_os("CARGO_CFG_MIRI").is_none();
+    let dynamic_glibc =
+        target("TARGET_ENV") == "gnu" && !target("TARGET_FEATURE").contains("crt-static");
+    let known_arch = target("TARGET_ARCH") == "x86_64";
+
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(linux_kernel, virtual_threads)");
+    if linux {
+        println!("cargo::rustc-cfg=linux_kernel");
+    }
+    if linux && dynamic_glibc && known_arch {
+        println!("cargo::rustc-cfg=virtual_threads");
+    }
+}

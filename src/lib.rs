@@ -1,0 +1,3 @@
+//! Virtual threads as a drop-in for std.
+
+pub use std::*;
