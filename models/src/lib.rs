@@ -1,0 +1,17 @@
+//! Checks vstd's atomic protocols with loom.
+//!
+//! `runtime` includes the real source files beside small stand-ins for what they import, so a
+//! change to a protocol is a change to its model. Loom reports a lost wake-up as a deadlock.
+
+#![cfg(test)]
+#![allow(dead_code, unused_imports, reason = "the models use only part of each file")]
+
+mod checks;
+mod runtime;
+
+/// Explores the interleavings of `scenario` that have up to three preemptions.
+fn model(scenario: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.check(scenario);
+}

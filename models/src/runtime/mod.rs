@@ -1,0 +1,13 @@
+pub(crate) mod atomic;
+pub(crate) mod blocker;
+mod lock;
+#[path = "../../../src/runtime/parker.rs"]
+pub(crate) mod parker;
+#[path = "../../../src/runtime/wait.rs"]
+mod wait;
+#[path = "../../../src/runtime/waker.rs"]
+mod waker;
+
+pub(crate) use lock::{Lock, LockGuard};
+pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
+pub(crate) use waker::{Event, Waker, WakerSlot};

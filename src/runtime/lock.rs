@@ -1,0 +1,44 @@
+//! The lock for the runtime's own short critical sections.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::current::Pin;
+
+/// Its holder cannot unmount, so a waiter may simply sleep in the kernel. It does not poison.
+#[derive(Default)]
+pub(crate) struct Lock<T>(Mutex<T>);
+
+pub(crate) struct LockGuard<'a, T> {
+    // Released first: the unlock too must happen pinned.
+    inner: MutexGuard<'a, T>,
+    _pin: Pin,
+}
+
+impl<T> Lock<T> {
+    pub(crate) const fn new(value: T) -> Lock<T> {
+        Lock(Mutex::new(value))
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> LockGuard<'_, T> {
+        let _pin = Pin::new();
+        LockGuard { inner: self.0.lock().unwrap_or_else(PoisonError::into_inner), _pin }
+    }
+}
+
+impl<T> Deref for LockGuard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.inner
+    }
+}
+
+impl<T> DerefMut for LockGuard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.inner
+    }
+}

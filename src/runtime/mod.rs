@@ -1,0 +1,26 @@
+//! Settings and status of the runtime that carries virtual threads.
+
+#![allow(dead_code, unused_imports)]
+
+pub(crate) mod atomic;
+mod blocker;
+pub(crate) mod cancel;
+pub(crate) mod current;
+mod exit_hook;
+mod futex;
+pub(crate) mod group;
+mod lock;
+mod packet;
+mod parker;
+pub(crate) mod record;
+#[path = "no_scheduler.rs"]
+mod scheduler;
+pub(crate) mod spawn;
+mod wait;
+mod waker;
+
+pub(crate) use current::{can_unmount, pinned};
+pub(crate) use lock::{Lock, LockGuard};
+pub(crate) use scheduler::{checkpoint, may_block, spin_is_useful, yield_now};
+pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
+pub(crate) use waker::{Event, Waker, WakerSlot};

@@ -1,0 +1,60 @@
+//! Takes the scheduler's place on targets where every thread is an OS thread.
+
+use std::io;
+use std::num::NonZero;
+use std::ptr::NonNull;
+
+use super::packet::Unstarted;
+use super::parker::Seen;
+use super::record::{Record, ThreadRef};
+use super::wait::Wait;
+
+#[derive(Default)]
+pub(super) struct ThreadState {}
+
+pub(super) enum Prepared {}
+
+impl Prepared {
+    pub(super) fn id(&self) -> NonZero<u64> {
+        match *self {}
+    }
+}
+
+pub(super) fn prepare(_stack_size: usize) -> io::Result<Option<Prepared>> {
+    Ok(None)
+}
+
+pub(super) fn launch(_: Unstarted, prepared: Prepared) {
+    match prepared {}
+}
+
+pub(super) fn is_mounted() -> bool {
+    false
+}
+
+pub(super) fn park(_: Seen, _: &Wait) {
+    unreachable!("no thread is virtual")
+}
+
+pub(super) unsafe fn resume(_: NonNull<Record>) {
+    unreachable!("no thread is virtual")
+}
+
+pub(super) fn run_next_if_unstarted(_: &ThreadRef) {}
+
+pub(crate) fn yield_now() {
+    std::thread::yield_now();
+}
+
+/// Gives way if the caller is a virtual thread that has spent its slice.
+pub(crate) fn checkpoint() {}
+
+/// Whether the thread that the caller waits for could be running meanwhile.
+pub(crate) fn spin_is_useful() -> bool {
+    true
+}
+
+/// Runs a call that rarely blocks. If it does, the processor moves on soon.
+pub(crate) fn may_block<R>(f: impl FnOnce() -> R) -> R {
+    f()
+}

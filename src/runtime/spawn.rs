@@ -1,0 +1,155 @@
+//! Starts and joins threads of either kind.
+
+use std::panic::Location;
+use std::sync::{Arc, LazyLock};
+use std::{env, io, thread};
+
+use super::group::Group;
+use super::packet::{self, Claim, Unstarted};
+use super::record::{self, Record, ThreadRef};
+use super::wait::{Reason, Wait, Wake};
+use super::{cancel, current, scheduler};
+
+/// How to start a thread.
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(crate) name: Option<String>,
+    pub(crate) stack_size: Option<usize>,
+    pub(crate) platform: bool,
+    pub(crate) cancellable: bool,
+    pub(crate) group: Option<Arc<Group>>,
+}
+
+/// A started thread and the claim to its result. Dropping it lets the thread run on.
+pub(crate) struct Spawned<T> {
+    claim: Claim<T>,
+    native: Option<Box<thread::JoinHandle<()>>>,
+}
+
+/// std's default, and its variable, which it too reads once and ignores if malformed.
+static DEFAULT_STACK_SIZE: LazyLock<usize> = LazyLock::new(|| {
+    env::var("RUST_MIN_STACK").ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(2 << 20)
+});
+
+/// # Safety
+/// Whatever `F` and `T` borrow must outlive the thread, and the returned value.
+#[inline]
+#[track_caller]
+pub(crate) unsafe fn spawn<F, T>(options: Options, closure: F) -> io::Result<Spawned<T>>
+where
+    F: FnOnce() -> T + Send,
+    T: Send,
+{
+    let Options { name, stack_size, platform, cancellable, group } = options;
+    if let Some(name) = &name {
+        assert!(!name.contains('\0'), "thread name may not contain interior null bytes");
+    }
+    if current::record_pointer().is_none() {
+        // Gives the parent the lower id, so that `main` is 1 as on std.
+        current::thread();
+    }
+    let virtual_stack = if platform {
+        None
+    } else {
+        scheduler::prepare(stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE))?
+    };
+    let id = virtual_stack.as_ref().map_or_else(|| record::take_ids(1), |stack| stack.id());
+    let spawned_at = Some(Location::caller());
+    let describe = |references, methods| {
+        let mut record = Record::new(id, virtual_stack.is_some(), references, methods);
+        record.name = name.map(String::into_boxed_str);
+        record.cancel = cancel::State::new(cancellable);
+        record.spawned_at = spawned_at;
+        record
+    };
+    if let Some(group) = &group {
+        group.enter();
+    }
+    // SAFETY: the caller's promise.
+    let (unstarted, claim) = unsafe { packet::allocate(describe, group, closure) };
+    let native = match virtual_stack {
+        Some(stack) => {
+            scheduler::launch(unstarted, stack);
+            None
+        }
+        None => Some(start_platform(unstarted, claim.thread(), stack_size)?),
+    };
+    Ok(Spawned { claim, native })
+}
+
+fn start_platform(
+    unstarted: Unstarted,
+    record: &Record,
+    stack_size: Option<usize>,
+) -> io::Result<Box<thread::JoinHandle<()>>> {
+    let mut builder = thread::Builder::new();
+    if let Some(name) = &record.name {
+        builder = builder.name(name.to_string());
+    }
+    if let Some(bytes) = stack_size {
+        builder = builder.stack_size(bytes);
+    }
+    let body = move || {
+        let record = current::begin_platform(unstarted.into_thread());
+        // SAFETY: this is the thread that the record describes, and it runs once.
+        unsafe { (record.as_ref().methods.run)(record) }
+    };
+    builder.spawn(body).map(Box::new)
+}
+
+impl<T> Spawned<T> {
+    pub(crate) fn thread(&self) -> &ThreadRef {
+        self.claim.thread()
+    }
+
+    /// Whether the closure has returned. Thread-local destructors may still be running.
+    pub(crate) fn has_returned(&self) -> bool {
+        self.claim.has_returned()
+    }
+
+    #[cfg(linux_kernel)]
+    pub(crate) fn native(&self) -> Option<&thread::JoinHandle<()>> {
+        self.native.as_deref()
+    }
+
+    /// Detaches from the result, but not from the OS thread, if there is one.
+    #[cfg(linux_kernel)]
+    pub(crate) fn into_native(self) -> Option<thread::JoinHandle<()>> {
+        self.native.map(|native| *native)
+    }
+
+    /// The terms of a plain wait for this thread.
+    pub(crate) fn wait_terms(&self) -> Wait {
+        Wait::new(Reason::Join(self.thread().id.get()))
+    }
+
+    /// Waits until the thread and its destructors have ended.
+    #[inline]
+    pub(crate) fn wait(&mut self, wait: Wait) -> Wake {
+        let thread = self.thread();
+        if thread.finished.is_set() {
+            return Wake::Woken;
+        }
+        assert!(
+            current::record_pointer() != Some(thread.as_raw()),
+            "failed to join thread: Resource deadlock avoided (os error 35)"
+        );
+        if self.native.is_none() {
+            scheduler::run_next_if_unstarted(thread);
+        }
+        thread.finished.wait(wait)
+    }
+
+    /// Waits for the thread, whatever happens to the caller, and takes its result.
+    #[inline]
+    pub(crate) fn join(mut self) -> thread::Result<T> {
+        // The kernel's join alone costs an OS thread one wake-up instead of two.
+        if self.native.is_none() || current::can_unmount() {
+            let _ = self.wait(self.wait_terms());
+        }
+        if let Some(native) = self.native {
+            scheduler::may_block(|| native.join()).expect("the closure's panics are caught");
+        }
+        self.claim.into_result().expect("threads should not terminate unexpectedly")
+    }
+}

@@ -1,0 +1,155 @@
+//! The right to end one wait, and two places to keep it.
+
+use std::mem::{self, ManuallyDrop};
+use std::ptr::{self, NonNull};
+
+use super::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use super::atomic::{AtomicPtr, const_fn};
+use super::blocker;
+use super::parker::Parker;
+use super::wait::{Wait, Wake};
+
+/// Ends one [`Wait::block`], when it is woken or dropped. Until then that wait cannot return,
+/// unless it gets the waker back.
+pub(crate) struct Waker(NonNull<Parker>);
+
+// SAFETY: a parker is an atomic word, made to be fired from other threads.
+unsafe impl Send for Waker {}
+// SAFETY: a shared waker gives access to nothing but its address.
+unsafe impl Sync for Waker {}
+
+impl Waker {
+    /// # Safety
+    /// The parker must live until this waker has fired or been defused.
+    #[inline]
+    pub(super) unsafe fn new(parker: NonNull<Parker>) -> Waker {
+        Waker(parker)
+    }
+
+    #[inline]
+    pub(crate) fn wake(self) {
+        drop(self);
+    }
+
+    /// Tells this waker from all others that are outstanding, so that a wait can find its own.
+    #[inline]
+    pub(crate) fn id(&self) -> usize {
+        self.0.addr().get()
+    }
+
+    #[inline]
+    pub(super) fn defuse(self) {
+        mem::forget(self);
+    }
+
+    #[inline]
+    fn into_raw(self) -> *mut Parker {
+        ManuallyDrop::new(self).0.as_ptr()
+    }
+
+    /// # Safety
+    /// `raw` is null, or came from `into_raw` and is converted back only once.
+    #[inline]
+    unsafe fn from_raw(raw: *mut Parker) -> Option<Waker> {
+        NonNull::new(raw).map(Waker)
+    }
+}
+
+impl Drop for Waker {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: this waker has not fired, so its parker is alive, and the verdict is its own.
+        unsafe { blocker::resume(self.0, Parker::fire(self.0.as_ptr())) }
+    }
+}
+
+/// Room for one waker. Every access is `SeqCst`, so that "put, then check the condition" on one
+/// side and "change the condition, then take" on the other cannot both miss.
+pub(crate) struct WakerSlot(AtomicPtr<Parker>);
+
+impl WakerSlot {
+    const_fn! {
+        pub(crate) fn new() -> WakerSlot {
+            WakerSlot(AtomicPtr::new(ptr::null_mut()))
+        }
+    }
+
+    /// Stores `waker`, and wakes the one that it displaces, if any.
+    #[inline]
+    pub(crate) fn put(&self, waker: Waker) {
+        drop(self.exchange(waker.into_raw()));
+    }
+
+    /// Costs only a load when the slot is empty.
+    #[inline]
+    pub(crate) fn take(&self) -> Option<Waker> {
+        if self.0.load(SeqCst).is_null() { None } else { self.exchange(ptr::null_mut()) }
+    }
+
+    #[inline]
+    fn exchange(&self, raw: *mut Parker) -> Option<Waker> {
+        // SAFETY: the slot holds null or a waker, and the swap gives it to this caller alone.
+        unsafe { Waker::from_raw(self.0.swap(raw, SeqCst)) }
+    }
+}
+
+/// A flag for which one thread at a time can wait.
+///
+/// | Value | Meaning | Next |
+/// |---|---|---|
+/// | null | Not set | a waker, by `wait`; `SET`, by `set` |
+/// | a waker | Not set, and a thread waits | `SET`, by `set`, which fires it; null, if the wait gives up |
+/// | `SET` | Set | null, by `reset` |
+pub(crate) struct Event(AtomicPtr<Parker>);
+
+const SET: *mut Parker = ptr::without_provenance_mut(1);
+
+impl Event {
+    const_fn! {
+        pub(crate) fn new() -> Event {
+            Event(AtomicPtr::new(ptr::null_mut()))
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.load(Acquire) == SET
+    }
+
+    #[inline]
+    pub(crate) fn set(&self) {
+        let before = self.0.swap(SET, AcqRel);
+        if before != SET {
+            // SAFETY: anything but `SET` is null or a waker, which the swap made ours.
+            drop(unsafe { Waker::from_raw(before) });
+        }
+    }
+
+    /// Clears the flag, and says whether it was set.
+    #[inline]
+    pub(crate) fn reset(&self) -> bool {
+        self.0.compare_exchange(SET, ptr::null_mut(), Acquire, Relaxed).is_ok()
+    }
+
+    /// Blocks until the flag is set. A second waiter at the same time returns at once.
+    #[inline]
+    pub(crate) fn wait(&self, wait: Wait) -> Wake {
+        if self.is_set() {
+            return Wake::Woken;
+        }
+        let publish = |waker: Waker| {
+            let raw = waker.into_raw();
+            if self.0.compare_exchange(ptr::null_mut(), raw, AcqRel, Acquire).is_err() {
+                // SAFETY: the waker was not stored, so it is still ours.
+                drop(unsafe { Waker::from_raw(raw) });
+            }
+        };
+        let withdraw = || {
+            let unless_set = |raw| (raw != SET).then_some(ptr::null_mut());
+            let raw = self.0.fetch_update(Acquire, Acquire, unless_set).ok()?;
+            // SAFETY: anything but `SET` is null or a waker, which the exchange made ours.
+            unsafe { Waker::from_raw(raw) }
+        };
+        wait.block(publish, withdraw)
+    }
+}

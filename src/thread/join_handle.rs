@@ -1,0 +1,60 @@
+//! Waiting for a thread's result.
+
+use std::cell::UnsafeCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::{Result, Thread};
+use crate::runtime::spawn::Spawned;
+use crate::runtime::{Wake, cancel};
+
+/// The right to join a thread. Dropping it lets the thread run on, detached.
+pub struct JoinHandle<T> {
+    pub(crate) spawned: Spawned<T>,
+    /// Gives the handle std's auto traits and drop check.
+    result: PhantomData<Arc<UnsafeCell<T>>>,
+}
+
+// SAFETY: every way to spawn requires `T: Send`.
+unsafe impl<T> Send for JoinHandle<T> {}
+// SAFETY: a shared handle gives no access to the result.
+unsafe impl<T> Sync for JoinHandle<T> {}
+
+impl<T> JoinHandle<T> {
+    #[inline]
+    pub(super) fn new(spawned: Spawned<T>) -> JoinHandle<T> {
+        JoinHandle { spawned, result: PhantomData }
+    }
+
+    /// The thread that this handle can join.
+    #[must_use]
+    pub fn thread(&self) -> &Thread {
+        Thread::from_ref(self.spawned.thread())
+    }
+
+    /// Waits until the thread and its thread-local destructors have ended. Returns its result, or
+    /// the payload with which it panicked.
+    ///
+    /// If the caller is cancelled meanwhile it unwinds, and the thread runs on.
+    #[inline]
+    pub fn join(mut self) -> Result<T> {
+        if cancel::is_cancellable()
+            && self.spawned.wait(self.spawned.wait_terms().unwinding()) == Wake::Cancelled
+        {
+            cancel::unwind();
+        }
+        self.spawned.join()
+    }
+
+    /// Whether the thread's closure has returned or panicked, so that `join` will be quick.
+    pub fn is_finished(&self) -> bool {
+        self.spawned.has_returned()
+    }
+}
+
+impl<T> fmt::Debug for JoinHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JoinHandle").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,3 @@
+//! Instants and durations. Nothing here blocks, so these are std's own types.
+
+pub use std::time::*;
