@@ -23,7 +23,16 @@ impl State {
     }
 }
 
-thread_local!(static HAS_UNWOUND: Cell<bool> = const { Cell::new(false) });
+thread_local! {
+    static HAS_UNWOUND: Cell<bool> = const { Cell::new(false) };
+    static SHIELDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Ends cancellation for the calling thread, whose thread-local destructors are about to run.
+#[inline]
+pub(crate) fn enter_destructors() {
+    SHIELDED.set(true);
+}
 
 /// The payload with which a cancelled thread unwinds.
 pub(crate) struct Unwind;
@@ -42,6 +51,7 @@ pub(crate) fn request(thread: &ThreadRef) {
 pub(super) fn ends_wait(record: &Record, kind: OnCancel) -> bool {
     record.cancel.requested.load(SeqCst)
         && !thread::panicking()
+        && !SHIELDED.get()
         && (kind == OnCancel::ReturnError || !HAS_UNWOUND.get())
 }
 

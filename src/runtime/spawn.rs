@@ -92,7 +92,8 @@ fn start_platform(
     let body = move || {
         let record = current::begin_platform(unstarted.into_thread());
         // SAFETY: this is the thread that the record describes, and it runs once.
-        unsafe { (record.as_ref().methods.run)(record) }
+        unsafe { (record.as_ref().methods.run)(record) };
+        cancel::enter_destructors();
     };
     builder.spawn(body).map(Box::new)
 }
