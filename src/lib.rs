@@ -2,6 +2,9 @@
 
 pub use std::*;
 
+#[cfg(virtual_threads)]
+#[allow(dead_code, unused_imports)]
+mod context;
 pub mod runtime;
 pub mod thread;
 pub mod time;

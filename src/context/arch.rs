@@ -1,0 +1,66 @@
+//! The thread pointer, and the part of a TLS block that the processor's ABI fixes.
+
+pub(super) use imp::*;
+
+#[cfg(target_arch = "x86_64")]
+mod imp {
+    use std::arch::asm;
+
+    const SELF: usize = 0x00;
+    const MULTIPLE_THREADS: usize = 0x18;
+    const STACK_GUARD: usize = 0x28;
+    const POINTER_GUARD: usize = 0x30;
+    const CET_FEATURES: usize = 0x48;
+
+    /// Offsets of the words that are the same in every thread of a threaded process.
+    pub const SHARED_WORDS: &[usize] =
+        &[MULTIPLE_THREADS, STACK_GUARD, POINTER_GUARD, CET_FEATURES];
+
+    /// How far a block reaches below and above the thread pointer. Thread-locals lie below it,
+    /// and the descriptor starts at it.
+    pub fn extent(static_size: usize, descriptor_size: usize, _at: isize) -> (usize, usize) {
+        (static_size - descriptor_size, descriptor_size)
+    }
+
+    /// Whether returns are checked against a second stack, which the switch does not maintain.
+    pub fn has_shadow_stack() -> bool {
+        // SAFETY: the word is part of the ABI's thread header.
+        unsafe { thread_pointer().add(CET_FEATURES).cast::<u32>().read() & 2 != 0 }
+    }
+
+    /// Whether the kernel lets us set the thread pointer without a system call (Linux 5.9).
+    pub fn can_set_directly() -> bool {
+        // SAFETY: no preconditions.
+        unsafe { libc::getauxval(libc::AT_HWCAP2) & 2 != 0 }
+    }
+
+    #[inline(always)]
+    pub fn thread_pointer() -> *mut u8 {
+        let pointer;
+        // SAFETY: the ABI keeps a copy of the thread pointer in the word that it points to.
+        unsafe {
+            asm!("mov {}, fs:[{}]", out(reg) pointer, const SELF, options(nostack, preserves_flags));
+        }
+        pointer
+    }
+
+    /// # Safety
+    /// `pointer` is a complete block that no other OS thread uses, and the calling function holds
+    /// no address of a thread-local. `directly` implies [`can_set_directly`].
+    #[inline(always)]
+    pub unsafe fn set_thread_pointer(pointer: *mut u8, directly: bool) {
+        const ARCH_SET_FS: usize = 0x1002;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if directly {
+                asm!("wrfsbase {}", in(reg) pointer, options(nostack, preserves_flags));
+            } else {
+                asm!(
+                    "syscall",
+                    inout("rax") libc::SYS_arch_prctl => _, in("rdi") ARCH_SET_FS, in("rsi") pointer,
+                    out("rcx") _, out("r11") _, options(nostack),
+                );
+            }
+        }
+    }
+}

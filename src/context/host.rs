@@ -1,0 +1,308 @@
+//! A carrier's side of running virtual threads.
+//!
+//! The compiler assumes that a function's thread pointer never changes. So nothing here that runs
+//! on a carrier's stack touches a thread-local or allocates, except in functions that are never
+//! inlined and are called after [`Host::unmount`].
+
+use std::cell::Cell;
+use std::{io, iter, ptr};
+
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+
+use super::block::Block;
+use super::layout::{self, Layout, Lent};
+use super::os::Mapping;
+use super::pool::{self, Reservation};
+use super::signals::SignalStack;
+use super::slot::{CLASSES, Class, Slot, SlotStack};
+use super::{destructors, guard, roster};
+
+/// How many slots or credits pass between a host and a pool at a time. It keeps at most twice that.
+const BATCH: usize = 32;
+
+thread_local! {
+    /// The way back to whichever carrier resumed this virtual thread.
+    static YIELDER: Cell<*const Yielder<usize, usize>> = const { Cell::new(ptr::null()) };
+}
+
+/// A virtual thread's stack and thread-locals. Dropping it leaks them.
+pub(crate) struct Context(Slot);
+
+#[derive(Default)]
+struct Cache {
+    credits: Cell<usize>,
+    warmest: Cell<Option<Slot>>,
+    slots: Cell<usize>,
+}
+
+impl Cache {
+    #[inline(always)]
+    fn push(&self, slot: Slot) {
+        slot.next.set(self.warmest.replace(Some(slot)));
+        self.slots.update(|slots| slots + 1);
+    }
+
+    #[inline(always)]
+    fn pop(&self) -> Option<Slot> {
+        let slot = self.warmest.get()?;
+        self.warmest.set(slot.next.get());
+        self.slots.update(|slots| slots - 1);
+        Some(slot)
+    }
+}
+
+/// What one carrier needs to run virtual threads. It must stay on the OS thread that made it.
+pub(crate) struct Host {
+    own: Block,
+    mounted: Cell<Block>,
+    lent: Lent,
+    /// Mounting needs neither a system call nor a guard.
+    is_plain: bool,
+    /// The slot whose rotating guard this host holds.
+    held: Cell<Option<Slot>>,
+    ballast: Cell<Option<Mapping>>,
+    layout: &'static Layout,
+    template: Block,
+    caches: [Cache; CLASSES],
+    _signal_stack: Option<SignalStack>,
+}
+
+impl Host {
+    pub fn new() -> io::Result<Self> {
+        let layout = layout::layout();
+        Ok(Self {
+            own: Block::current(),
+            mounted: Cell::new(Block::current()),
+            lent: layout.lent,
+            is_plain: layout.sets_directly && !guard::rotates(),
+            held: Cell::new(None),
+            ballast: Cell::new(guard::rotates().then(guard::ballast).transpose()?),
+            layout,
+            template: roster::template(),
+            caches: Default::default(),
+            _signal_stack: SignalStack::unless_present()?,
+        })
+    }
+
+    /// Reserves a stack of at least `stack_size` bytes. Leaves the thread pointer alone.
+    #[inline]
+    pub fn reserve(&self, stack_size: usize) -> io::Result<Reservation> {
+        let class = pool::class_for(stack_size)?;
+        let credits = &self.caches[class.index()].credits;
+        let available = match credits.get() {
+            0 => pool::obtain_credits(class, BATCH)?,
+            available => available,
+        };
+        credits.set(available - 1);
+        Ok(Reservation::from_credit(class))
+    }
+
+    /// Makes a context that will call `entry` with `argument` and its first message. May unmount.
+    #[inline]
+    pub fn bind(
+        &self,
+        reservation: Reservation,
+        entry: extern "C" fn(argument: *const (), message: usize),
+        argument: *const (),
+    ) -> Context {
+        let class = reservation.into_credit();
+        let cache = &self.caches[class.index()];
+        let slot = if let Some(slot) = cache.pop() {
+            // A cached slot has a credit already, so the reservation's is spare.
+            cache.credits.update(|credits| credits + 1);
+            if cache.credits.get() > 2 * BATCH {
+                pool::give_credits(class, cache.credits.replace(BATCH) - BATCH);
+            }
+            slot
+        } else {
+            // SAFETY: we are on the carrier's stack.
+            unsafe { self.unmount() };
+            self.refill(class)
+        };
+        let body = move |yielder: &Yielder<usize, usize>, message| {
+            YIELDER.set(yielder);
+            destructors::begin_thread();
+            entry(argument, message);
+            destructors::end_thread();
+        };
+        // SAFETY: the slot is ours, and its previous coroutine, if any, has finished.
+        unsafe { (*slot.coroutine.get()).write(Coroutine::with_stack(SlotStack(slot), body)) };
+        Context(slot)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refill(&self, class: Class) -> Slot {
+        let cache = &self.caches[class.index()];
+        pool::take_slots(class, BATCH).into_iter().for_each(|slot| cache.push(slot));
+        cache.pop().expect("at least one slot")
+    }
+
+    /// Makes `context`'s thread-locals the current ones. The previous context is not touched again.
+    ///
+    /// # Safety
+    /// Called on the carrier's stack, by a function that holds no address of a thread-local. No
+    /// other host has `context` mounted.
+    #[inline(always)]
+    pub unsafe fn mount(&self, context: &mut Context) {
+        let slot = context.0;
+        let (previous, block) = (self.mounted.get(), slot.block);
+        if previous == block {
+            return;
+        }
+        slot.carrier.set(self.own);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.is_plain {
+                self.mounted.set(block);
+                previous.switch_to(block, &self.lent, true);
+            } else {
+                self.mount_with_care(slot);
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn mount_with_care(&self, slot: Slot) {
+        // SAFETY: as for `mount`.
+        unsafe {
+            if guard::rotates() && !guard::hold(slot) {
+                self.unmount();
+                guard::install(slot, || self.ballast.take());
+            }
+            self.switch(slot.block, guard::rotates().then_some(slot));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn switch(&self, block: Block, held: Option<Slot>) {
+        let previous = self.mounted.replace(block);
+        // SAFETY: as for `mount`.
+        unsafe { previous.switch_to(block, &self.lent, self.layout.sets_directly) };
+        if let Some(slot) = self.held.replace(held) {
+            guard::let_go(slot);
+        }
+    }
+
+    /// Returns to the carrier's own thread-locals.
+    ///
+    /// # Safety
+    /// Called on the carrier's stack, by a function that holds no address of a thread-local.
+    #[inline(always)]
+    pub unsafe fn unmount(&self) {
+        if self.mounted.get() != self.own {
+            // SAFETY: the caller's promise.
+            unsafe { self.switch(self.own, None) };
+        }
+    }
+
+    /// Runs `context` until it suspends with a message, or finishes. It stays mounted.
+    ///
+    /// # Safety
+    /// `context` is mounted on this host, and has not finished.
+    #[inline(always)]
+    pub unsafe fn resume(&self, context: &mut Context, message: usize) -> Option<usize> {
+        debug_assert!(self.mounted.get() == context.0.block);
+        // SAFETY: `bind` wrote the coroutine, and the caller says that it is not done.
+        let coroutine = unsafe {
+            let coroutine = (*context.0.coroutine.get()).assume_init_mut();
+            std::hint::assert_unchecked(!coroutine.done());
+            coroutine
+        };
+        match coroutine.resume(message) {
+            CoroutineResult::Yield(message) => Some(message),
+            CoroutineResult::Return(()) => None,
+        }
+    }
+
+    /// Keeps a finished context's slot for the next [`bind`](Self::bind). May unmount.
+    #[inline]
+    pub fn recycle(&self, context: Context) {
+        let slot = context.0;
+        let cache = &self.caches[slot.class.index()];
+        // SAFETY: we are on the carrier's stack, and the slot's thread has ended.
+        unsafe {
+            debug_assert!((*slot.coroutine.get()).assume_init_ref().done());
+            if self.layout.has_late_modules() || cache.slots.get() >= 2 * BATCH {
+                self.unmount();
+                self.recycle_slowly(slot);
+            } else {
+                slot.block.reset_from(self.template, self.layout);
+            }
+        }
+        cache.push(slot);
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn recycle_slowly(&self, slot: Slot) {
+        // SAFETY: the caller passes an unmounted slot whose thread has ended.
+        unsafe {
+            if self.layout.has_late_modules() {
+                slot.block.reset_all(self.layout);
+            } else {
+                slot.block.reset_from(self.template, self.layout);
+            }
+        }
+        let cache = &self.caches[slot.class.index()];
+        if cache.slots.get() >= 2 * BATCH {
+            pool::give_slots(slot.class, iter::from_fn(|| cache.pop()).take(BATCH));
+        }
+    }
+
+    /// Hands the cached slots and credits to the pools. Nothing may be mounted.
+    #[inline(never)]
+    pub fn release_cache(&self) {
+        assert!(self.mounted.get() == self.own, "a context is still mounted");
+        for (class, cache) in Class::all().zip(&self.caches) {
+            if cache.slots.get() > 0 {
+                pool::give_slots(class, iter::from_fn(|| cache.pop()));
+            }
+            if cache.credits.get() > 0 {
+                pool::give_credits(class, cache.credits.take());
+            }
+        }
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.release_cache();
+    }
+}
+
+/// Returns `message` from [`Host::resume`], and returns the message of the next call to it.
+///
+/// # Safety
+/// Called on a virtual thread.
+#[inline(always)]
+pub(crate) unsafe fn suspend(message: usize) -> usize {
+    // SAFETY: the yielder lives at the base of the calling thread's stack.
+    unsafe { (*YIELDER.get()).suspend(message) }
+}
+
+/// Calls `body` under the carrier's own thread-locals, or just calls it on a platform thread.
+///
+/// # Safety
+/// `body` neither suspends nor unwinds.
+#[inline]
+pub(crate) unsafe fn as_carrier<R>(body: impl FnOnce() -> R) -> R {
+    /// Keeps the addresses of the two threads' locals apart.
+    #[inline(never)]
+    fn call<R>(body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    let Some((layout, slot)) = layout::learnt().and_then(|l| Some((l, Slot::current(l)?))) else {
+        return call(body);
+    };
+    let (block, carrier) = (slot.block, slot.carrier.get());
+    // SAFETY: the carrier's block is idle while it has ours mounted, and we return to ours.
+    unsafe {
+        block.switch_to(carrier, &layout.lent, layout.sets_directly);
+        let result = call(body);
+        carrier.switch_to(block, &layout.lent, layout.sets_directly);
+        result
+    }
+}

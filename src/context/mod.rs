@@ -1,0 +1,63 @@
+//! Stacks, TLS blocks and the switch. All assembly and all knowledge of glibc's internals is here.
+//!
+//! A virtual thread lives in a *slot*: a guard page, a stack, and a TLS *block* like the one glibc
+//! builds for a pthread. Slots of one size *class* are carved from large *arenas* and kept in a
+//! *pool*. A *credit* is the right to take one slot from a pool. `docs/context.md` explains why
+//! this is sound.
+
+mod arch;
+mod arena;
+mod block;
+mod destructors;
+mod guard;
+mod host;
+mod layout;
+mod os;
+mod pool;
+mod ranges;
+mod roster;
+mod self_test;
+mod signals;
+mod slot;
+#[cfg(test)]
+mod tests;
+mod trim;
+
+use std::io;
+
+pub(crate) use destructors::run_destructors;
+pub(crate) use guard::GuardMode;
+pub(crate) use host::{Context, Host, as_carrier, suspend};
+pub(crate) use pool::{Reservation, reserve, stack_bytes};
+pub(crate) use trim::trim;
+
+/// Why virtual threads cannot run.
+#[derive(Debug)]
+pub(crate) enum StartError {
+    /// The C library or the processor is not what we know.
+    Unsupported(String),
+    /// The kind of guard that was asked for cannot be had.
+    GuardUnavailable(String),
+    /// The process is short of something. A later call may succeed.
+    Resources(io::Error),
+}
+
+impl From<io::Error> for StartError {
+    fn from(error: io::Error) -> Self {
+        Self::Resources(error)
+    }
+}
+
+/// Prepares the process for virtual threads, and returns the kind of guard in use.
+///
+/// `name_of_current` is called from a signal handler, on a thread that has overflowed its stack.
+pub(crate) fn start(
+    guard: GuardMode,
+    name_of_current: fn() -> Option<&'static str>,
+) -> Result<GuardMode, StartError> {
+    let guard = guard::choose(guard)?;
+    roster::open(layout::learn()?)?;
+    self_test::run()?;
+    signals::install(name_of_current);
+    Ok(guard)
+}

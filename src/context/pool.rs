@@ -1,0 +1,133 @@
+//! The slots that no thread and no host has, one pool for each class.
+//!
+//! A spawn must fail at once or not at all, but the best slot for a thread is the one that is
+//! warmest when it first runs. So a spawn takes only a credit. There is one credit for each slot
+//! mapped, and a slot outside the pool keeps one, so the pool has a slot for each other credit.
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::{io, iter, mem};
+
+use super::arena::Arenas;
+use super::os;
+use super::slot::{self, CLASSES, Class, Slot};
+
+pub(super) struct Pool {
+    credits: AtomicUsize,
+    pub stock: Mutex<Stock>,
+}
+
+pub(super) struct Stock {
+    pub arenas: Arenas,
+    /// Slots that hold memory, the most recently used last.
+    pub warm: Vec<Slot>,
+    /// How many of the first warm slots have lain there since the last trim.
+    pub idle: usize,
+}
+
+static POOLS: [Pool; CLASSES] = [const {
+    let stock = Stock { arenas: Arenas::new(), warm: Vec::new(), idle: 0 };
+    Pool { credits: AtomicUsize::new(0), stock: Mutex::new(stock) }
+}; CLASSES];
+
+/// How many slots hold memory.
+pub(super) static BUILT: AtomicUsize = AtomicUsize::new(0);
+
+/// The least memory that the stacks in use and in reserve can hold.
+pub(crate) fn stack_bytes() -> usize {
+    match BUILT.load(Relaxed) {
+        0 => 0,
+        built => built * slot::top_len(),
+    }
+}
+
+/// The promise of a stack.
+pub(crate) struct Reservation(Class);
+
+impl Reservation {
+    /// Wraps a credit that the caller gives up.
+    #[inline(always)]
+    pub(super) fn from_credit(class: Class) -> Self {
+        Self(class)
+    }
+
+    #[inline(always)]
+    pub(super) fn into_credit(self) -> Class {
+        mem::ManuallyDrop::new(self).0
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        give_credits(self.0, 1);
+    }
+}
+
+/// Reserves a stack of at least `stack_size` bytes.
+pub(crate) fn reserve(stack_size: usize) -> io::Result<Reservation> {
+    let class = class_for(stack_size)?;
+    obtain_credits(class, 1).map(|_| Reservation(class))
+}
+
+#[inline]
+pub(super) fn class_for(stack_size: usize) -> io::Result<Class> {
+    Class::holding(stack_size).ok_or_else(|| io::Error::from_raw_os_error(libc::ENOMEM))
+}
+
+pub(super) fn of(class: Class) -> &'static Pool {
+    &POOLS[class.index()]
+}
+
+/// Takes as many of the `wanted` credits as there are.
+pub(super) fn take_credits(class: Class, wanted: usize) -> usize {
+    of(class).credits.update(AcqRel, Acquire, |credits| credits.saturating_sub(wanted)).min(wanted)
+}
+
+pub(super) fn give_credits(class: Class, count: usize) {
+    of(class).credits.fetch_add(count, Release);
+}
+
+/// Takes between one and `wanted` credits, mapping an arena if there are none.
+pub(super) fn obtain_credits(class: Class, wanted: usize) -> io::Result<usize> {
+    let take = || Some(take_credits(class, wanted)).filter(|&taken| taken > 0);
+    if let Some(taken) = take() {
+        return Ok(taken);
+    }
+    let mut stock = os::lock(&of(class).stock);
+    if let Some(taken) = take() {
+        return Ok(taken);
+    }
+    let slots = stock.arenas.grow(class.stride())?;
+    give_credits(class, slots.saturating_sub(wanted));
+    Ok(slots.min(wanted))
+}
+
+/// Takes between one and `most` slots, the warmest last. The caller gives up one credit.
+pub(super) fn take_slots(class: Class, most: usize) -> Vec<Slot> {
+    let mut stock = os::lock(&of(class).stock);
+    let warm = stock.warm.len();
+    // Building in batches saves system calls, but a small program should not pay for spares.
+    let wanted = most.min(if warm > 0 { warm } else { 1 + BUILT.load(Relaxed) / 8 });
+    let count = 1 + take_credits(class, wanted - 1);
+    if warm > 0 {
+        stock.idle = stock.idle.min(warm - count);
+        return stock.warm.split_off(warm - count);
+    }
+    let stride = class.stride();
+    let vacant = || stock.arenas.occupy(stride).expect("a slot for each credit");
+    let starts: Vec<_> = iter::repeat_with(vacant).take(count).collect();
+    drop(stock);
+    BUILT.fetch_add(count, Relaxed);
+    // SAFETY: the slots were vacant, and no longer are.
+    unsafe { Slot::build(class, &starts) }
+}
+
+/// Returns unmounted slots, the warmest first, and their credits.
+pub(super) fn give_slots(class: Class, slots: impl Iterator<Item = Slot>) {
+    let mut stock = os::lock(&of(class).stock);
+    let before = stock.warm.len();
+    stock.warm.extend(slots);
+    stock.warm[before..].reverse();
+    give_credits(class, stock.warm.len() - before);
+}

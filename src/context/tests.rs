@@ -1,0 +1,126 @@
+use std::cell::Cell;
+use std::collections::{BTreeSet, HashSet};
+use std::thread;
+
+use super::ranges::Ranges;
+use super::slot::Class;
+use super::*;
+
+thread_local!(static LOCAL: Cell<usize> = const { Cell::new(7) });
+
+/// Keeps a running total of its messages in a thread-local, and ends at a zero.
+extern "C" fn adder(_: *const (), mut message: usize) {
+    while message != 0 {
+        LOCAL.set(LOCAL.get() + *Box::new(message));
+        // SAFETY: this is a virtual thread.
+        message = unsafe { suspend(LOCAL.get()) };
+    }
+}
+
+#[inline(never)]
+fn step(host: &Host, context: &mut Context, message: usize) -> Option<usize> {
+    // SAFETY: the context is mounted only here, and the tests resume no finished one.
+    unsafe {
+        host.mount(context);
+        let answer = host.resume(context, message);
+        host.unmount();
+        answer
+    }
+}
+
+/// Runs `body` in a process of its own for each kind of guard.
+fn with_each_guard(body: fn(&Host)) {
+    for mode in ["auto", "mprotect"] {
+        test_support::isolated(&[("GUARD", mode)], || {
+            let rotates = std::env::var("GUARD").unwrap() == "mprotect";
+            match start(if rotates { GuardMode::Mprotect } else { GuardMode::Auto }, || None) {
+                Err(StartError::Unsupported(why)) if why.starts_with("glibc 2.28 ") => return,
+                outcome => outcome.unwrap(),
+            };
+            body(&Host::new().unwrap());
+        });
+    }
+}
+
+fn adders(host: &Host, count: usize) -> Vec<Context> {
+    (0..count).map(|_| host.bind(reserve(1).unwrap(), adder, std::ptr::null())).collect()
+}
+
+#[test]
+fn thread_locals_follow_a_context_between_hosts_and_start_fresh() {
+    with_each_guard(|host| {
+        for _wave in 0..2 {
+            let mut contexts = adders(host, 9000);
+            for (index, context) in contexts.iter_mut().enumerate() {
+                assert_eq!(step(host, context, index + 1), Some(index + 8));
+            }
+            let elsewhere = || {
+                let host = Host::new().unwrap();
+                for (index, context) in contexts.iter_mut().enumerate() {
+                    assert_eq!(step(&host, context, 1), Some(index + 9));
+                }
+            };
+            thread::scope(|scope| scope.spawn(elsewhere).join().unwrap());
+            for mut context in contexts {
+                assert_eq!(step(host, &mut context, 0), None);
+                host.recycle(context);
+            }
+        }
+        assert_eq!(LOCAL.get(), 7);
+    });
+}
+
+#[test]
+fn trimming_releases_only_idle_slots() {
+    with_each_guard(|host| {
+        for _wave in 0..2 {
+            let mut contexts = adders(host, 2000);
+            let mut survivor = contexts.swap_remove(1000);
+            step(host, &mut survivor, 1);
+            for mut context in contexts {
+                step(host, &mut context, 0);
+                host.recycle(context);
+            }
+            host.release_cache();
+            let before = stack_bytes();
+            assert!(trim());
+            assert_eq!(stack_bytes(), before, "slots get one period of grace");
+            test_support::eventually("all is trimmed", || !trim());
+            assert!(stack_bytes() <= 2 * slot::top_len());
+            assert_eq!(step(host, &mut survivor, 1), Some(9));
+        }
+    });
+}
+
+#[test]
+fn a_class_holds_its_size() {
+    let index = |size| Class::holding(size).map(Class::index);
+    assert_eq!([0, 1, 65536, 65537, 2 << 20].map(index), [0, 0, 0, 1, 5].map(Some));
+    assert_eq!(index(usize::MAX), None);
+}
+
+#[test]
+fn invented_tids_are_distinct_and_fit_a_lock_word() {
+    let own: HashSet<_> = (0..100_000).map(|serial| block::invent_tid(4_194_303, serial)).collect();
+    assert_eq!(own.len(), 100_000);
+    assert!(own.iter().all(|tid| (1 << 22..1 << 30).contains(tid)));
+    assert!((0..100_000).all(|serial| !own.contains(&block::invent_tid(4_194_302, serial))));
+}
+
+#[test]
+fn ranges_agree_with_a_plain_set() {
+    let (mut ranges, mut plain) = (Ranges::new(), BTreeSet::new());
+    for step in 0..10_000usize {
+        let number = step * step / 7 % 41;
+        if step % 5 == 0 {
+            assert_eq!(ranges.take(1), plain.pop_first());
+        } else if plain.insert(number) {
+            ranges.insert(number..number + 1);
+        } else {
+            plain.remove(&number);
+            ranges.remove(number..number + 1);
+        }
+        let mut three = number..number + 3;
+        assert_eq!(ranges.contains(&three), three.all(|number| plain.contains(&number)));
+    }
+}
