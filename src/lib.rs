@@ -5,6 +5,8 @@ pub use std::*;
 #[cfg(virtual_threads)]
 #[allow(dead_code, unused_imports)]
 mod context;
+mod driver;
+
 pub mod runtime;
 pub mod thread;
 pub mod time;

@@ -9,6 +9,8 @@ pub(crate) mod current;
 mod exit_hook;
 mod futex;
 pub(crate) mod group;
+#[cfg(linux_kernel)]
+pub(crate) mod io;
 mod lock;
 mod packet;
 mod parker;
@@ -19,8 +21,19 @@ pub(crate) mod spawn;
 mod wait;
 mod waker;
 
+pub use crate::driver::Backend;
 pub(crate) use current::{can_unmount, pinned};
 pub(crate) use lock::{Lock, LockGuard};
 pub(crate) use scheduler::{checkpoint, may_block, spin_is_useful, yield_now};
 pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
 pub(crate) use waker::{Event, Waker, WakerSlot};
+
+#[cfg(virtual_threads)]
+pub(crate) fn reactor() -> Option<&'static io::Reactor> {
+    None
+}
+
+#[cfg(virtual_threads)]
+pub(crate) fn batch() -> Option<&'static io::Batch> {
+    None
+}

@@ -1,0 +1,158 @@
+//! An epoll instance, and the two kinds of descriptor that end a sleep in it.
+//!
+//! Calls that the `intercept` feature replaces are made by number, so they stay what they are.
+
+use std::ffi::{c_int, c_long};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::ptr;
+use std::time::Duration;
+
+use super::syscall::{check, timespec};
+
+/// Takes ownership of what a descriptor-creating call returned.
+///
+/// # Safety
+/// `returned` must be negative, or a descriptor that nothing else owns.
+unsafe fn adopt(returned: c_int) -> io::Result<OwnedFd> {
+    // SAFETY: it is not negative here, so the caller vouches for it.
+    check(returned).map(|_| unsafe { OwnedFd::from_raw_fd(returned) })
+}
+
+/// A reusable buffer for the events of one [`Epoll::wait`].
+pub(crate) struct Events(Vec<libc::epoll_event>);
+
+impl Events {
+    const CAPACITY: usize = 256;
+
+    pub(crate) fn new() -> Self {
+        Self(Vec::with_capacity(Self::CAPACITY))
+    }
+
+    /// Keeps the events whose token `keep` accepts.
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(u64) -> bool) {
+        self.0.retain(|event| keep(event.u64));
+    }
+
+    /// Removes every event, yielding its token and its `EPOLL*` bits.
+    pub(crate) fn drain(&mut self) -> impl ExactSizeIterator<Item = (u64, u32)> {
+        self.0.drain(..).map(|event| (event.u64, event.events))
+    }
+}
+
+pub(crate) struct Epoll(OwnedFd);
+
+impl Epoll {
+    pub(crate) fn new() -> io::Result<Self> {
+        // SAFETY: the call takes no pointer, and returns a fresh descriptor.
+        unsafe { adopt(libc::epoll_create1(libc::EPOLL_CLOEXEC)) }.map(Self)
+    }
+
+    /// Watches `fd` for exactly `events`. Those that already hold are reported at once.
+    ///
+    /// `known` guesses whether `fd` is watched already. A wrong guess costs a second call.
+    pub(crate) fn watch(
+        &self,
+        fd: BorrowedFd<'_>,
+        events: u32,
+        token: u64,
+        known: bool,
+    ) -> io::Result<()> {
+        let control = |operation| self.control(operation, fd, events, token);
+        let first = control(if known { libc::EPOLL_CTL_MOD } else { libc::EPOLL_CTL_ADD });
+        match first.as_ref().map_err(io::Error::raw_os_error) {
+            Err(Some(libc::ENOENT)) => control(libc::EPOLL_CTL_ADD),
+            Err(Some(libc::EEXIST)) => control(libc::EPOLL_CTL_MOD),
+            _ => first,
+        }
+    }
+
+    /// Stops watching `fd`, if it is watched.
+    pub(crate) fn unwatch(&self, fd: BorrowedFd<'_>) {
+        let _ = self.control(libc::EPOLL_CTL_DEL, fd, 0, 0);
+    }
+
+    fn control(&self, op: c_int, fd: BorrowedFd<'_>, events: u32, token: u64) -> io::Result<()> {
+        let mut event = libc::epoll_event { events, u64: token };
+        // SAFETY: the event outlives the call.
+        check(unsafe { libc::epoll_ctl(self.0.as_raw_fd(), op, fd.as_raw_fd(), &mut event) })
+            .map(drop)
+    }
+
+    /// Replaces the contents of `events`. A signal ends the wait with none.
+    pub(crate) fn wait(&self, events: &mut Events, timeout_ms: Option<u32>) -> io::Result<()> {
+        let timeout = timeout_ms.map_or(-1, |ms| c_long::from(ms.min(i32::MAX as u32)));
+        let (fd, buffer) = (c_long::from(self.0.as_raw_fd()), &mut events.0);
+        buffer.clear();
+        let (start, room, no_mask) = (buffer.as_mut_ptr(), Events::CAPACITY, ptr::null::<u8>());
+        // SAFETY: the buffer has room for that many events.
+        let returned = unsafe {
+            libc::syscall(libc::SYS_epoll_pwait, fd, start, room, timeout, no_mask, 0_usize)
+        };
+        match check(returned) {
+            // SAFETY: the kernel has written that many.
+            Ok(count) => unsafe { buffer.set_len(count) },
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+/// An eventfd: readable from `raise` until `lower`. Every `raise` is a new edge.
+pub(crate) struct Flag(OwnedFd);
+
+impl Flag {
+    pub(crate) fn new() -> io::Result<Self> {
+        // SAFETY: the call takes no pointer, and returns a fresh descriptor.
+        unsafe { adopt(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK)) }.map(Self)
+    }
+
+    /// Async-signal-safe. It could fail, and touch `errno`, only after 2^64 raises.
+    pub(crate) fn raise(&self) {
+        let (fd, one) = (c_long::from(self.0.as_raw_fd()), 1_u64);
+        // SAFETY: the kernel reads the eight bytes of `one`.
+        unsafe { libc::syscall(libc::SYS_write, fd, &raw const one, size_of_val(&one)) };
+    }
+
+    pub(crate) fn lower(&self) {
+        let (fd, mut count) = (c_long::from(self.0.as_raw_fd()), 0_u64);
+        // SAFETY: the kernel writes at most the eight bytes of `count`.
+        unsafe { libc::syscall(libc::SYS_read, fd, &raw mut count, size_of_val(&count)) };
+    }
+}
+
+impl AsFd for Flag {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// A timerfd on the monotonic clock. Every expiry is a new edge.
+pub(crate) struct Alarm(OwnedFd);
+
+impl Alarm {
+    pub(crate) fn new() -> io::Result<Self> {
+        let flags = libc::TFD_CLOEXEC | libc::TFD_NONBLOCK;
+        // SAFETY: the call takes no pointer, and returns a fresh descriptor.
+        unsafe { adopt(libc::timerfd_create(libc::CLOCK_MONOTONIC, flags)) }.map(Self)
+    }
+
+    /// Replaces any earlier setting.
+    pub(crate) fn set(&self, after: Duration) -> io::Result<()> {
+        let setting = libc::itimerspec {
+            it_interval: timespec(Duration::ZERO),
+            // Zero would switch the timer off.
+            it_value: timespec(after.max(Duration::from_nanos(1))),
+        };
+        // SAFETY: the setting outlives the call, and the old one is not asked for.
+        check(unsafe { libc::timerfd_settime(self.0.as_raw_fd(), 0, &setting, ptr::null_mut()) })
+            .map(drop)
+    }
+}
+
+impl AsFd for Alarm {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

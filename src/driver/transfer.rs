@@ -1,0 +1,57 @@
+//! One read or write on a socket, described so that either backend can make it.
+
+use std::ffi::c_int;
+use std::io;
+use std::marker::PhantomData;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use super::syscall::check;
+
+/// Which way bytes move, and so which readiness a call waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Read,
+    Write,
+}
+
+/// A `recv` or a `send`, borrowing its socket and its buffer.
+pub(crate) struct Transfer<'a> {
+    pub(super) fd: BorrowedFd<'a>,
+    pub(super) direction: Direction,
+    /// Written through only if the direction is `Read`.
+    pub(super) buffer: *mut [u8],
+    borrow: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: the pointer stands for a `&'a [u8]` or a `&'a mut [u8]`, and both are `Send`.
+unsafe impl Send for Transfer<'_> {}
+
+impl<'a> Transfer<'a> {
+    #[inline]
+    pub(crate) fn recv(fd: BorrowedFd<'a>, buffer: &'a mut [u8]) -> Self {
+        Self { fd, direction: Direction::Read, buffer, borrow: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn send(fd: BorrowedFd<'a>, buffer: &'a [u8]) -> Self {
+        let buffer = std::ptr::from_ref(buffer).cast_mut();
+        Self { fd, direction: Direction::Write, buffer, borrow: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// Makes the transfer with a system call of its own. A send never raises `SIGPIPE`.
+    #[inline]
+    pub(crate) fn perform(&mut self, flags: c_int) -> io::Result<usize> {
+        let (fd, start, len) = (self.fd.as_raw_fd(), self.buffer.cast(), self.len());
+        check(match self.direction {
+            // SAFETY: `recv` took the buffer as a unique borrow, which is still live.
+            Direction::Read => unsafe { libc::recv(fd, start, len, flags) },
+            // SAFETY: the buffer's borrow is still live, and it is only read.
+            Direction::Write => unsafe { libc::send(fd, start, len, flags | libc::MSG_NOSIGNAL) },
+        })
+    }
+}

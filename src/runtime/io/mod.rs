@@ -1,0 +1,30 @@
+//! Waiting for descriptors, and sharing system calls between the threads that use them.
+
+mod backoff;
+mod waiter;
+
+#[cfg(virtual_threads)]
+mod batch;
+#[cfg(virtual_threads)]
+mod borrowed;
+#[cfg(virtual_threads)]
+mod reactor;
+#[cfg(virtual_threads)]
+mod readiness;
+#[cfg(virtual_threads)]
+mod source;
+#[cfg_attr(not(virtual_threads), path = "no_watch.rs")]
+mod watch;
+
+pub(crate) use backoff::Backoff;
+pub(crate) use waiter::Waiter;
+pub(crate) use watch::Watch;
+#[cfg(not(virtual_threads))]
+pub(crate) use watch::transfer;
+#[cfg(virtual_threads)]
+pub(crate) use {
+    crate::driver::epoll::Events,
+    batch::{Batch, transfer},
+    borrowed::wait_for_any,
+    reactor::{Reactor, Signals},
+};

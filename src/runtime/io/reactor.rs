@@ -1,0 +1,110 @@
+//! The process's one epoll instance, in which every idle carrier sleeps.
+//!
+//! The kernel wakes one sleeper for each event, and any carrier can dispatch any event.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::source::{Source, Sources};
+use crate::driver::epoll::{Alarm, Epoll, Events, Flag};
+
+// A source's token is its descriptor, so these cannot clash with one.
+const WAKE: u64 = u64::MAX;
+const BROADCAST: u64 = u64::MAX - 1;
+const ALARM: u64 = u64::MAX - 2;
+
+const CLOSED: &str = "one of vstd's own descriptors was closed by other code";
+
+/// What ended a poll, other than sockets.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Signals {
+    pub(crate) woken: bool,
+    pub(crate) broadcast: bool,
+    pub(crate) alarm: bool,
+}
+
+pub(crate) struct Reactor {
+    epoll: Epoll,
+    wake: Flag,
+    broadcast: Flag,
+    alarm: Alarm,
+    sources: Sources,
+    /// Registered sockets, plus waits on borrowed descriptors.
+    users: AtomicUsize,
+}
+
+impl Reactor {
+    pub(crate) fn new() -> io::Result<Self> {
+        let (epoll, wake, broadcast, alarm) =
+            (Epoll::new()?, Flag::new()?, Flag::new()?, Alarm::new()?);
+        let (level, edge) = (libc::EPOLLIN as u32, (libc::EPOLLIN | libc::EPOLLET) as u32);
+        epoll.watch(wake.as_fd(), edge, WAKE, false)?;
+        epoll.watch(broadcast.as_fd(), level, BROADCAST, false)?;
+        epoll.watch(alarm.as_fd(), edge, ALARM, false)?;
+        Ok(Self { epoll, wake, broadcast, alarm, sources: Sources::new(), users: 0.into() })
+    }
+
+    /// Waits for events; `None` is for ever. Sockets' events are left in `events`, and must be
+    /// [dispatched](Self::dispatch) before its next use, since an edge is reported only once.
+    pub(crate) fn poll(&self, events: &mut Events, timeout_ms: Option<u32>) -> Signals {
+        self.epoll.wait(events, timeout_ms).expect(CLOSED);
+        let mut signals = Signals::default();
+        events.retain(|token| {
+            match token {
+                WAKE => signals.woken = true,
+                BROADCAST => signals.broadcast = true,
+                ALARM => signals.alarm = true,
+                _ => return true,
+            }
+            false
+        });
+        signals
+    }
+
+    /// Wakes the threads that wait for `events`, and returns the number of events.
+    pub(crate) fn dispatch(&self, events: &mut Events) -> usize {
+        let events = events.drain();
+        let count = events.len();
+        events.for_each(|(token, bits)| self.sources.get(token as RawFd).report(bits));
+        count
+    }
+
+    /// Ends one carrier's poll, or the next poll. Calls made before that poll returns count as
+    /// one. Async-signal-safe.
+    pub(crate) fn wake_one(&self) {
+        self.wake.raise();
+    }
+
+    /// While this is on, every poll returns at once.
+    pub(crate) fn set_broadcast(&self, on: bool) {
+        if on { self.broadcast.raise() } else { self.broadcast.lower() }
+    }
+
+    /// Ends one poll `after` from now, in place of any alarm that no poll has reported yet.
+    pub(crate) fn set_alarm(&self, after: Duration) {
+        self.alarm.set(after).expect(CLOSED);
+    }
+
+    /// Whether a poll could find a socket's event.
+    pub(crate) fn has_sources(&self) -> bool {
+        self.users.load(Relaxed) != 0
+    }
+
+    pub(super) fn source(&self, fd: BorrowedFd<'_>) -> &Source {
+        self.sources.get(fd.as_raw_fd())
+    }
+
+    pub(super) fn epoll(&self) -> &Epoll {
+        &self.epoll
+    }
+
+    pub(super) fn add_user(&self) {
+        self.users.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn remove_user(&self) {
+        self.users.fetch_sub(1, Relaxed);
+    }
+}

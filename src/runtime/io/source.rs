@@ -1,0 +1,162 @@
+//! The reactor's record of each descriptor number.
+//!
+//! Records are never freed, so an event that arrives after its descriptor was closed finds one
+//! all the same. To the number's next owner it is a spurious edge, which costs one failed call.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use once_cell::race::OnceBox;
+
+use super::readiness::{Readiness, Stamp};
+use crate::driver::epoll::Epoll;
+use crate::driver::transfer::Direction;
+use crate::runtime::{Event, Lock};
+
+/// Reported whether asked for or not, and the end of a wait in either direction.
+const FAILED: u32 = (libc::EPOLLERR | libc::EPOLLHUP) as u32;
+const TROUBLE: u32 = FAILED | (libc::EPOLLRDHUP | libc::EPOLLPRI) as u32;
+
+/// The `EPOLL*` bits that end a wait in `direction`.
+const fn events_for(direction: Direction) -> u32 {
+    match direction {
+        Direction::Read => libc::EPOLLIN as u32 | TROUBLE,
+        Direction::Write => libc::EPOLLOUT as u32 | FAILED,
+    }
+}
+
+/// What the kernel has been asked to report, and for whom.
+#[derive(Default)]
+struct Interest {
+    /// The events that the vstd socket with this number has had to wait for.
+    owner: u32,
+    /// Threads that wait on the number without owning it, each with its events.
+    observers: Vec<(u32, Arc<Event>)>,
+    /// Whether the number was watched when last seen. A close that vstd missed makes it wrong.
+    watched: bool,
+}
+
+impl Interest {
+    fn arm(&mut self, epoll: &Epoll, fd: BorrowedFd<'_>, more: u32) -> io::Result<()> {
+        let wanted = self.observers.iter().fold(self.owner | more, |all, one| all | one.0);
+        epoll.watch(fd, wanted | libc::EPOLLET as u32, fd.as_raw_fd() as u64, self.watched)?;
+        self.watched = true;
+        Ok(())
+    }
+}
+
+pub(super) struct Source {
+    readiness: [Readiness; 2],
+    /// Whether there are observers, which spares most events the lock. It is set before the
+    /// `epoll_ctl` that makes the kernel report to a new observer, and that call orders it.
+    observed: AtomicBool,
+    interest: Lock<Interest>,
+}
+
+impl Source {
+    fn new() -> Self {
+        Self {
+            readiness: [Readiness::new(), Readiness::new()],
+            observed: AtomicBool::new(false),
+            interest: Lock::new(Interest::default()),
+        }
+    }
+
+    pub(super) fn readiness(&self, direction: Direction) -> &Readiness {
+        &self.readiness[direction as usize]
+    }
+
+    /// Wakes those who wait for any of `events`.
+    pub(super) fn report(&self, events: u32) {
+        for direction in [Direction::Read, Direction::Write] {
+            if events & events_for(direction) != 0 {
+                self.readiness(direction).edge(events & TROUBLE != 0);
+            }
+        }
+        if self.observed.load(Relaxed) {
+            let interest = self.interest.lock();
+            let concerned = interest.observers.iter().filter(|one| (one.0 | FAILED) & events != 0);
+            concerned.for_each(|one| one.1.set());
+        }
+    }
+
+    /// Has `direction` reported from now on, starting with its present state. Returns a stamp
+    /// from before that first report.
+    pub(super) fn register(
+        &self,
+        epoll: &Epoll,
+        fd: BorrowedFd<'_>,
+        direction: Direction,
+    ) -> io::Result<Stamp> {
+        let mut interest = self.interest.lock();
+        if interest.owner & events_for(direction) != events_for(direction) {
+            self.readiness(direction).forget_trouble();
+        }
+        let stamp = self.readiness(direction).stamp();
+        interest.arm(epoll, fd, events_for(direction))?;
+        interest.owner |= events_for(direction);
+        Ok(stamp)
+    }
+
+    /// Ends the owner's interest. Closing the last descriptor of a socket tells the kernel as
+    /// much, so the caller says whether to `unwatch` it as well.
+    pub(super) fn deregister(&self, epoll: &Epoll, fd: BorrowedFd<'_>, unwatch: bool) {
+        let mut interest = self.interest.lock();
+        interest.owner = 0;
+        if interest.observers.is_empty() {
+            interest.watched = false;
+            if unwatch {
+                epoll.unwatch(fd);
+            }
+        }
+    }
+
+    /// Has `observer` set once any of `events` holds, even if it does already.
+    pub(super) fn observe(
+        &self,
+        epoll: &Epoll,
+        fd: BorrowedFd<'_>,
+        events: u32,
+        observer: &Arc<Event>,
+    ) -> io::Result<()> {
+        let mut interest = self.interest.lock();
+        interest.observers.push((events, Arc::clone(observer)));
+        self.observed.store(true, Relaxed);
+        interest.arm(epoll, fd, events)
+    }
+
+    /// Undoes [`Self::observe`], whether or not that succeeded.
+    pub(super) fn stop_observing(&self, observer: &Arc<Event>) {
+        let mut interest = self.interest.lock();
+        interest.observers.retain(|one| !Arc::ptr_eq(&one.1, observer));
+        self.observed.store(!interest.observers.is_empty(), Relaxed);
+    }
+}
+
+const LEAF: usize = 1 << 7;
+const BRANCH: usize = 1 << 12;
+
+type Branch<T> = Box<[OnceBox<T>]>;
+
+/// A record for every possible descriptor, made on first use, and found without a lock.
+pub(super) struct Sources(Branch<Branch<Vec<Source>>>);
+
+fn branch<T>() -> Branch<T> {
+    (0..BRANCH).map(|_| OnceBox::new()).collect()
+}
+
+impl Sources {
+    pub(super) fn new() -> Self {
+        Self(branch())
+    }
+
+    pub(super) fn get(&self, fd: RawFd) -> &Source {
+        let fd = fd as usize;
+        let middle = self.0[fd / LEAF / BRANCH].get_or_init(|| Box::new(branch()));
+        let leaf = middle[fd / LEAF % BRANCH]
+            .get_or_init(|| Box::new((0..LEAF).map(|_| Source::new()).collect()));
+        &leaf[fd % LEAF]
+    }
+}

@@ -1,0 +1,101 @@
+//! How one socket call waits between its attempts, on whatever kind of thread it is made.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Instant;
+
+use super::Backoff;
+use super::watch::{Edges, Watch};
+use crate::driver::syscall::{poll, poll_entry};
+use crate::driver::transfer::Direction;
+use crate::runtime::{self, Wait, Wake, cancel};
+
+/// The order of use is [`look`](Self::look), an attempt that fails with `EAGAIN`,
+/// [`wait`](Self::wait), and round again.
+pub(crate) struct Waiter<'a> {
+    fd: BorrowedFd<'a>,
+    direction: Direction,
+    edges: Edges<'a>,
+    backoff: Backoff,
+    /// Set once `poll` has reported an error and nothing else. If a call then fails with `EAGAIN`,
+    /// the socket's error queue is the cause, and `poll` would keep returning at once.
+    poll_is_useless: bool,
+}
+
+impl<'a> Waiter<'a> {
+    #[inline]
+    pub(crate) fn new(watch: &'a Watch, fd: BorrowedFd<'a>, direction: Direction) -> Self {
+        let edges = Edges::new(watch, fd, direction);
+        Self { fd, direction, edges, backoff: Backoff::default(), poll_is_useless: false }
+    }
+
+    /// Any change to the socket from now on ends the next wait.
+    #[inline]
+    pub(crate) fn look(&mut self) {
+        self.edges.look();
+    }
+
+    /// False if any hang-up is sure to end the next wait.
+    #[inline]
+    pub(crate) fn may_have_hung_up(&self) -> bool {
+        self.edges.may_be_troubled()
+    }
+
+    /// Records that the attempt since the last look left nothing to read.
+    #[inline]
+    pub(crate) fn note_drained(&self) {
+        self.edges.note_drained();
+    }
+
+    /// Whether the attempt may be skipped, because anything to read will end the next wait.
+    #[inline]
+    pub(crate) fn is_drained(&self) -> bool {
+        self.edges.is_drained()
+    }
+
+    /// `Woken` means that another attempt is worthwhile. Where the kernel is out of watches or
+    /// descriptors, this is a pause: slower, but the call still does what std's would.
+    #[inline]
+    pub(crate) fn wait(&mut self, wait: Wait) -> Wake {
+        let wake = if runtime::can_unmount() {
+            self.edges.wait(wait)
+        } else if self.poll_is_useless {
+            None
+        } else {
+            self.sleep(wait.deadline).ok()
+        };
+        wake.unwrap_or_else(|| self.pause(wait))
+    }
+
+    /// Like [`Self::wait`], for a change that the socket does not announce.
+    pub(crate) fn pause(&mut self, wait: Wait) -> Wake {
+        self.backoff.pause(wait)
+    }
+
+    /// Puts the OS thread to sleep until the socket is ready or the thread is cancelled.
+    #[cold]
+    fn sleep(&mut self, deadline: Option<Instant>) -> io::Result<Wake> {
+        let cancelled = cancel::descriptor()?;
+        let events = match self.direction {
+            Direction::Read => libc::POLLIN,
+            Direction::Write => libc::POLLOUT,
+        };
+        let mut both = [poll_entry(self.fd, events), poll_entry(cancelled.as_fd(), libc::POLLIN)];
+        let mut entries = &mut both[..];
+        while !cancel::is_pending() {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            match poll(entries, left) {
+                Ok(0) => return Ok(Wake::TimedOut),
+                Ok(_) if entries[0].revents != 0 => {
+                    self.poll_is_useless = entries[0].revents == libc::POLLERR;
+                    return Ok(Wake::Woken);
+                }
+                // Cancelled. If the thread is shielded from that, only the socket is left.
+                Ok(_) => entries = &mut entries[..1],
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Wake::Cancelled)
+    }
+}
