@@ -7,6 +7,8 @@ pub use std::*;
 mod context;
 mod driver;
 
+pub mod net;
+pub mod os;
 pub mod runtime;
 pub mod thread;
 pub mod time;

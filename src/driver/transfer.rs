@@ -1,9 +1,13 @@
 //! One read or write on a socket, described so that either backend can make it.
 
 use std::ffi::c_int;
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::marker::PhantomData;
+use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::ptr;
+
+use socket2::{SockAddr, SockRef};
 
 use super::syscall::check;
 
@@ -34,7 +38,7 @@ impl<'a> Transfer<'a> {
 
     #[inline]
     pub(crate) fn send(fd: BorrowedFd<'a>, buffer: &'a [u8]) -> Self {
-        let buffer = std::ptr::from_ref(buffer).cast_mut();
+        let buffer = ptr::from_ref(buffer).cast_mut();
         Self { fd, direction: Direction::Write, buffer, borrow: PhantomData }
     }
 
@@ -54,4 +58,32 @@ impl<'a> Transfer<'a> {
             Direction::Write => unsafe { libc::send(fd, start, len, flags | libc::MSG_NOSIGNAL) },
         })
     }
+}
+
+/// The kernel refuses more slices than this in one call. std, too, passes only the first so many.
+pub(crate) const MOST_SLICES: usize = libc::UIO_MAXIOV as usize;
+
+/// Receives into each of `slices` in turn.
+pub(crate) fn recv_vectored(
+    fd: BorrowedFd<'_>,
+    slices: &mut [IoSliceMut<'_>],
+    flags: c_int,
+) -> io::Result<usize> {
+    // SAFETY: all zeroes is an empty message.
+    let mut message: libc::msghdr = unsafe { mem::zeroed() };
+    message.msg_iov = slices.as_mut_ptr().cast();
+    message.msg_iovlen = slices.len() as _;
+    // SAFETY: an `IoSliceMut` is an `iovec`, for memory that may be written.
+    check(unsafe { libc::recvmsg(fd.as_raw_fd(), &mut message, flags) })
+}
+
+/// Receives a datagram and its sender's address.
+pub(crate) fn recv_from(
+    fd: BorrowedFd<'_>,
+    buffer: &mut [u8],
+    flags: c_int,
+) -> io::Result<(usize, SockAddr)> {
+    // SAFETY: socket2 promises to write only initialised bytes.
+    let buffer = unsafe { &mut *(ptr::from_mut(buffer) as *mut [MaybeUninit<u8>]) };
+    SockRef::from(&fd).recv_from_with_flags(buffer, flags)
 }

@@ -108,13 +108,13 @@ impl<T> Spawned<T> {
         self.claim.has_returned()
     }
 
-    #[cfg(linux_kernel)]
+    #[cfg(unix)]
     pub(crate) fn native(&self) -> Option<&thread::JoinHandle<()>> {
         self.native.as_deref()
     }
 
     /// Detaches from the result, but not from the OS thread, if there is one.
-    #[cfg(linux_kernel)]
+    #[cfg(unix)]
     pub(crate) fn into_native(self) -> Option<thread::JoinHandle<()>> {
         self.native.map(|native| *native)
     }
