@@ -3,12 +3,13 @@
 pub use std::*;
 
 #[cfg(virtual_threads)]
-#[allow(dead_code, unused_imports)]
 mod context;
 mod driver;
 
 pub mod net;
 pub mod os;
+#[cfg(virtual_threads)]
+pub mod panic;
 pub mod runtime;
 pub mod thread;
 pub mod time;

@@ -7,6 +7,17 @@ pub(crate) use std::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
 
+/// How often to try a spin lock before concluding that its holder is not running.
+#[cfg(virtual_threads)]
+pub(crate) const SPINS_BEFORE_SLEEP: u32 = 200;
+
+/// Gets out of the way of a thread that has lost its core, whatever its priority.
+#[cfg(virtual_threads)]
+#[inline(never)]
+pub(crate) fn let_others_run() {
+    super::futex::wait(&AtomicU32::new(0), 0, Some(std::time::Duration::from_micros(1)));
+}
+
 /// Declares a function that is `const`, except under loom, whose atomics cannot be.
 macro_rules! const_fn {
     ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {

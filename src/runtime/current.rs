@@ -105,6 +105,13 @@ pub(super) unsafe fn begin_virtual(record: NonNull<Record>) {
     });
 }
 
+/// The calling thread's name, for a message after which the process aborts.
+#[cfg(virtual_threads)]
+pub(super) fn name_for_last_words() -> Option<&'static str> {
+    // SAFETY: the record outlives its thread, which will not get past the abort.
+    record_pointer().and_then(|record| unsafe { record.as_ref() }.name.as_deref())
+}
+
 /// While one exists, the thread that made it does not unmount: its waits sleep in the kernel.
 pub(crate) struct Pin(PhantomData<*const ()>);
 

@@ -13,10 +13,14 @@ pub(crate) mod group;
 pub(crate) mod io;
 mod lock;
 mod packet;
+#[cfg(virtual_threads)]
+pub(crate) mod panic_hook;
 mod parker;
 pub(crate) mod record;
-#[path = "no_scheduler.rs"]
+#[cfg_attr(not(virtual_threads), path = "no_scheduler.rs")]
 mod scheduler;
+pub(crate) mod settings;
+mod setup;
 pub(crate) mod spawn;
 mod wait;
 mod waker;
@@ -29,11 +33,27 @@ pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
 pub(crate) use waker::{Event, Waker, WakerSlot};
 
 #[cfg(virtual_threads)]
-pub(crate) fn reactor() -> Option<&'static io::Reactor> {
-    None
+pub(crate) use scheduler::{batch, reactor};
+pub use settings::{Builder, StackGuard, Threads};
+pub use setup::{Info, info};
+
+/// Runs `f`, which is about to block in a way that vstd cannot see, and lets other virtual threads
+/// have the processor at once.
+///
+/// It is never needed for correctness: without it the runtime notices a blocked carrier within
+/// about a millisecond. `f` runs right here, on the calling thread, so it need not be `Send`.
+///
+/// ```
+/// let settings = vstd::runtime::blocking(|| std::fs::read_to_string("Cargo.toml"));
+/// ```
+pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
+    scheduler::release_processor();
+    f()
 }
 
-#[cfg(virtual_threads)]
-pub(crate) fn batch() -> Option<&'static io::Batch> {
-    None
+/// The number of the carrier under the calling virtual thread, or `None` on an OS thread. It can
+/// change at any call that blocks, so it is of use only for diagnosis.
+#[must_use]
+pub fn current_carrier() -> Option<usize> {
+    scheduler::current_carrier()
 }

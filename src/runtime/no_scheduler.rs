@@ -7,6 +7,8 @@ use std::ptr::NonNull;
 use super::packet::Unstarted;
 use super::parker::Seen;
 use super::record::{Record, ThreadRef};
+use super::settings::Settings;
+use super::setup::{self, Chosen, Refusal};
 use super::wait::Wait;
 
 #[derive(Default)]
@@ -21,7 +23,7 @@ impl Prepared {
 }
 
 pub(super) fn prepare(_stack_size: usize) -> io::Result<Option<Prepared>> {
-    Ok(None)
+    setup::start_for_spawn().map(|()| None)
 }
 
 pub(super) fn launch(_: Unstarted, prepared: Prepared) {
@@ -57,4 +59,16 @@ pub(crate) fn spin_is_useful() -> bool {
 /// Runs a call that rarely blocks. If it does, the processor moves on soon.
 pub(crate) fn may_block<R>(f: impl FnOnce() -> R) -> R {
     f()
+}
+
+pub(super) fn release_processor() {}
+
+pub(super) fn current_carrier() -> Option<usize> {
+    None
+}
+
+pub(super) fn start(_: &Settings) -> Result<Chosen, Refusal> {
+    Err(Refusal::Unsupported(
+        "virtual threads need Linux on x86-64 or aarch64, with a dynamically linked glibc".into(),
+    ))
 }

@@ -1,0 +1,5 @@
+//! [`std::panic`], whose default hook here also knows the names of virtual threads.
+
+pub use std::panic::*;
+
+pub use crate::runtime::panic_hook::take_hook;

@@ -1,0 +1,228 @@
+//! What the rest of the runtime asks of the scheduler, from any kind of thread.
+
+use std::num::NonZero;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{io, thread};
+
+use super::carrier::Carrier;
+use super::run_queue::Place;
+use super::runnable::Runnable;
+use super::signal_mask::Mask;
+use super::switch::{self, Request, with_carrier};
+use super::{Scheduler, scheduler};
+use crate::context::{self, Reservation};
+use crate::driver::Backend;
+use crate::runtime::io::Batch;
+use crate::runtime::packet::Unstarted;
+use crate::runtime::parker::Seen;
+use crate::runtime::record::{self, Record, ThreadRef};
+use crate::runtime::{Wait, can_unmount, current, pinned, setup};
+
+/// All that a new virtual thread needs and that can fail.
+pub(in crate::runtime) struct Prepared {
+    scheduler: &'static Scheduler,
+    id: NonZero<u64>,
+    stack: Reservation,
+    signal_mask: Mask,
+}
+
+impl Prepared {
+    #[inline]
+    pub(in crate::runtime) fn id(&self) -> NonZero<u64> {
+        self.id
+    }
+}
+
+/// `None` means that the thread has to be an OS thread.
+#[inline]
+pub(in crate::runtime) fn prepare(stack_size: usize) -> io::Result<Option<Prepared>> {
+    pinned(|| {
+        with_carrier(|carrier| match carrier {
+            Some(carrier) => Ok(Some(Prepared {
+                scheduler: carrier.scheduler,
+                stack: carrier.host.reserve(stack_size)?,
+                id: carrier.take_thread_id(),
+                signal_mask: carrier.signal_mask(),
+            })),
+            None => prepare_from_outside(stack_size),
+        })
+    })
+}
+
+fn prepare_from_outside(stack_size: usize) -> io::Result<Option<Prepared>> {
+    if !super::fork::is_child() {
+        setup::start_for_spawn()?;
+    }
+    let Some(scheduler) = scheduler() else { return Ok(None) };
+    Ok(Some(Prepared {
+        scheduler,
+        stack: context::reserve(stack_size)?,
+        id: record::take_ids(1),
+        signal_mask: scheduler.inherit_signal_mask(),
+    }))
+}
+
+#[inline]
+pub(in crate::runtime) fn launch(thread: Unstarted, prepared: Prepared) {
+    let thread = Runnable::new(thread, prepared.stack, prepared.signal_mask);
+    with_carrier(|carrier| match carrier {
+        Some(carrier) => carrier
+            .try_enqueue(thread, Place::Back)
+            .unwrap_or_else(|thread| pinned(|| carrier.enqueue_all(&mut vec![thread]))),
+        None => prepared.scheduler.inject(thread),
+    });
+}
+
+/// Queues a thread that has been unparked.
+///
+/// # Safety
+/// The caller cleared the `PARKED` bit of this virtual thread.
+#[inline]
+pub(in crate::runtime) unsafe fn resume(record: NonNull<Record>) {
+    // SAFETY: the caller's promise.
+    let thread = unsafe { Runnable::from_unparked(record) };
+    with_carrier(|carrier| match (carrier, scheduler()) {
+        (Some(carrier), _) => carrier.enqueue(thread, place_for_wakes()),
+        (None, Some(scheduler)) => scheduler.inject(thread),
+        // In a forked child, the parent's threads do not exist.
+        (None, None) => {}
+    });
+}
+
+/// A thread that another one wakes runs next, while what they share is in the cache. Those woken by
+/// timers and sockets wait their turn, and so does a joiner whose thread did.
+#[inline]
+fn place_for_wakes() -> Place {
+    let follows = |waker: &Record| {
+        waker.is_virtual() && (!waker.finished.is_set() || waker.scheduling.promoted.load(Relaxed))
+    };
+    if current::with_record(follows) == Some(true) { Place::Next } else { Place::Back }
+}
+
+/// Lets a thread that the caller is about to join run in its place. A tree of spawns then unfolds
+/// depth first, and needs few stacks at a time.
+#[inline]
+pub(in crate::runtime) fn run_next_if_unstarted(thread: &ThreadRef) {
+    with_carrier(|carrier| {
+        let Some(processor) = carrier.and_then(Carrier::owned_processor) else { return };
+        let state = &thread.scheduling;
+        let is_wanted = |queued: &Runnable| queued.as_raw() == thread.as_raw();
+        if processor.queue.promote(state.position.load(Relaxed), is_wanted) {
+            state.promoted.store(true, Relaxed);
+        }
+    });
+}
+
+#[inline]
+pub(in crate::runtime) fn is_mounted() -> bool {
+    with_carrier(|carrier| carrier.is_some())
+}
+
+/// Unmounts the caller, which could unmount when its wait began, unless its parker has changed.
+#[inline]
+pub(in crate::runtime) fn park(seen: Seen, wait: &Wait) {
+    let is_mounted = with_carrier(|carrier| {
+        if let (Some(carrier), Some(deadline)) = (carrier, wait.deadline) {
+            carrier.scheduler.set_own_timer(deadline, carrier.processor().index);
+        }
+        carrier.is_some()
+    });
+    if is_mounted {
+        // SAFETY: the caller is a virtual thread, and the borrow of its carrier has ended.
+        unsafe { switch::suspend(Request::Park(seen)) }
+    }
+}
+
+#[inline]
+pub(crate) fn yield_now() {
+    if !can_unmount() {
+        return thread::yield_now();
+    }
+    let must_switch = with_carrier(|carrier| {
+        carrier.is_some_and(|carrier| {
+            let is_alone = carrier.owned_processor().is_some_and(|own| !own.has_waiting_work());
+            !is_alone || is_lone_yield_due(carrier)
+        })
+    });
+    if must_switch {
+        // SAFETY: the caller can unmount, and the borrow of its carrier has ended.
+        unsafe { switch::suspend(Request::Yield) }
+    }
+}
+
+/// A thread that yields to nobody may be waiting for a timer, a socket or another OS thread.
+fn is_lone_yield_due(carrier: &Carrier) -> bool {
+    let is_due = carrier.are_chores_due() || !carrier.scheduler.injector.is_empty();
+    if is_due {
+        carrier.switches_until_chores.set(0);
+        pinned(thread::yield_now);
+    }
+    is_due
+}
+
+/// Gives way if the caller is a virtual thread that has spent its slice.
+#[inline]
+pub(crate) fn checkpoint() {
+    #[cold]
+    fn give_way() {
+        if can_unmount() && with_carrier(|carrier| carrier?.owned_processor()).is_some() {
+            // SAFETY: the caller can unmount, and the borrow of its carrier has ended.
+            unsafe { switch::suspend(Request::Yield) }
+        }
+    }
+
+    if with_carrier(|carrier| carrier.is_some_and(|it| it.processor().slice_spent.load(Relaxed))) {
+        give_way();
+    }
+}
+
+/// Whether the thread that the caller waits for could be running meanwhile, and nothing else
+/// could use the caller's core.
+#[inline]
+pub(crate) fn spin_is_useful() -> bool {
+    with_carrier(|carrier| {
+        carrier.is_none_or(|carrier| {
+            let scheduler = carrier.scheduler;
+            !carrier.processor().has_waiting_work()
+                && scheduler.staffed.load(Relaxed) > scheduler.idle.sleepers() + 1
+        })
+    })
+}
+
+/// The batch that the caller should add its transfer to, if others are likely to join it.
+#[inline]
+pub(crate) fn batch() -> Option<&'static Batch> {
+    let processor = with_carrier(|carrier| {
+        carrier.filter(|carrier| carrier.scheduler.backend == Backend::Uring)?.owned_processor()
+    })?;
+    (processor.has_waiting_work() && can_unmount()).then_some(&processor.batch)
+}
+
+/// Runs a call that rarely blocks. If the monitor finds it blocked, the processor moves on at once.
+#[inline]
+pub(crate) fn may_block<R>(f: impl FnOnce() -> R) -> R {
+    let Some(processor) = with_carrier(|carrier| carrier?.owned_processor()) else { return f() };
+    // The mark names this turn, so it lapses by itself if `f` unmounts or unwinds.
+    processor.may_block.store(processor.queue.glance().turn, Relaxed);
+    let result = f();
+    processor.may_block.store(0, Relaxed);
+    result
+}
+
+/// Hands the caller's processor to another carrier. The caller keeps its own until it unmounts.
+pub(crate) fn release_processor() {
+    pinned(|| {
+        with_carrier(|carrier| {
+            let Some(carrier) = carrier.filter(|_| current::is_virtual()) else { return };
+            let processor = carrier.processor();
+            if let Some(turn) = processor.queue.turn_of(carrier.id) {
+                carrier.scheduler.hand_over(processor, turn);
+            }
+        });
+    });
+}
+
+pub(crate) fn current_carrier() -> Option<usize> {
+    with_carrier(|carrier| carrier.map(|carrier| carrier.id))
+}

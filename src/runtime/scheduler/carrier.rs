@@ -1,0 +1,145 @@
+//! An OS thread that runs virtual threads, and its life from start to retirement.
+
+use std::cell::Cell;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Duration;
+
+use super::probe::Probe;
+use super::processor::Processor;
+use super::run_queue::Place;
+use super::runnable::Runnable;
+use super::search::Seeker;
+use super::signal_mask::Mask;
+use super::spares::Badge;
+use super::{Scheduler, switch};
+use crate::context::Host;
+use crate::runtime::current::Pin;
+use crate::runtime::record;
+
+/// Thread ids that a carrier takes at once, so that spawns on different cores share no counter.
+const ID_BATCH: u64 = 64;
+
+/// Lives on the carrier's stack. Only the carrier and the thread mounted on it use it.
+pub(super) struct Carrier {
+    pub(super) scheduler: &'static Scheduler,
+    pub(super) id: usize,
+    pub(super) host: Host,
+    /// The processor that this carrier was given last. It may have been taken away since.
+    processor: Cell<&'static Processor>,
+    pub(super) switches_until_chores: Cell<u32>,
+    signal_mask: Cell<Mask>,
+    unused_ids: Cell<(NonZero<u64>, u64)>,
+}
+
+pub(super) fn main(scheduler: &'static Scheduler, badge: Arc<Badge>) {
+    let _never_unmounts = Pin::new();
+    badge.probe.get_or_init(Probe::of_calling_thread);
+    let host = loop {
+        match Host::new() {
+            Ok(host) => break host,
+            // Out of mappings. A processor may already be waiting for this carrier.
+            Err(_) => thread::sleep(Duration::from_millis(10)),
+        }
+    };
+    let processor = |index: usize| &**scheduler.processors[index].get().expect("it was assigned");
+    let Some(first) = scheduler.spares.await_assignment(&badge) else { return };
+    let carrier = Carrier {
+        scheduler,
+        id: badge.id,
+        host,
+        processor: Cell::new(processor(first)),
+        switches_until_chores: Cell::new(0),
+        signal_mask: Cell::new(Mask::ALL),
+        unused_ids: Cell::new((NonZero::<u64>::MIN, 0)),
+    };
+    loop {
+        switch::as_carrier(&carrier, || carrier.work());
+        carrier.set_signal_mask(Mask::ALL);
+        carrier.host.release_cache();
+        scheduler.janitor.ring();
+        scheduler.monitor.note_return(&badge);
+        scheduler.spares.put_back(badge.clone());
+        let Some(next) = scheduler.spares.await_assignment(&badge) else { return };
+        carrier.processor.set(processor(next));
+    }
+}
+
+impl Carrier {
+    /// Runs threads until the processor is lost.
+    fn work(&self) {
+        let mut seeker = Seeker::new(self);
+        while let Some(thread) = seeker.next_thread() {
+            self.run_from(thread);
+        }
+        // The last thread may have added a request after the new owner looked.
+        self.processor().batch.flush();
+    }
+
+    #[inline]
+    pub(super) fn processor(&self) -> &'static Processor {
+        self.processor.get()
+    }
+
+    #[inline]
+    pub(super) fn owned_processor(&self) -> Option<&'static Processor> {
+        Some(self.processor()).filter(|processor| processor.queue.owner() == self.id)
+    }
+
+    /// Queues a thread on this carrier's processor if it can. Never waits or allocates.
+    #[inline]
+    pub(super) fn enqueue(&self, thread: Runnable, place: Place) {
+        if let Err(thread) = self.try_enqueue(thread, place) {
+            self.scheduler.inject(thread);
+        }
+    }
+
+    #[inline]
+    pub(super) fn try_enqueue(&self, thread: Runnable, place: Place) -> Result<(), Runnable> {
+        let processor = self.processor();
+        let queued = processor.queue.push(self.id, thread, place)?;
+        if queued > 1 || (processor.queue.glance().is_running() && processor.spend_eager_wake()) {
+            self.scheduler.wake_a_carrier();
+        }
+        Ok(())
+    }
+
+    /// Queues all of `threads`, however many they are.
+    pub(super) fn enqueue_all(&self, threads: &mut Vec<Runnable>) {
+        self.processor().queue.append(self.id, threads);
+        threads.drain(..).for_each(|thread| self.scheduler.inject(thread));
+    }
+
+    /// Counts a switch, and says whether it is time for the chores instead.
+    #[inline]
+    pub(super) fn are_chores_due(&self) -> bool {
+        let left = self.switches_until_chores.get();
+        self.switches_until_chores.set(left.saturating_sub(1));
+        left == 0 || self.processor().chores_due.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn signal_mask(&self) -> Mask {
+        self.signal_mask.get()
+    }
+
+    #[inline]
+    pub(super) fn set_signal_mask(&self, mask: Mask) {
+        if self.signal_mask.get() != mask {
+            self.signal_mask.set(mask);
+            mask.apply();
+        }
+    }
+
+    #[inline]
+    pub(super) fn take_thread_id(&self) -> NonZero<u64> {
+        let (id, count) = match self.unused_ids.get() {
+            (_, 0) => (record::take_ids(ID_BATCH), ID_BATCH),
+            unused => unused,
+        };
+        self.unused_ids.set((id.saturating_add(1), count - 1));
+        id
+    }
+}

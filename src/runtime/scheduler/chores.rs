@@ -1,0 +1,137 @@
+//! What a busy carrier does every few threads, so that nothing starves behind them.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::Scheduler;
+use super::run_queue::VACANT;
+use super::search::Seeker;
+use crate::runtime::Lock;
+
+const SWITCHES_BETWEEN_CHORES: u32 = 128;
+
+const POLL_INTERVAL: Duration = Duration::from_micros(250);
+
+/// How long threads that wake each other may keep the front of the queue waiting.
+const CHAIN_SLICE: Duration = Duration::from_micros(500);
+
+/// A carrier that is stuck cannot answer a refresh, and one may not be replaceable.
+const REFRESH_LIMIT: Duration = Duration::from_millis(200);
+
+/// When a carrier last did the chores that go by the clock.
+pub(super) struct Rota {
+    polled: Instant,
+    naps: u64,
+    front_moved: Instant,
+    front_position: u32,
+}
+
+impl Rota {
+    pub(super) fn new() -> Rota {
+        let now = Instant::now();
+        Rota { polled: now, naps: 0, front_moved: now, front_position: 0 }
+    }
+}
+
+impl Seeker<'_> {
+    pub(super) fn do_chores(&mut self) {
+        let Seeker { scheduler, processor, .. } = *self;
+        self.carrier.switches_until_chores.set(SWITCHES_BETWEEN_CHORES);
+        let by_monitor = processor.chores_due.load(Relaxed);
+        if by_monitor {
+            processor.chores_due.store(false, Relaxed);
+            processor.slice_spent.store(false, Relaxed);
+            self.refresh_if_asked();
+            if scheduler.is_extra(processor) && !scheduler.wants_extras.load(Relaxed) {
+                scheduler.vacate(processor, processor.queue.glance());
+                return;
+            }
+            self.even_out();
+        }
+
+        let now = Instant::now();
+        let mut has_arrivals = self.take_injected();
+        if scheduler.timers.is_due(now) {
+            scheduler.fire_timers();
+            has_arrivals = true;
+        }
+        if self.is_poll_due(now) {
+            has_arrivals |= self.poll_sockets();
+        }
+        self.bound_chain(now, has_arrivals);
+    }
+
+    /// Sleeping is polling, so only a carrier that never sleeps has to, and only if all are busy.
+    fn is_poll_due(&mut self, now: Instant) -> bool {
+        let naps = self.processor.naps.load(Relaxed);
+        let has_slept = std::mem::replace(&mut self.rota.naps, naps) != naps;
+        let is_due = !has_slept && now - self.rota.polled >= POLL_INTERVAL;
+        if has_slept || is_due {
+            self.rota.polled = now;
+        }
+        is_due && self.scheduler.idle.sleepers() == 0 && self.scheduler.reactor.has_sources()
+    }
+
+    /// Ends a chain of threads that each run next, once it has had its slice or events wait.
+    fn bound_chain(&mut self, now: Instant, has_arrivals: bool) {
+        let queue = &self.processor.queue;
+        let front_position = queue.front_position();
+        if front_position != self.rota.front_position {
+            self.rota.front_position = front_position;
+            self.rota.front_moved = now;
+        }
+        if has_arrivals || now - self.rota.front_moved >= CHAIN_SLICE {
+            queue.demote_next();
+        }
+    }
+
+    /// A carrier that always has a little work never searches, so it helps from here.
+    fn even_out(&mut self) {
+        let Some(other) = self.busiest_other() else { return };
+        let (ours, theirs) = (self.processor.queue.glance().len, other.queue.glance().len);
+        if other.slice_spent.load(Relaxed) {
+            other.batch.flush();
+            self.steal_from(other, theirs.saturating_sub(ours / 2).div_ceil(2));
+        } else if theirs > 2 * ours + 1 {
+            self.steal_from(other, (theirs - ours) / 2);
+        }
+    }
+
+    pub(super) fn refresh_if_asked(&mut self) {
+        let asked = self.scheduler.refresh.count.load(SeqCst);
+        if self.processor.refreshed.load(Relaxed) != asked {
+            self.carrier.set_signal_mask(self.scheduler.idle_signal_mask.get());
+            self.carrier.host.release_cache();
+            self.processor.queue.shrink();
+            self.processor.refreshed.store(asked, SeqCst);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Refresh {
+    count: AtomicU64,
+    in_progress: Lock<()>,
+}
+
+impl Scheduler {
+    /// Has every carrier with a processor drop its caches and take on the idle signal mask.
+    pub(super) fn refresh_carriers(&self) {
+        let _in_progress = self.refresh.in_progress.lock();
+        let asked = self.refresh.count.fetch_add(1, SeqCst) + 1;
+        let start = Instant::now();
+        self.reactor.set_broadcast(true);
+        for processor in self.processors() {
+            while processor.refreshed.load(SeqCst) != asked
+                && processor.queue.owner() != VACANT
+                && start.elapsed() < REFRESH_LIMIT
+            {
+                processor.chores_due.store(true, Relaxed);
+                thread::sleep(Duration::from_micros(20));
+            }
+        }
+        self.reactor.set_broadcast(false);
+    }
+}

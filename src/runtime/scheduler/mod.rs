@@ -1,0 +1,116 @@
+//! Runs virtual threads on a few OS threads.
+//!
+//! - A *processor* is the right to run virtual threads, with a queue of runnable ones.
+//! - A *carrier* is an OS thread. It owns one processor, or is *pinned* by a thread that kept it
+//!   after the processor moved on, or waits as a *spare*.
+//! - The *injector* takes runnable threads from anyone who owns no processor.
+//! - The *monitor* moves processors away from stuck carriers. While short foreign waits keep the
+//!   cores idle it also staffs *extra* processors, beyond the parallelism.
+//! - The *janitor* returns idle memory.
+//!
+//! Nothing belongs to a carrier but the thread mounted on it: queues, timers and I/O batches are
+//! behind locks that user code never holds, and every idle carrier sleeps in the one reactor.
+//! docs/design.md gives the reasons, and the designs that were rejected.
+
+mod bell;
+mod calls;
+mod carrier;
+mod chores;
+mod fork;
+mod idle;
+mod injector;
+mod janitor;
+mod monitor;
+mod probe;
+mod processor;
+mod run_queue;
+mod runnable;
+mod search;
+mod signal_mask;
+mod spares;
+mod spin_lock;
+mod start;
+mod switch;
+mod timers;
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use crossbeam_utils::CachePadded;
+
+pub(super) use calls::{
+    Prepared, is_mounted, launch, park, prepare, resume, run_next_if_unstarted,
+};
+pub(crate) use calls::{
+    batch, checkpoint, current_carrier, may_block, release_processor, spin_is_useful, yield_now,
+};
+pub(super) use runnable::ThreadState;
+pub(super) use start::start;
+
+use super::io::Reactor;
+use crate::driver::Backend;
+use idle::Idle;
+use injector::Injector;
+use processor::Processor;
+use runnable::Runnable;
+
+static SCHEDULER: OnceLock<&'static Scheduler> = OnceLock::new();
+
+struct Scheduler {
+    parallelism: usize,
+    cores: usize,
+    backend: Backend,
+    /// The first `parallelism` always have a carrier. The rest are extras, made when first needed.
+    processors: Box<[OnceLock<Box<Processor>>]>,
+    /// No processor from this index on has a carrier.
+    processors_in_use: AtomicUsize,
+    /// How many processors have a carrier.
+    staffed: AtomicUsize,
+    wants_extras: AtomicBool,
+    injector: CachePadded<Injector<Runnable>>,
+    idle: CachePadded<Idle>,
+    reactor: Reactor,
+    timers: timers::Timers,
+    spares: spares::Spares,
+    monitor: monitor::Shared,
+    janitor: bell::Bell,
+    refresh: chores::Refresh,
+    idle_signal_mask: signal_mask::SharedMask,
+}
+
+/// The scheduler, if it has started and this is not a forked child, which has no carriers.
+#[inline]
+fn scheduler() -> Option<&'static Scheduler> {
+    SCHEDULER.get().copied().filter(|_| !fork::is_child())
+}
+
+#[inline]
+pub(crate) fn reactor() -> Option<&'static Reactor> {
+    scheduler().map(|scheduler| &scheduler.reactor)
+}
+
+impl Scheduler {
+    fn processors(&self) -> impl Iterator<Item = &Processor> + Clone {
+        let in_use = &self.processors[..self.processors_in_use.load(Relaxed)];
+        in_use.iter().filter_map(|processor| processor.get().map(Box::as_ref))
+    }
+
+    /// Queues a thread for whichever carrier looks first. Safe in a signal handler.
+    #[inline(never)]
+    fn inject(&self, thread: Runnable) {
+        self.injector.push(thread);
+        self.wake_a_carrier();
+    }
+
+    #[inline]
+    fn wake_a_carrier(&self) {
+        if self.idle.claim_wake() {
+            self.reactor.wake_one();
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.idle.sleepers() >= self.staffed.load(SeqCst)
+    }
+}

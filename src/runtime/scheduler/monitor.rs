@@ -1,0 +1,267 @@
+//! Watches the carriers while any is busy, and sees to it that user code strands nothing.
+//!
+//! | A processor's carrier | The monitor |
+//! |---|---|
+//! | runs one thread for a millisecond | asks that thread to give way, and calls an idle carrier to what waits behind it |
+//! | is asleep in a foreign call | gives the processor to a spare |
+//! | has computed for a slice of its own CPU time | likewise |
+//! | is often found asleep, briefly, while no carrier is idle | staffs extra processors |
+//! | merely waits for a core | does nothing: more carriers would only make that worse |
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::Scheduler;
+use super::bell::Bell;
+use super::processor::Processor;
+use super::run_queue::Glance;
+use super::spares::Badge;
+use crate::runtime::Lock;
+
+const SHORTEST_TICK: Duration = Duration::from_micros(20);
+const LONGEST_TICK: Duration = Duration::from_millis(1);
+
+/// A thread that has run for this long is asked to give way, and loses its processor if asleep.
+const GIVE_WAY: Duration = Duration::from_micros(900);
+
+const LONGEST_SLICE: Duration = Duration::from_millis(10);
+const SHORTEST_SLICE: Duration = Duration::from_micros(50);
+
+/// Reading a thread's state costs microseconds, and there may be a thousand extras.
+const PROBES_PER_TICK: usize = 16;
+
+/// Each tick that finds cores idle behind sleeping carriers adds 2, and any other takes 1 away.
+const PRESSURE_FOR_EXTRAS: u32 = 8;
+
+/// Extras go once no carrier has been found asleep for this long.
+const KEEP_EXTRAS: Duration = Duration::from_millis(100);
+
+pub(super) struct Shared {
+    /// Rung whenever a carrier begins a run of threads.
+    pub(super) bell: Bell,
+    /// The carriers that lost their processors for computing, since one last came back.
+    spinners: Lock<Vec<usize>>,
+}
+
+impl Shared {
+    pub(super) fn new() -> Shared {
+        Shared { bell: Bell::new(), spinners: Lock::new(Vec::new()) }
+    }
+
+    /// A computation that ends was no endless spin, so the next one gets a full slice again.
+    pub(super) fn note_return(&self, carrier: &Badge) {
+        let mut spinners = self.spinners.lock();
+        if spinners.contains(&carrier.id) {
+            spinners.clear();
+        }
+    }
+}
+
+/// What the monitor remembers of a processor.
+struct Watch {
+    turn: u64,
+    turn_seen: Instant,
+    /// The carrier's CPU time when this turn was first seen to last.
+    turn_cpu: Option<Duration>,
+    naps: u64,
+    /// The last reading of the carrier's CPU time.
+    reading: Option<Reading>,
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    carrier: usize,
+    at: Instant,
+    cpu: Duration,
+}
+
+/// What one tick found.
+#[derive(Default)]
+struct Census {
+    probes: usize,
+    awake: usize,
+    asleep: usize,
+    handed_over: bool,
+}
+
+struct Monitor {
+    scheduler: &'static Scheduler,
+    watches: Vec<Watch>,
+    /// Where the next tick begins, so that every processor gets its share of the probes.
+    first: usize,
+    pressure: u32,
+    last_seen_asleep: Instant,
+}
+
+pub(super) fn main(scheduler: &'static Scheduler) {
+    let mut monitor = Monitor {
+        scheduler,
+        watches: Vec::new(),
+        first: 0,
+        pressure: 0,
+        last_seen_asleep: Instant::now(),
+    };
+    let mut tick = LONGEST_TICK;
+    loop {
+        let bell = &scheduler.monitor.bell;
+        if !bell.has_rung() && scheduler.is_idle() {
+            bell.wait();
+            tick = LONGEST_TICK;
+        }
+        thread::sleep(tick);
+        tick = if monitor.tick() { SHORTEST_TICK } else { (tick * 2).min(LONGEST_TICK) };
+    }
+}
+
+impl Monitor {
+    /// Says whether to look again soon.
+    fn tick(&mut self) -> bool {
+        let scheduler = self.scheduler;
+        let now = Instant::now();
+        let count = scheduler.processors().count();
+        self.watches.resize_with(count, || Watch {
+            turn: 0,
+            turn_seen: now,
+            turn_cpu: None,
+            naps: 0,
+            reading: None,
+        });
+        self.first = (self.first + PROBES_PER_TICK) % count;
+
+        let mut census = Census::default();
+        for processor in scheduler.processors().cycle().skip(self.first).take(count) {
+            self.watch(processor, now, &mut census);
+        }
+        let is_starved = self.staff_extras(now, &census);
+        census.handed_over || is_starved
+    }
+
+    fn watch(&mut self, processor: &'static Processor, now: Instant, census: &mut Census) {
+        let scheduler = self.scheduler;
+        let watch = &mut self.watches[processor.index];
+        let seen = processor.queue.glance();
+        let naps = processor.naps.load(Relaxed);
+        let has_napped = std::mem::replace(&mut watch.naps, naps) != naps;
+        let is_same_turn = watch.turn == seen.turn;
+        if !is_same_turn {
+            *watch = Watch { turn: seen.turn, turn_seen: now, turn_cpu: None, ..*watch };
+            processor.chores_due.store(true, Relaxed);
+            processor.allow_one_eager_wake();
+            scheduler.janitor.ring();
+        }
+        if !seen.is_running() {
+            return;
+        }
+
+        let held_for = now - watch.turn_seen;
+        if held_for >= GIVE_WAY {
+            processor.slice_spent.store(true, Relaxed);
+            processor.chores_due.store(true, Relaxed);
+        }
+        if is_same_turn && processor.has_waiting_work() {
+            scheduler.wake_a_carrier();
+        }
+
+        let may_block = processor.may_block.load(Relaxed) == seen.turn;
+        // One that ran out of work lately holds nothing up, whatever it is doing now.
+        let is_suspect = is_same_turn || may_block || !has_napped || scheduler.is_extra(processor);
+        if !is_suspect || census.probes == PROBES_PER_TICK {
+            return;
+        }
+        census.probes += 1;
+        let Some(carrier) = processor.carrier.lock().clone() else { return };
+        let Some((cpu, is_asleep)) = watch.examine(&carrier, now) else { return };
+
+        if is_asleep {
+            census.asleep += 1;
+            let others_can_wait =
+                scheduler.idle.sleepers() > 0 || scheduler.wants_extras.load(Relaxed);
+            if may_block || held_for >= GIVE_WAY || (is_same_turn && !others_can_wait) {
+                census.handed_over |= self.relieve(processor, seen);
+            }
+        } else {
+            census.awake += 1;
+            if cpu.saturating_sub(*watch.turn_cpu.get_or_insert(cpu)) >= self.slice() {
+                census.handed_over |= self.relieve_spinner(processor, seen, &carrier);
+            }
+        }
+    }
+
+    /// Each new spinner shares the cores with the earlier ones, and so takes longer to use up a
+    /// slice. The slice shrinks to make up for that.
+    fn slice(&self) -> Duration {
+        let rounds = self.scheduler.monitor.spinners.lock().len() / self.scheduler.parallelism;
+        (LONGEST_SLICE / (1 << rounds.min(16))).max(SHORTEST_SLICE)
+    }
+
+    fn relieve_spinner(
+        &self,
+        processor: &'static Processor,
+        seen: Glance,
+        by: &Arc<Badge>,
+    ) -> bool {
+        // Held throughout, so that the carrier cannot come back before it is listed.
+        let mut spinners = self.scheduler.monitor.spinners.lock();
+        let relieved = self.relieve(processor, seen);
+        if relieved {
+            spinners.push(by.id);
+        }
+        relieved
+    }
+
+    fn relieve(&self, processor: &'static Processor, seen: Glance) -> bool {
+        let scheduler = self.scheduler;
+        if scheduler.is_extra(processor) && scheduler.idle.sleepers() > 0 {
+            scheduler.vacate(processor, seen)
+        } else {
+            scheduler.hand_over(processor, seen.turn)
+        }
+    }
+
+    /// Says whether cores were idle behind sleeping carriers.
+    fn staff_extras(&mut self, now: Instant, census: &Census) -> bool {
+        let scheduler = self.scheduler;
+        let staffed = scheduler.staffed.load(Relaxed);
+        let sampled = census.awake + census.asleep;
+        let is_starved = census.asleep > 0
+            && scheduler.idle.sleepers() == 0
+            && census.awake * staffed < scheduler.parallelism * sampled;
+        self.pressure =
+            if is_starved { self.pressure + 2 } else { self.pressure.saturating_sub(1) };
+        self.pressure = self.pressure.min(PRESSURE_FOR_EXTRAS);
+
+        if census.asleep > 0 {
+            self.last_seen_asleep = now;
+        }
+        if is_starved && self.pressure == PRESSURE_FOR_EXTRAS {
+            scheduler.wants_extras.store(true, Relaxed);
+            // With no carrier to be had, looking again soon would help nobody.
+            return (0..=staffed / 8).all(|_| scheduler.staff_another());
+        }
+        if now - self.last_seen_asleep > KEEP_EXTRAS || staffed == scheduler.parallelism {
+            scheduler.wants_extras.store(false, Relaxed);
+        }
+        scheduler.forget_vacant_extras();
+        is_starved
+    }
+}
+
+impl Watch {
+    /// The carrier's CPU time, and whether it is asleep.
+    fn examine(&mut self, carrier: &Badge, now: Instant) -> Option<(Duration, bool)> {
+        let probe = carrier.probe.get()?;
+        let cpu = probe.cpu_time();
+        let before = self.reading.replace(Reading { carrier: carrier.id, at: now, cpu });
+        let before = before.filter(|before| before.carrier == carrier.id);
+        let used = before.map(|before| (cpu.saturating_sub(before.cpu), now - before.at));
+
+        let was_busy = used.is_some_and(|(used, elapsed)| used >= elapsed * 7 / 8);
+        let is_on_a_core = || probe.cpu_time() > cpu;
+        let has_stood_still = || used.is_some_and(|(used, _)| used.is_zero());
+        let is_asleep =
+            !was_busy && !is_on_a_core() && probe.is_asleep().unwrap_or_else(has_stood_still);
+        Some((cpu, is_asleep))
+    }
+}

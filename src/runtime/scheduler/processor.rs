@@ -1,0 +1,138 @@
+//! The right to run virtual threads, and how it passes between carriers.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+
+use super::Scheduler;
+use super::run_queue::{Glance, RunQueue, VACANT};
+use super::runnable::Runnable;
+use super::spares::Badge;
+use crate::runtime::Lock;
+use crate::runtime::io::Batch;
+
+/// How many lone threads in a row wake another carrier, after one had to be stolen.
+const EAGER_WAKES: u8 = 8;
+
+/// Aligned so that processors share no cache line, and ordered so that a switch touches one.
+#[repr(C, align(128))]
+pub(super) struct Processor {
+    pub(super) queue: RunQueue<Runnable>,
+    /// The owner should do its chores before the next thread.
+    pub(super) chores_due: AtomicBool,
+    /// The running thread should give way at its next call into vstd.
+    pub(super) slice_spent: AtomicBool,
+    eager_wakes: AtomicU8,
+    pub(super) index: usize,
+    /// The turn of a thread that is in a call which may block.
+    pub(super) may_block: AtomicU64,
+    /// How often an owner went to sleep for lack of work.
+    pub(super) naps: AtomicU64,
+    /// The last refresh that an owner carried out.
+    pub(super) refreshed: AtomicU64,
+    pub(super) batch: Batch,
+    pub(super) carrier: Lock<Option<Arc<Badge>>>,
+}
+
+impl Processor {
+    pub(super) fn new(index: usize) -> Processor {
+        Processor {
+            queue: RunQueue::new(),
+            chores_due: AtomicBool::new(false),
+            slice_spent: AtomicBool::new(false),
+            eager_wakes: AtomicU8::new(1),
+            index,
+            may_block: AtomicU64::new(0),
+            naps: AtomicU64::new(0),
+            refreshed: AtomicU64::new(0),
+            batch: Batch::new(),
+            carrier: Lock::new(None),
+        }
+    }
+
+    pub(super) fn has_waiting_work(&self) -> bool {
+        self.queue.glance().len != 0 || self.batch.len() != 0
+    }
+
+    /// Whether a single queued thread is worth waking a carrier for. Usually it is not: the thread
+    /// that queued it is about to block, and the two are faster on one carrier.
+    #[inline]
+    pub(super) fn spend_eager_wake(&self) -> bool {
+        let left = self.eager_wakes.load(Relaxed);
+        if left != 0 {
+            self.eager_wakes.store(left - 1, Relaxed);
+        }
+        left != 0
+    }
+
+    /// Threads here go on working after they wake another, so help them sooner.
+    pub(super) fn reward_eagerness(&self) {
+        self.eager_wakes.store(EAGER_WAKES, Relaxed);
+    }
+
+    /// Lets the processor find out again whether eagerness pays.
+    pub(super) fn allow_one_eager_wake(&self) {
+        if self.eager_wakes.load(Relaxed) == 0 {
+            self.eager_wakes.store(1, Relaxed);
+        }
+    }
+}
+
+impl Scheduler {
+    pub(super) fn is_extra(&self, processor: &Processor) -> bool {
+        processor.index >= self.parallelism
+    }
+
+    /// Gives `processor` to a spare carrier, unless its turn is no longer `turn` or no carrier can
+    /// be had. Whoever owned it finds out at its next visit to the queue.
+    pub(super) fn hand_over(&'static self, processor: &'static Processor, turn: u64) -> bool {
+        let Some(spare) = self.spares.hire(self) else { return false };
+        let mut carrier = processor.carrier.lock();
+        if !processor.queue.transfer(turn, spare.id) {
+            self.spares.put_back(spare);
+            return false;
+        }
+        *carrier = Some(spare.clone());
+        drop(carrier);
+        spare.assign(processor.index);
+        true
+    }
+
+    /// Puts a vacant processor to work. Only the start-up and the monitor call this.
+    pub(super) fn staff_another(&'static self) -> bool {
+        let mut all =
+            self.processors.iter().enumerate().map(|(index, processor)| {
+                &**processor.get_or_init(|| Box::new(Processor::new(index)))
+            });
+        let Some(vacant) = all.find(|processor| processor.queue.owner() == VACANT) else {
+            return false;
+        };
+        self.processors_in_use.fetch_max(vacant.index + 1, Relaxed);
+        self.staffed.fetch_add(1, SeqCst);
+        let staffed = self.hand_over(vacant, vacant.queue.glance().turn);
+        if !staffed {
+            self.staffed.fetch_sub(1, SeqCst);
+        }
+        staffed
+    }
+
+    /// Takes an extra processor out of use, unless its turn has changed since `seen`.
+    pub(super) fn vacate(&self, processor: &Processor, seen: Glance) -> bool {
+        if !processor.queue.transfer(seen.turn, VACANT) {
+            return false;
+        }
+        self.staffed.fetch_sub(1, SeqCst);
+        let mut left = Vec::with_capacity(processor.queue.glance().len);
+        processor.queue.steal(usize::MAX, &mut left);
+        left.into_iter().for_each(|thread| self.inject(thread));
+        processor.batch.flush();
+        true
+    }
+
+    /// Stops others from looking at vacant extras. Only the monitor calls this.
+    pub(super) fn forget_vacant_extras(&self) {
+        let staffed = self.processors().filter(|processor| processor.queue.owner() != VACANT);
+        let in_use = staffed.last().map_or(0, |processor| processor.index + 1);
+        self.processors_in_use.store(in_use.max(self.parallelism), Relaxed);
+    }
+}

@@ -1,0 +1,258 @@
+//! A processor's runnable threads, and the record of which carrier owns it.
+//!
+//! One lock covers both, so a carrier that has lost the processor can never leave a thread in its
+//! queue. The atomics are written under the lock, and let others look without taking it.
+//!
+//! | `owner` | `turn` | Meaning | Who may change the owner |
+//! |---|---|---|---|
+//! | `VACANT` | even | An extra processor that is not in use; its queue is empty | the monitor |
+//! | a carrier | even | The owner is in the scheduler, or asleep in it | the owner |
+//! | a carrier | odd | The owner runs a thread; each thread gets a new number | anyone who names this turn |
+
+use std::collections::VecDeque;
+use std::mem;
+
+use super::spin_lock::SpinLock;
+use crate::runtime::atomic::Ordering::Relaxed;
+use crate::runtime::atomic::{AtomicU64, AtomicUsize};
+
+/// The owner of a processor that has none. Carriers count from 1.
+pub(super) const VACANT: usize = 0;
+
+const INITIAL_CAPACITY: usize = 256;
+
+/// A queued thread remembers its position, so that a joiner finds it without a search.
+pub(super) trait Queued {
+    fn set_position(&self, position: u32);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    /// Ahead of all others. The thread that was there goes to the back.
+    Next,
+    Back,
+}
+
+/// What another carrier can see of a queue without its lock.
+#[derive(Clone, Copy)]
+pub(super) struct Glance {
+    pub(super) len: usize,
+    pub(super) turn: u64,
+}
+
+impl Glance {
+    pub(super) fn is_running(self) -> bool {
+        self.turn % 2 == 1
+    }
+
+    pub(super) fn threads_run_since(self, earlier: Glance) -> usize {
+        (self.turn.saturating_sub(earlier.turn) / 2) as usize
+    }
+}
+
+pub(super) struct RunQueue<T> {
+    threads: SpinLock<Threads<T>>,
+    owner: AtomicUsize,
+    turn: AtomicU64,
+    len: AtomicUsize,
+}
+
+struct Threads<T> {
+    next: Option<T>,
+    /// Never grows under the lock, since the allocator may block.
+    fifo: VecDeque<T>,
+    front_position: u32,
+}
+
+impl<T: Queued> Threads<T> {
+    #[inline]
+    fn len(&self) -> usize {
+        self.fifo.len() + usize::from(self.next.is_some())
+    }
+
+    #[inline]
+    fn room(&self) -> usize {
+        self.fifo.capacity() - self.fifo.len()
+    }
+
+    #[inline]
+    fn push_back(&mut self, thread: T) {
+        thread.set_position(self.front_position.wrapping_add(self.fifo.len() as u32));
+        self.fifo.push_back(thread);
+    }
+
+    #[inline]
+    fn pop_front(&mut self) -> Option<T> {
+        let thread = self.fifo.pop_front()?;
+        self.front_position = self.front_position.wrapping_add(1);
+        Some(thread)
+    }
+
+    #[inline]
+    fn put_next(&mut self, thread: Option<T>) {
+        if let Some(displaced) = mem::replace(&mut self.next, thread) {
+            self.push_back(displaced);
+        }
+    }
+}
+
+impl<T: Queued> RunQueue<T> {
+    pub(super) fn new() -> RunQueue<T> {
+        let fifo = VecDeque::with_capacity(INITIAL_CAPACITY);
+        RunQueue {
+            threads: SpinLock::new(Threads { next: None, fifo, front_position: 0 }),
+            owner: AtomicUsize::new(VACANT),
+            turn: AtomicU64::new(0),
+            len: AtomicUsize::new(0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn owner(&self) -> usize {
+        self.owner.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn glance(&self) -> Glance {
+        Glance { len: self.len.load(Relaxed), turn: self.turn.load(Relaxed) }
+    }
+
+    /// Returns the new length. Refuses if `carrier` is not the owner, or if it would have to wait
+    /// or allocate.
+    #[inline]
+    pub(super) fn push(&self, carrier: usize, thread: T, place: Place) -> Result<usize, T> {
+        let Some(mut threads) = self.threads.try_lock() else { return Err(thread) };
+        if self.owner() != carrier || threads.room() == 0 {
+            return Err(thread);
+        }
+        match place {
+            Place::Next => threads.put_next(Some(thread)),
+            Place::Back => threads.push_back(thread),
+        }
+        let len = threads.len();
+        self.len.store(len, Relaxed);
+        Ok(len)
+    }
+
+    /// Moves all of `arrivals` to the back, unless `carrier` is not the owner.
+    pub(super) fn append(&self, carrier: usize, arrivals: &mut Vec<T>) {
+        loop {
+            let mut threads = self.threads.lock();
+            if self.owner() != carrier {
+                return;
+            }
+            if threads.room() >= arrivals.len() {
+                arrivals.drain(..).for_each(|thread| threads.push_back(thread));
+                return self.len.store(threads.len(), Relaxed);
+            }
+            let needed = threads.fifo.len() + arrivals.len();
+            drop(threads);
+            self.reallocate(2 * needed);
+        }
+    }
+
+    /// Gives back the memory of a queue that was long.
+    pub(super) fn shrink(&self) {
+        if self.threads.lock().fifo.capacity() > INITIAL_CAPACITY {
+            self.reallocate(INITIAL_CAPACITY);
+        }
+    }
+
+    fn reallocate(&self, capacity: usize) {
+        let mut other = VecDeque::with_capacity(capacity);
+        let mut threads = self.threads.lock();
+        if threads.fifo.len() <= capacity {
+            other.append(&mut threads.fifo);
+            mem::swap(&mut threads.fifo, &mut other);
+        }
+    }
+
+    /// Ends the owner's turn, and begins another if a thread is waiting.
+    #[inline]
+    pub(super) fn pop(&self, carrier: usize) -> Option<T> {
+        let mut threads = self.threads.lock();
+        if self.owner() != carrier {
+            return None;
+        }
+        let thread = threads.next.take().or_else(|| threads.pop_front());
+        self.len.store(threads.len(), Relaxed);
+        self.end_turn_and(thread.is_some());
+        thread
+    }
+
+    /// Ends the owner's turn. Says whether `carrier` is the owner, which it then stays.
+    pub(super) fn pause(&self, carrier: usize) -> bool {
+        let _threads = self.threads.lock();
+        let is_owner = self.owner() == carrier;
+        if is_owner {
+            self.end_turn_and(false);
+        }
+        is_owner
+    }
+
+    #[inline]
+    fn end_turn_and(&self, begin_another: bool) {
+        let ended = (self.turn.load(Relaxed) + 1) & !1;
+        self.turn.store(ended + u64::from(begin_another), Relaxed);
+    }
+
+    /// The present turn, if `carrier` is the owner.
+    pub(super) fn turn_of(&self, carrier: usize) -> Option<u64> {
+        let _threads = self.threads.lock();
+        (self.owner() == carrier).then(|| self.turn.load(Relaxed))
+    }
+
+    /// Makes `successor` the owner, unless the turn is no longer `turn`.
+    pub(super) fn transfer(&self, turn: u64, successor: usize) -> bool {
+        let _threads = self.threads.lock();
+        let unchanged = self.turn.load(Relaxed) == turn;
+        if unchanged {
+            self.owner.store(successor, Relaxed);
+            // A new number, so that nobody can name this turn again.
+            self.turn.store((turn + 2) & !1, Relaxed);
+        }
+        unchanged
+    }
+
+    /// Makes the thread at `position` run next if `is_wanted` accepts it, and says so. The
+    /// thread at the front stays there, since its turn is near anyway.
+    #[inline]
+    pub(super) fn promote(&self, position: u32, is_wanted: impl FnOnce(&T) -> bool) -> bool {
+        let Some(mut threads) = self.threads.try_lock() else { return false };
+        let index = position.wrapping_sub(threads.front_position) as usize;
+        if index == 0 || !threads.fifo.get(index).is_some_and(is_wanted) {
+            return false;
+        }
+        let thread = threads.fifo.swap_remove_back(index);
+        if let Some(moved) = threads.fifo.get(index) {
+            moved.set_position(position);
+        }
+        threads.put_next(thread);
+        true
+    }
+
+    /// Changes whenever a thread leaves the front.
+    pub(super) fn front_position(&self) -> u32 {
+        self.threads.lock().front_position
+    }
+
+    /// Sends the thread that would run next to the back.
+    pub(super) fn demote_next(&self) {
+        let mut threads = self.threads.lock();
+        if threads.room() > 0 {
+            threads.put_next(None);
+        } else if let Some(front) = threads.pop_front() {
+            threads.put_next(Some(front));
+        }
+    }
+
+    /// Moves up to `count` threads into the spare capacity of `loot`, oldest first.
+    pub(super) fn steal(&self, count: usize, loot: &mut Vec<T>) {
+        let mut threads = self.threads.lock();
+        for _ in 0..count.min(loot.capacity() - loot.len()) {
+            let Some(thread) = threads.pop_front().or_else(|| threads.next.take()) else { break };
+            loot.push(thread);
+        }
+        self.len.store(threads.len(), Relaxed);
+    }
+}

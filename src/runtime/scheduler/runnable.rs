@@ -1,0 +1,133 @@
+//! The sole right to run a virtual thread.
+
+use std::cell::UnsafeCell;
+use std::mem;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+use super::injector::Linked;
+use super::run_queue::Queued;
+use super::signal_mask::Mask;
+use crate::context::{Context, Reservation};
+use crate::runtime::packet::Unstarted;
+use crate::runtime::parker::Seen;
+use crate::runtime::record::{Record, ThreadRef};
+
+/// The scheduler's part of a thread's record.
+#[derive(Default)]
+pub(in crate::runtime) struct ThreadState {
+    /// Only the holder of the [`Runnable`] touches this.
+    machine: UnsafeCell<Machine>,
+    link: AtomicPtr<Record>,
+    pub(super) position: AtomicU32,
+    /// A joiner pulled this thread ahead, and should follow it at once.
+    pub(super) promoted: AtomicBool,
+    /// Written under the lock of the timer's shard.
+    pub(super) has_timer: AtomicBool,
+}
+
+#[derive(Default)]
+pub(super) struct Machine {
+    pub(super) stack: Stack,
+    pub(super) signal_mask: Mask,
+}
+
+#[derive(Default)]
+pub(super) enum Stack {
+    #[default]
+    None,
+    Reserved(Reservation),
+    Bound(Context),
+}
+
+/// Exists while a thread is queued or mounted. While the thread is parked, the `PARKED` bit of its
+/// parker stands in for it. It owns the thread's own reference to its record.
+#[must_use]
+pub(super) struct Runnable(NonNull<Record>);
+
+// SAFETY: a thread that is not mounted may be resumed by any carrier, since its thread-locals
+// travel with it. Its closure and result are `Send`.
+unsafe impl Send for Runnable {}
+
+impl Runnable {
+    #[inline]
+    pub(super) fn new(thread: Unstarted, stack: Reservation, signal_mask: Mask) -> Runnable {
+        let mut runnable = Runnable(thread.into_thread().into_raw());
+        *runnable.machine() = Machine { stack: Stack::Reserved(stack), signal_mask };
+        runnable
+    }
+
+    /// # Safety
+    /// The caller cleared the `PARKED` bit of this virtual thread.
+    #[inline]
+    pub(super) unsafe fn from_unparked(record: NonNull<Record>) -> Runnable {
+        Runnable(record)
+    }
+
+    #[inline]
+    pub(super) fn as_raw(&self) -> NonNull<Record> {
+        self.0
+    }
+
+    #[inline]
+    pub(super) fn machine(&mut self) -> &mut Machine {
+        // SAFETY: there is one `Runnable` for a thread, and it is borrowed mutably.
+        unsafe { &mut *self.scheduling.machine.get() }
+    }
+
+    /// Leaves the thread to its waker, unless something has happened since `seen`.
+    #[inline]
+    pub(super) fn park(self, seen: Seen) -> Result<(), Runnable> {
+        if self.parker.commit(seen) { Ok(()) } else { Err(self) }
+    }
+
+    /// Lets go of a thread that has ended.
+    #[inline]
+    pub(super) fn retire(self) {
+        // SAFETY: this is the thread's own reference.
+        drop(unsafe { ThreadRef::from_raw(self.0) });
+    }
+}
+
+impl Machine {
+    #[inline]
+    pub(super) fn take_stack(&mut self) -> Stack {
+        mem::take(&mut self.stack)
+    }
+}
+
+impl Deref for Runnable {
+    type Target = Record;
+
+    #[inline]
+    fn deref(&self) -> &Record {
+        // SAFETY: the thread's own reference keeps its record alive.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Queued for Runnable {
+    #[inline]
+    fn set_position(&self, position: u32) {
+        self.scheduling.position.store(position, Relaxed);
+    }
+}
+
+// SAFETY: the thread's own reference travels with the node, and only the injector uses the link.
+unsafe impl Linked for Runnable {
+    type Node = Record;
+
+    fn link(node: &Record) -> &AtomicPtr<Record> {
+        &node.scheduling.link
+    }
+
+    fn into_node(self) -> NonNull<Record> {
+        self.0
+    }
+
+    unsafe fn from_node(node: NonNull<Record>) -> Runnable {
+        Runnable(node)
+    }
+}

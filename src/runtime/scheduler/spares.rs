@@ -1,0 +1,152 @@
+//! Starts carriers, keeps those without a processor for a while, and lets them retire.
+
+use std::io::{self, Write};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::{Arc, Once, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::probe::{self, Probe};
+use super::{Scheduler, carrier, signal_mask};
+use crate::runtime::{Lock, futex, pinned};
+
+pub(super) const CARRIER_NAME: &str = "vstd-carrier";
+
+const KEEP_SPARE: Duration = Duration::from_secs(3);
+
+/// Enough for the scheduler, and for the allocator and signal handlers that run on top of it.
+const STACK_SIZE: usize = 1 << 20;
+
+const UNASSIGNED: u32 = u32::MAX;
+
+/// What other threads know of a carrier.
+pub(super) struct Badge {
+    pub(super) id: usize,
+    /// Set by the carrier before it runs its first thread.
+    pub(super) probe: OnceLock<Probe>,
+    /// The index of the processor that this spare has been given.
+    assignment: AtomicU32,
+}
+
+impl Badge {
+    pub(super) fn assign(&self, processor: usize) {
+        self.assignment.store(processor as u32, Release);
+        futex::wake_one(&self.assignment);
+    }
+}
+
+pub(super) struct Spares {
+    /// The most recent last, so that the rest stay unused and retire.
+    waiting: Lock<Vec<Arc<Badge>>>,
+    carriers: AtomicUsize,
+    max_carriers: usize,
+    next_id: AtomicUsize,
+}
+
+impl Spares {
+    pub(super) fn new(max_carriers: usize) -> Spares {
+        Spares {
+            waiting: Lock::new(Vec::new()),
+            carriers: AtomicUsize::new(0),
+            max_carriers,
+            next_id: AtomicUsize::new(1),
+        }
+    }
+
+    /// A carrier that waits for [`Badge::assign`], or to be put back.
+    pub(super) fn hire(&self, scheduler: &'static Scheduler) -> Option<Arc<Badge>> {
+        let spare = self.waiting.lock().pop();
+        spare.or_else(|| self.start_carrier(scheduler).inspect_err(report_once).ok())
+    }
+
+    pub(super) fn put_back(&self, spare: Arc<Badge>) {
+        self.waiting.lock().push(spare);
+    }
+
+    /// Counts a carrier that is about to start.
+    pub(super) fn enrol(&self) -> io::Result<Arc<Badge>> {
+        let max = self.max_carriers;
+        let one_more = |carriers| (carriers < max).then_some(carriers + 1);
+        if self.carriers.fetch_update(Relaxed, Relaxed, one_more).is_err() {
+            return Err(io::Error::other(format!("VSTD_MAX_CARRIERS allows only {max}")));
+        }
+        Ok(Arc::new(Badge {
+            id: self.next_id.fetch_add(1, Relaxed),
+            probe: OnceLock::new(),
+            assignment: AtomicU32::new(UNASSIGNED),
+        }))
+    }
+
+    fn start_carrier(&self, scheduler: &'static Scheduler) -> io::Result<Arc<Badge>> {
+        let badge = self.enrol()?;
+        let theirs = badge.clone();
+        start_os_thread(CARRIER_NAME.into(), move || carrier::main(scheduler, theirs))
+            .inspect_err(|_| self.count_exit())?;
+        Ok(badge)
+    }
+
+    fn count_exit(&self) {
+        self.carriers.fetch_sub(1, Relaxed);
+    }
+
+    /// Blocks a hired or waiting carrier until it has a processor. `None` tells it to exit.
+    pub(super) fn await_assignment(&self, badge: &Badge) -> Option<usize> {
+        let mut patience = KEEP_SPARE;
+        let mut since = Instant::now();
+        loop {
+            let assignment = badge.assignment.swap(UNASSIGNED, Acquire);
+            if assignment != UNASSIGNED {
+                return Some(assignment as usize);
+            }
+            if let Some(left) = patience.checked_sub(since.elapsed()) {
+                futex::wait(&badge.assignment, UNASSIGNED, Some(left));
+                continue;
+            }
+            // A child with a parent-death signal would be killed by this thread's exit.
+            if !probe::calling_thread_has_children() && self.withdraw(badge) {
+                self.count_exit();
+                return None;
+            }
+            patience *= 2;
+            since = Instant::now();
+        }
+    }
+
+    /// Fails if the carrier has just been hired.
+    fn withdraw(&self, badge: &Badge) -> bool {
+        let mut waiting = self.waiting.lock();
+        let index = waiting.iter().position(|spare| spare.id == badge.id);
+        index.map(|index| waiting.remove(index)).is_some()
+    }
+}
+
+/// Starts one of the runtime's OS threads. It begins with every signal blocked, so that it never
+/// takes one that the program means for its own threads.
+pub(super) fn start_os_thread(
+    name: String,
+    body: impl FnOnce() + Send + 'static,
+) -> io::Result<()> {
+    let builder = thread::Builder::new().name(name).stack_size(STACK_SIZE);
+    let guarded = || {
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err() {
+            // Going on without this thread would only hang the program.
+            std::process::abort();
+        }
+    };
+    pinned(|| signal_mask::with_all_blocked(|| builder.spawn(guarded))).map(drop)
+}
+
+fn report_once(error: &io::Error) {
+    static REPORTED: Once = Once::new();
+    pinned(|| {
+        REPORTED.call_once(|| {
+            let message = format!(
+                "vstd: cannot start another carrier: {error}. \
+                 Threads wait until one of those that are stuck returns.\n"
+            );
+            // Not through std's stderr lock, which one of the stuck threads may hold.
+            let _ = probe::raw_stderr().write_all(message.as_bytes());
+        });
+    });
+}

@@ -1,0 +1,170 @@
+//! Both sides of a switch between a carrier and a virtual thread.
+//!
+//! Setting the thread pointer costs five times as much as switching stacks, so it goes straight
+//! from one thread to the next:
+//!
+//! ```text
+//! stack     | thread A | carrier                                  | thread B
+//! TLS block | A                          | B, or else the carrier's
+//!           | suspend  | pop B | mount B | park or requeue A      | resume
+//! ```
+//!
+//! A becomes visible to other carriers only once this one has left both its stack and its block.
+//! [`Carrier::run_from`] runs under changing thread pointers, so it touches no thread-local, and
+//! calls whatever might through functions that are never inlined.
+
+use std::cell::Cell;
+use std::ptr::{self, NonNull};
+
+use super::carrier::Carrier;
+use super::fork;
+use super::run_queue::Place;
+use super::runnable::{Runnable, Stack};
+use crate::context;
+use crate::runtime::io::Batch;
+use crate::runtime::parker::Seen;
+use crate::runtime::record::Record;
+use crate::runtime::{cancel, current};
+
+thread_local! {
+    /// On a virtual thread, its carrier while it runs. In a carrier's own block, that carrier.
+    static CARRIER: Cell<*const Carrier> = const { Cell::new(ptr::null()) };
+}
+
+/// Why a thread left its carrier.
+#[derive(Clone, Copy)]
+pub(super) enum Request {
+    Yield,
+    Park(Seen),
+}
+
+/// Calls `f`, which must not suspend, with the carrier under the caller.
+#[inline]
+pub(super) fn with_carrier<R>(f: impl FnOnce(Option<&Carrier>) -> R) -> R {
+    // SAFETY: the pointer is set only while the caller runs on that carrier's OS thread, above the
+    // frame that owns it. Callers that might wait are pinned, so they stay there.
+    f(unsafe { CARRIER.get().as_ref() })
+}
+
+/// Lets the wakers that a carrier fires from its own block find its processor.
+pub(super) fn as_carrier(carrier: &Carrier, f: impl FnOnce()) {
+    CARRIER.set(carrier);
+    f();
+    forget_carrier();
+}
+
+pub(super) fn forget_carrier() {
+    CARRIER.set(ptr::null());
+}
+
+/// Leaves the carrier, and returns on this one or another.
+///
+/// # Safety
+/// The caller is a mounted virtual thread that holds no reference to its carrier.
+#[inline(always)]
+pub(super) unsafe fn suspend(request: Request) {
+    forget_carrier();
+    // SAFETY: the caller's promise. The request stays in this frame until the thread is resumed.
+    let carrier = unsafe { context::suspend(ptr::from_ref(&request).expose_provenance()) };
+    CARRIER.set(ptr::with_exposed_provenance(carrier));
+}
+
+/// The whole life of a virtual thread.
+extern "C" fn thread_main(record: *const (), carrier: usize) {
+    CARRIER.set(ptr::with_exposed_provenance(carrier));
+    // SAFETY: `mount` passed this thread's record, which its `Runnable` keeps alive. It runs once.
+    let record = unsafe {
+        let record = NonNull::new_unchecked(record.cast_mut()).cast::<Record>();
+        current::begin_virtual(record);
+        (record.as_ref().methods.run)(record);
+        record.as_ref()
+    };
+    cancel::enter_destructors();
+    let remove_timer = || super::scheduler().is_some_and(|scheduler| scheduler.timers.remove_own());
+    // Removing a timer frees memory, which can give the allocator a destructor to run.
+    remove_timer();
+    context::run_destructors();
+    while remove_timer() {
+        context::run_destructors();
+    }
+    record.finished.set();
+    if fork::is_child() {
+        fork::end_forking_thread();
+    }
+    forget_carrier();
+}
+
+impl Carrier {
+    /// Runs `thread`, and those queued after it, until there are none or other duties call.
+    #[inline(never)]
+    pub(super) fn run_from(&self, mut thread: Runnable) {
+        let processor = self.processor();
+        self.mount(&mut thread);
+        loop {
+            let request = self.resume(&mut thread);
+            let has_duties = self.are_chores_due() || processor.batch.len() >= Batch::CAPACITY;
+            let mut next = if has_duties { None } else { processor.queue.pop(self.id) };
+            match &mut next {
+                Some(next) => self.mount(next),
+                // SAFETY: this function caches no address of a thread-local.
+                None => unsafe { self.host.unmount() },
+            }
+            match request {
+                Some(Request::Park(seen)) => {
+                    thread.park(seen).unwrap_or_else(|thread| self.requeue(thread, Place::Next));
+                }
+                Some(Request::Yield) => self.requeue(thread, Place::Back),
+                None => retire(thread),
+            }
+            let Some(next) = next else { return };
+            thread = next;
+        }
+    }
+
+    #[inline(always)]
+    fn mount(&self, thread: &mut Runnable) {
+        let record = thread.as_raw().as_ptr().cast_const().cast();
+        let machine = thread.machine();
+        if let Stack::Reserved(_) = machine.stack
+            && let Stack::Reserved(reservation) = machine.take_stack()
+        {
+            machine.stack = Stack::Bound(self.host.bind(reservation, thread_main, record));
+        }
+        let Stack::Bound(context) = &mut machine.stack else { unreachable!("it has not ended") };
+        // SAFETY: the `Runnable` makes the context ours, and no thread-local's address is cached.
+        unsafe { self.host.mount(context) };
+        self.set_signal_mask(machine.signal_mask);
+    }
+
+    /// Runs the mounted `thread` until it asks for something, or ends.
+    #[inline(always)]
+    fn resume(&self, thread: &mut Runnable) -> Option<Request> {
+        let machine = thread.machine();
+        let Stack::Bound(context) = &mut machine.stack else { unreachable!("it is mounted") };
+        // SAFETY: the context is mounted, and this carrier outlives the thread's stay on it.
+        let message = unsafe { self.host.resume(context, ptr::from_ref(self).expose_provenance()) };
+        if message.is_none()
+            && let Stack::Bound(context) = machine.take_stack()
+        {
+            self.host.recycle(context);
+        }
+        // SAFETY: `suspend` sent the address of a request in its frame, which is suspended.
+        message.map(|address| unsafe { ptr::with_exposed_provenance::<Request>(address).read() })
+    }
+
+    /// Wakes nobody for a lone thread, since this carrier will get to it.
+    #[inline(always)]
+    fn requeue(&self, thread: Runnable, place: Place) {
+        match self.processor().queue.push(self.id, thread, place) {
+            Ok(1) => {}
+            Ok(_) => self.scheduler.wake_a_carrier(),
+            Err(thread) => self.scheduler.inject(thread),
+        }
+    }
+}
+
+/// May free the record, and the allocator has thread-locals.
+#[inline(never)]
+fn retire(thread: Runnable) {
+    thread.retire();
+}
