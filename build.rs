@@ -7,7 +7,7 @@ fn main() {
     let linux = target("TARGET_OS") == "linux" && env::var_os("CARGO_CFG_MIRI").is_none();
     let dynamic_glibc =
         target("TARGET_ENV") == "gnu" && !target("TARGET_FEATURE").contains("crt-static");
-    let known_arch = target("TARGET_ARCH") == "x86_64";
+    let known_arch = matches!(target("TARGET_ARCH").as_str(), "x86_64" | "aarch64");
 
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(linux_kernel, virtual_threads)");

@@ -2,6 +2,7 @@
 
 pub use std::*;
 
+pub mod alloc;
 #[cfg(virtual_threads)]
 mod context;
 mod driver;

@@ -6,6 +6,13 @@ pub(super) use imp::*;
 mod imp {
     use std::arch::asm;
 
+    macro_rules! jump {
+        () => {
+            "jmp"
+        };
+    }
+    pub(crate) use jump;
+
     const SELF: usize = 0x00;
     const MULTIPLE_THREADS: usize = 0x18;
     const STACK_GUARD: usize = 0x28;
@@ -62,5 +69,60 @@ mod imp {
                 );
             }
         }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod imp {
+    use std::arch::asm;
+
+    macro_rules! jump {
+        () => {
+            "b"
+        };
+    }
+    pub(crate) use jump;
+
+    /// Offsets of the words that are the same in every thread. Here glibc keeps them in globals.
+    pub const SHARED_WORDS: &[usize] = &[];
+
+    /// How far a block reaches below and above the thread pointer. Thread-locals lie above it,
+    /// and the descriptor, which starts at `at`, below.
+    pub fn extent(static_size: usize, _descriptor_size: usize, at: isize) -> (usize, usize) {
+        (at.unsigned_abs(), static_size)
+    }
+
+    /// Whether returns are checked against a second stack, which the switch does not maintain.
+    pub fn has_shadow_stack() -> bool {
+        const HWCAP_GCS: libc::c_ulong = 1 << 32;
+        const PR_GET_SHADOW_STACK_STATUS: libc::c_int = 74;
+        let mut status = 0u64;
+        // SAFETY: the kernel writes one word.
+        unsafe {
+            libc::getauxval(libc::AT_HWCAP) & HWCAP_GCS != 0
+                && libc::prctl(PR_GET_SHADOW_STACK_STATUS, &raw mut status, 0u64, 0u64, 0u64) == 0
+                && status & 1 != 0
+        }
+    }
+
+    pub fn can_set_directly() -> bool {
+        true
+    }
+
+    #[inline(always)]
+    pub fn thread_pointer() -> *mut u8 {
+        let pointer;
+        // SAFETY: this only reads a register.
+        unsafe { asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, preserves_flags)) };
+        pointer
+    }
+
+    /// # Safety
+    /// `pointer` is a complete block that no other OS thread uses, and the calling function holds
+    /// no address of a thread-local.
+    #[inline(always)]
+    pub unsafe fn set_thread_pointer(pointer: *mut u8, _directly: bool) {
+        // SAFETY: the caller's promise.
+        unsafe { asm!("msr tpidr_el0, {}", in(reg) pointer, options(nostack, preserves_flags)) };
     }
 }

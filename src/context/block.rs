@@ -34,12 +34,12 @@ impl Block {
         Self(arch::thread_pointer())
     }
 
-    /// The calling thread's block, if it is one of ours.
+    /// # Safety
+    /// The block is a live thread's, of either kind.
     #[inline]
-    pub fn current_if_virtual(layout: &Layout) -> Option<Self> {
-        let block = Self::current();
-        // SAFETY: every block has a tid.
-        (unsafe { *block.at::<c_int>(layout.tid) } >= REAL_TIDS as c_int).then_some(block)
+    pub unsafe fn has_invented_tid(self, layout: &Layout) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { *self.at::<c_int>(layout.tid) >= REAL_TIDS as c_int }
     }
 
     #[inline(always)]

@@ -285,12 +285,12 @@ pub(crate) unsafe fn suspend(message: usize) -> usize {
 /// Calls `body` under the carrier's own thread-locals, or just calls it on a platform thread.
 ///
 /// # Safety
-/// `body` neither suspends nor unwinds.
+/// `body` does not suspend. If it unwinds, the process aborts.
 #[inline]
 pub(crate) unsafe fn as_carrier<R>(body: impl FnOnce() -> R) -> R {
     /// Keeps the addresses of the two threads' locals apart.
     #[inline(never)]
-    fn call<R>(body: impl FnOnce() -> R) -> R {
+    extern "C" fn call<R>(body: impl FnOnce() -> R) -> R {
         body()
     }
 

@@ -13,6 +13,7 @@ mod guard;
 mod host;
 mod layout;
 mod os;
+mod overrides;
 mod pool;
 mod ranges;
 mod roster;
@@ -59,5 +60,6 @@ pub(crate) fn start(
     roster::open(layout::learn()?)?;
     self_test::run()?;
     signals::install(name_of_current);
+    overrides::note_virtual_threads();
     Ok(guard)
 }

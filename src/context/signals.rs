@@ -95,7 +95,7 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
             os::die(format_args!(
                 "\nthread '{name}' ({}) has overflowed its stack\n\
                  fatal runtime error: stack overflow, aborting\n",
-                libc::gettid(),
+                libc::syscall(libc::SYS_gettid),
             ));
         }
         let action = &previous.faults[usize::from(signal == FAULTS[1])];

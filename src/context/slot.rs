@@ -115,7 +115,18 @@ impl Slot {
     /// The slot that the calling code runs under, if any. Safe in a signal handler.
     #[inline]
     pub fn current(layout: &Layout) -> Option<Self> {
-        let block = Block::current_if_virtual(layout)?;
+        // SAFETY: the calling thread is alive.
+        unsafe { Self::owning(Block::current(), layout) }
+    }
+
+    /// # Safety
+    /// `block` is a live thread's, of either kind.
+    #[inline]
+    pub unsafe fn owning(block: Block, layout: &Layout) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        if !unsafe { block.has_invented_tid(layout) } {
+            return None;
+        }
         let slot = Self(NonNull::new(block.at(-(header_distance(layout) as isize)))?);
         // Another copy of this crate in the process may have built the block.
         (slot.block == block).then_some(slot)

@@ -1,0 +1,111 @@
+//! Stands in for the two pthread functions that an invented tid would break without a word. The
+//! symbols are weak, so a program's own definition wins, and platform threads get glibc's results.
+
+use std::arch::global_asm;
+use std::ffi::{CStr, c_int, c_void};
+use std::io::{self, Write};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU8};
+use std::{mem, ptr};
+
+use super::block::Block;
+use super::slot::Slot;
+use super::{arch, layout, os};
+
+macro_rules! stand_in {
+    ($name:literal, $ours:ident) => {
+        global_asm!(
+            // Two versions of this crate can share one object file under LTO.
+            concat!(".ifndef ", $name),
+            concat!(".pushsection .text.", $name, ",\"ax\",%progbits"),
+            ".balign 4",
+            concat!(".weak ", $name),
+            concat!(".type ", $name, ",%function"),
+            concat!($name, ": ", arch::jump!(), " {}"),
+            ".popsection",
+            ".endif",
+            sym $ours,
+        );
+    };
+}
+
+stand_in!("pthread_getattr_np", get_attributes);
+stand_in!("pthread_mutexattr_setprotocol", set_protocol);
+
+/// The definition that ours hides.
+struct Hidden(&'static CStr, AtomicPtr<c_void>);
+
+impl Hidden {
+    /// `F` must be the function's type.
+    unsafe fn get<F>(&self) -> Option<F> {
+        if self.1.load(Relaxed).is_null() {
+            // SAFETY: the name is a C string.
+            self.1.store(unsafe { libc::dlsym(libc::RTLD_NEXT, self.0.as_ptr()) }, Relaxed);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { mem::transmute_copy(&self.1.load(Relaxed)) }
+    }
+}
+
+/// glibc's asks the kernel about the tid, and fails. Interpreters, collectors and `stacker` call
+/// this to find the bounds of the stack.
+unsafe extern "C" fn get_attributes(
+    thread: libc::pthread_t,
+    to: *mut libc::pthread_attr_t,
+) -> c_int {
+    type Real = unsafe extern "C" fn(libc::pthread_t, *mut libc::pthread_attr_t) -> c_int;
+    static REAL: Hidden = Hidden(c"pthread_getattr_np", AtomicPtr::new(ptr::null_mut()));
+
+    // SAFETY: the caller passes a live thread, and room for its attributes.
+    unsafe {
+        let slot = layout::learnt().and_then(|layout| {
+            Slot::owning(Block((thread as *mut u8).wrapping_offset(-layout.descriptor)), layout)
+        });
+        let Some(slot) = slot else {
+            return REAL.get::<Real>().map_or(libc::ENOSYS, |real| real(thread, to));
+        };
+        let (bottom, top) = (slot.start + os::page_size(), slot.start + slot.class.stride());
+        libc::pthread_attr_init(to);
+        libc::pthread_attr_setguardsize(to, os::page_size());
+        libc::pthread_attr_setstack(to, bottom as _, top - bottom)
+    }
+}
+
+/// The kernel cannot wait for a priority-inheritance mutex whose owner it does not know. A virtual
+/// thread has no priority to lend, so it gets a plain mutex. A platform thread may need what it
+/// asked for, so it gets that, and a warning.
+unsafe extern "C" fn set_protocol(
+    attributes: *mut libc::pthread_mutexattr_t,
+    mut protocol: c_int,
+) -> c_int {
+    type Real = unsafe extern "C" fn(*mut libc::pthread_mutexattr_t, c_int) -> c_int;
+    static REAL: Hidden = Hidden(c"pthread_mutexattr_setprotocol", AtomicPtr::new(ptr::null_mut()));
+
+    if protocol == libc::PTHREAD_PRIO_INHERIT {
+        match layout::learnt().and_then(Slot::current) {
+            Some(_) => protocol = libc::PTHREAD_PRIO_NONE,
+            None => note(INHERITANCE),
+        }
+    }
+    // SAFETY: the caller's arguments are passed on.
+    unsafe { REAL.get::<Real>().map_or(libc::ENOSYS, |real| real(attributes, protocol)) }
+}
+
+const INHERITANCE: u8 = 1;
+const VIRTUAL_THREADS: u8 = 2;
+
+/// Calling this also makes the linker keep the module's symbols.
+#[inline(never)]
+pub(super) fn note_virtual_threads() {
+    note(VIRTUAL_THREADS);
+}
+
+fn note(fact: u8) {
+    static FACTS: AtomicU8 = AtomicU8::new(0);
+    if FACTS.fetch_or(fact, Relaxed) == (INHERITANCE | VIRTUAL_THREADS) & !fact {
+        let _ = io::stderr().write_all(
+            b"vstd: this process has a priority-inheritance mutex. Waiting for one that a virtual \
+              thread holds never ends: lock it only on threads made with Builder::platform().\n",
+        );
+    }
+}
