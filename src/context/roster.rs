@@ -34,10 +34,8 @@ static WRITER: Mutex<()> = Mutex::new(());
 /// Builds the template and lists it.
 pub(super) fn open(layout: &Layout) -> io::Result<()> {
     let build = || {
-        // The page below stays zero, which tells `Slot::owning` that there is no header.
-        let below = os::page_size() + layout.below;
-        let memory = Mapping::new(below + layout.align + layout.above)?;
-        let pointer = (memory.range().start + below).next_multiple_of(layout.align);
+        let memory = Mapping::new(layout.below + layout.align + layout.above)?;
+        let pointer = (memory.range().start + layout.below).next_multiple_of(layout.align);
         std::mem::forget(memory);
         let template = Block(pointer as *mut u8);
         // SAFETY: the memory is the template's for good, and glibc's list is never without a head.
