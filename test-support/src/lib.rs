@@ -2,12 +2,17 @@
 //! hide a hang.
 
 use std::io::{Read, Seek, Write};
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, process, thread};
 
 use wait_timeout::ChildExt;
+
+mod crowd;
+
+pub use crowd::{Crowd, crowds_need_no_os_threads};
 
 /// How long a test may take before it counts as hung. Generous, since machines are shared.
 pub const DEADLINE: Duration = Duration::from_secs(120);
@@ -80,6 +85,26 @@ pub fn run(command: &mut Command) -> Outcome {
     Outcome { status, stdout, stderr }
 }
 
+fn this_program() -> PathBuf {
+    env::args_os().next().expect("a program name").into()
+}
+
+/// A loader or emulator that runs the tests must run their children too.
+fn command_for(program: &Path) -> Command {
+    let runner = env::var("TEST_SUPPORT_RUNNER").unwrap_or_default();
+    let mut words = runner.split_whitespace().map(Path::new).chain([program]);
+    let mut command = Command::new(words.next().expect("at least the program"));
+    command.args(words);
+    command
+}
+
+/// The command for one of the examples, which `cargo test` builds along with the tests.
+pub fn example(name: &str) -> Command {
+    let program = this_program().with_file_name("../examples").join(name);
+    assert!(program.exists(), "{program:?} is missing: run `cargo build --examples`");
+    command_for(&program)
+}
+
 /// Runs the calling test again in a process of its own, with `vars` set, where it runs `body`.
 ///
 /// Returns the outcome in the parent. The child exits once `body` returns, so a test may call this
@@ -89,12 +114,7 @@ pub fn in_subprocess(vars: &[(&str, &str)], body: impl FnOnce()) -> Outcome {
         body();
         process::exit(0);
     }
-    // A loader or emulator that runs the tests must run their children too.
-    let runner = env::var("TEST_SUPPORT_RUNNER").unwrap_or_default();
-    let program = env::args().next().expect("a program name");
-    let mut words = runner.split_whitespace().chain([program.as_str()]);
-    run(Command::new(words.next().expect("at least the program"))
-        .args(words)
+    run(command_for(&this_program())
         .args(["--exact", &test_name(), "--nocapture", "--include-ignored"])
         .env(CHILD_MARKER, "1")
         .envs(vars.iter().copied())
