@@ -105,6 +105,13 @@ pub fn example(name: &str) -> Command {
     command_for(&program)
 }
 
+/// The command that runs the calling test, and no other.
+pub fn this_test_again() -> Command {
+    let mut command = command_for(&this_program());
+    command.args(["--exact", &test_name(), "--nocapture", "--include-ignored"]);
+    command
+}
+
 /// Runs the calling test again in a process of its own, with `vars` set, where it runs `body`.
 ///
 /// Returns the outcome in the parent. The child exits once `body` returns, so a test may call this
@@ -114,11 +121,7 @@ pub fn in_subprocess(vars: &[(&str, &str)], body: impl FnOnce()) -> Outcome {
         body();
         process::exit(0);
     }
-    run(command_for(&this_program())
-        .args(["--exact", &test_name(), "--nocapture", "--include-ignored"])
-        .env(CHILD_MARKER, "1")
-        .envs(vars.iter().copied())
-        .stdin(Stdio::null()))
+    run(this_test_again().env(CHILD_MARKER, "1").envs(vars.iter().copied()).stdin(Stdio::null()))
 }
 
 /// Like [`in_subprocess`], for a body that must succeed.

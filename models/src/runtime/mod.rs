@@ -3,6 +3,8 @@ pub(crate) mod blocker;
 mod lock;
 #[path = "../../../src/runtime/parker.rs"]
 pub(crate) mod parker;
+#[path = "../../../src/runtime/io/readiness.rs"]
+pub(crate) mod readiness;
 #[path = "../../../src/runtime/wait.rs"]
 mod wait;
 #[path = "../../../src/runtime/waker.rs"]

@@ -85,7 +85,8 @@ impl<T: StdSocket> Socket<T> {
     }
 
     fn check_for_connection(&self) -> io::Result<()> {
-        if poll_now(self.fd(), libc::POLLIN)? == 0 { Err(would_block()) } else { Ok(()) }
+        // `poll` fails under a descriptor limit of zero, and then `accept4` has the right error.
+        if let Ok(0) = poll_now(self.fd(), libc::POLLIN) { Err(would_block()) } else { Ok(()) }
     }
 
     /// Enters the gate alone, unless no connection is pending. While one is, the holders are on
