@@ -7,3 +7,7 @@ macro_rules! const_fn {
     ($($function:tt)*) => { $($function)* };
 }
 pub(crate) use const_fn;
+
+pub(crate) const SPINS_BEFORE_SLEEP: u32 = 1;
+
+pub(crate) use loom::thread::yield_now as let_others_run;

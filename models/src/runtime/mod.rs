@@ -1,10 +1,12 @@
 pub(crate) mod atomic;
 pub(crate) mod blocker;
+mod futex;
 mod lock;
 #[path = "../../../src/runtime/parker.rs"]
 pub(crate) mod parker;
 #[path = "../../../src/runtime/io/readiness.rs"]
 pub(crate) mod readiness;
+mod scheduler;
 #[path = "../../../src/runtime/wait.rs"]
 mod wait;
 #[path = "../../../src/runtime/waker.rs"]

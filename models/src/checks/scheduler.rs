@@ -1,0 +1,218 @@
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use loom::cell::Cell;
+use loom::sync::atomic::Ordering::{Relaxed, SeqCst};
+use loom::sync::atomic::{AtomicPtr, AtomicUsize, fence};
+use loom::sync::{Condvar, Mutex};
+use loom::thread;
+
+use super::bell::Bell;
+use super::idle::Idle;
+use super::injector::{Injector, Linked};
+use super::run_queue::{Place, Queued, RunQueue};
+use super::spin_lock::SpinLock;
+use crate::model;
+
+/// Stands for a thread. Loom checks that whoever reads `number` has acquired it.
+struct Node {
+    number: Cell<u32>,
+    link: AtomicPtr<Node>,
+}
+
+fn node(number: u32) -> Box<Node> {
+    Box::new(Node { number: Cell::new(number), link: AtomicPtr::new(ptr::null_mut()) })
+}
+
+fn numbers(nodes: impl IntoIterator<Item = Box<Node>>) -> Vec<u32> {
+    let mut numbers: Vec<_> = nodes.into_iter().map(|node| node.number.get()).collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+impl Queued for Box<Node> {
+    fn set_position(&self, _: u32) {}
+}
+
+// SAFETY: a leaked box stays valid, and only the injector uses the link.
+unsafe impl Linked for Box<Node> {
+    type Node = Node;
+
+    fn link(node: &Node) -> &AtomicPtr<Node> {
+        &node.link
+    }
+
+    fn into_node(self) -> NonNull<Node> {
+        NonNull::from(Box::leak(self))
+    }
+
+    unsafe fn from_node(node: NonNull<Node>) -> Box<Node> {
+        // SAFETY: the caller's promise.
+        unsafe { Box::from_raw(node.as_ptr()) }
+    }
+}
+
+const OWNER: usize = 1;
+const SUCCESSOR: usize = 2;
+
+fn owned_queue(threads: u32) -> Arc<RunQueue<Box<Node>>> {
+    let queue = RunQueue::new();
+    assert!(queue.transfer(0, OWNER));
+    queue.append(OWNER, &mut (0..threads).map(node).collect());
+    Arc::new(queue)
+}
+
+#[test]
+fn the_spin_lock_excludes_and_publishes() {
+    model(|| {
+        let lock = Arc::new(SpinLock::new(Cell::new(0)));
+        let add = |lock: &SpinLock<Cell<u32>>| {
+            let count = lock.lock();
+            count.set(count.get() + 1);
+        };
+        let theirs = lock.clone();
+        let other = thread::spawn(move || add(&theirs));
+        add(&lock);
+        other.join().unwrap();
+        assert_eq!(lock.lock().get(), 2);
+    });
+}
+
+#[test]
+fn each_thread_goes_to_the_owner_or_the_thief() {
+    model(|| {
+        let queue = owned_queue(2);
+        let victim = queue.clone();
+        let thief = thread::spawn(move || {
+            let mut loot = Vec::with_capacity(2);
+            victim.steal(2, &mut loot);
+            loot
+        });
+        let mut own: Vec<_> = queue.push(OWNER, node(2), Place::Next).err().into_iter().collect();
+        queue.promote(1, |queued| queued.number.get() == 1);
+        own.extend(std::iter::from_fn(|| queue.pop(OWNER)));
+        own.extend(thief.join().unwrap());
+        assert_eq!(numbers(own), [0, 1, 2]);
+    });
+}
+
+#[test]
+fn a_carrier_that_lost_its_processor_leaves_nothing_in_it() {
+    model(|| {
+        let queue = owned_queue(1);
+        let mut seen = vec![queue.pop(OWNER).unwrap()];
+        let (turn, theirs) = (queue.glance().turn, queue.clone());
+        let successor = thread::spawn(move || {
+            assert!(theirs.transfer(turn, SUCCESSOR));
+            theirs.pop(SUCCESSOR)
+        });
+        seen.extend(queue.push(OWNER, node(1), Place::Next).err());
+        seen.extend(successor.join().unwrap());
+        assert_eq!(numbers(seen), [0, 1]);
+    });
+}
+
+#[test]
+fn a_processor_is_taken_only_in_the_turn_that_was_judged() {
+    model(|| {
+        let queue = owned_queue(2);
+        queue.pop(OWNER).unwrap();
+        let (turn, theirs) = (queue.glance().turn, queue.clone());
+        let monitor = thread::spawn(move || theirs.transfer(turn, SUCCESSOR));
+        let went_on = queue.pop(OWNER).is_some();
+        assert_ne!(went_on, monitor.join().unwrap());
+    });
+}
+
+/// Carriers that take one injected thread each, as `Seeker` does, over a model of the reactor.
+struct Pool {
+    injector: Injector<Box<Node>>,
+    idle: Idle,
+    wake_is_pending: Mutex<bool>,
+    reactor: Condvar,
+}
+
+impl Pool {
+    fn new() -> Arc<Pool> {
+        Arc::new(Pool {
+            injector: Injector::new(),
+            idle: Idle::new(),
+            wake_is_pending: Mutex::new(false),
+            reactor: Condvar::new(),
+        })
+    }
+
+    fn inject(&self, thread: Box<Node>) {
+        self.injector.push(thread);
+        self.wake_a_carrier();
+    }
+
+    fn wake_a_carrier(&self) {
+        if self.idle.claim_wake() {
+            let was_pending = std::mem::replace(&mut *self.wake_is_pending.lock().unwrap(), true);
+            assert!(!was_pending, "the reactor would merge two wake-ups into one");
+            self.reactor.notify_one();
+        }
+    }
+
+    fn next_thread(&self) -> Box<Node> {
+        let mut is_searching = self.idle.start_searching(1);
+        loop {
+            let mut taken = Vec::new();
+            self.injector.take_all(&mut taken);
+            if std::mem::take(&mut is_searching) {
+                self.idle.stop_searching();
+                if !taken.is_empty() && !self.injector.is_empty() {
+                    self.wake_a_carrier();
+                }
+            }
+            if let Some(thread) = taken.pop() {
+                taken.into_iter().for_each(|other| self.inject(other));
+                return thread;
+            }
+            self.idle.start_sleeping();
+            if self.injector.is_empty() {
+                let mut is_pending = self.wake_is_pending.lock().unwrap();
+                while !std::mem::take(&mut *is_pending) {
+                    is_pending = self.reactor.wait(is_pending).unwrap();
+                }
+                is_searching = true;
+            }
+            self.idle.stop_sleeping();
+        }
+    }
+}
+
+#[test]
+fn no_carrier_sleeps_while_an_injected_thread_waits() {
+    model(|| {
+        let pool = Pool::new();
+        let carriers =
+            [pool.clone(), pool.clone()].map(|pool| thread::spawn(move || pool.next_thread()));
+        pool.inject(node(0));
+        pool.inject(node(1));
+        assert_eq!(numbers(carriers.map(|carrier| carrier.join().unwrap())), [0, 1]);
+    });
+}
+
+#[test]
+fn the_monitor_does_not_sleep_through_a_carrier_that_starts_work() {
+    model(|| {
+        let shared = Arc::new((Bell::new(), AtomicUsize::new(1)));
+        let theirs = shared.clone();
+        let (bell, sleepers) = &*shared;
+        bell.ring();
+        let carrier = thread::spawn(move || {
+            theirs.1.fetch_sub(1, SeqCst);
+            // Loom gives `SeqCst` accesses their order only through fences.
+            fence(SeqCst);
+            theirs.0.ring();
+        });
+        bell.has_rung();
+        if sleepers.load(SeqCst) == 1 {
+            bell.wait();
+            assert_eq!(sleepers.load(Relaxed), 0);
+        }
+        carrier.join().unwrap();
+    });
+}

@@ -1,0 +1,14 @@
+//! The scheduler's files are private to it, so their checks live here too.
+
+#[path = "../../../../src/runtime/scheduler/bell.rs"]
+mod bell;
+#[path = "../../checks/scheduler.rs"]
+mod checks;
+#[path = "../../../../src/runtime/scheduler/idle.rs"]
+mod idle;
+#[path = "../../../../src/runtime/scheduler/injector.rs"]
+mod injector;
+#[path = "../../../../src/runtime/scheduler/run_queue.rs"]
+mod run_queue;
+#[path = "../../../../src/runtime/scheduler/spin_lock.rs"]
+mod spin_lock;

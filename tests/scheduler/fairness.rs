@@ -1,0 +1,144 @@
+//! Threads that never stop starve nobody. Each test ends only if the others get their turn.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use vstd::net::{TcpListener, TcpStream};
+use vstd::thread;
+
+use crate::{Flag, has_virtual_threads, join_all, spawn_many};
+
+/// With one processor that `hog` keeps busy, a timer, a socket and a spawn from outside all work.
+fn starves_nothing(max_carriers: &str, hog: fn(Flag)) {
+    if !has_virtual_threads() {
+        return;
+    }
+    let settings = [("VSTD_PARALLELISM", "1"), ("VSTD_MAX_CARRIERS", max_carriers)];
+    test_support::isolated(&settings, || {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (mut server, _) = listener.accept().unwrap();
+        let reader = thread::spawn(move || server.read(&mut [0]).unwrap());
+
+        let (started, stop) = (Flag::default(), Flag::default());
+        let flags = (started.clone(), stop.clone());
+        let hog = thread::spawn(move || {
+            flags.0.raise();
+            hog(flags.1);
+        });
+        test_support::eventually("the hog runs", || started.is_raised());
+
+        thread::spawn(|| thread::sleep(Duration::from_millis(5))).join().unwrap();
+        client.write_all(b"x").unwrap();
+        assert_eq!(reader.join().unwrap(), 1);
+        stop.raise();
+        hog.join().unwrap();
+    });
+}
+
+#[test]
+fn a_lone_yield_loop_starves_nothing() {
+    starves_nothing("1", |stop| {
+        while !stop.is_raised() {
+            thread::yield_now();
+        }
+    });
+}
+
+#[test]
+fn many_yield_loops_starve_nothing() {
+    starves_nothing("1", |stop| {
+        join_all(spawn_many(10, move || {
+            while !stop.is_raised() {
+                thread::yield_now();
+            }
+        }));
+    });
+}
+
+#[test]
+fn endless_ping_pong_starves_nothing() {
+    fn play(partner: &thread::Thread, stop: &Flag) {
+        while !stop.is_raised() {
+            partner.unpark();
+            thread::park();
+        }
+        partner.unpark();
+    }
+    starves_nothing("1", |stop| {
+        let me = thread::current();
+        thread::scope(|scope| play(scope.spawn(|| play(&me, &stop)).thread(), &stop));
+    });
+}
+
+#[test]
+fn an_endless_chain_of_spawns_and_joins_starves_nothing() {
+    starves_nothing("1", |stop| {
+        while !stop.is_raised() {
+            thread::spawn(|| ()).join().unwrap();
+        }
+    });
+}
+
+#[test]
+fn socket_calls_that_never_wait_give_way() {
+    starves_nothing("1", |stop| {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (far, _) = listener.accept().unwrap();
+        near.write_all(b"x").unwrap();
+        while !stop.is_raised() {
+            far.peek(&mut [0]).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_spinner_starves_nothing() {
+    starves_nothing("", |stop| stop.spin_until_raised());
+}
+
+#[test]
+fn a_foreign_sleeper_starves_nothing() {
+    starves_nothing("", |stop| {
+        while !stop.is_raised() {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    });
+}
+
+#[test]
+fn a_hundred_spinners_all_advance() {
+    crate::on_virtual_threads("2", || {
+        let arrived = Arc::new(AtomicUsize::new(0));
+        join_all(spawn_many(100, move || {
+            arrived.fetch_add(1, SeqCst);
+            while arrived.load(SeqCst) < 100 {
+                std::hint::spin_loop();
+            }
+        }));
+    });
+}
+
+#[test]
+fn a_thread_woken_by_one_that_then_spins_still_runs() {
+    for parallelism in ["1", "2"] {
+        crate::on_virtual_threads(parallelism, || {
+            for _ in 0..20 {
+                let done = Flag::default();
+                let theirs = done.clone();
+                let woken = thread::spawn(move || {
+                    thread::park();
+                    theirs.raise();
+                });
+                thread::yield_now();
+                woken.thread().unpark();
+                done.spin_until_raised();
+                thread::yield_now();
+            }
+        });
+    }
+}
