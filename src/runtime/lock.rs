@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::current::Pin;
+use super::scheduler;
 
 /// Its holder cannot unmount, so a waiter may simply sleep in the kernel. It does not poison.
 #[derive(Default)]
@@ -23,7 +24,12 @@ impl<T> Lock<T> {
     #[inline]
     pub(crate) fn lock(&self) -> LockGuard<'_, T> {
         let _pin = Pin::new();
-        LockGuard { inner: self.0.lock().unwrap_or_else(PoisonError::into_inner), _pin }
+        LockGuard { inner: self.0.try_lock().ok().unwrap_or_else(|| self.wait()), _pin }
+    }
+
+    #[cold]
+    fn wait(&self) -> MutexGuard<'_, T> {
+        scheduler::wait_in_runtime(|| self.0.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -61,6 +61,8 @@ pub(crate) fn may_block<R>(f: impl FnOnce() -> R) -> R {
     f()
 }
 
+pub(super) use may_block as wait_in_runtime;
+
 pub(super) fn release_processor() {}
 
 pub(super) fn current_carrier() -> Option<usize> {

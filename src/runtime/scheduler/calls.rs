@@ -41,7 +41,7 @@ pub(in crate::runtime) fn prepare(stack_size: usize) -> io::Result<Option<Prepar
         with_carrier(|carrier| match carrier {
             Some(carrier) => Ok(Some(Prepared {
                 scheduler: carrier.scheduler,
-                stack: carrier.host.reserve(stack_size)?,
+                stack: carrier.processor().in_runtime(|| carrier.host.reserve(stack_size))?,
                 id: carrier.take_thread_id(),
                 signal_mask: carrier.signal_mask(),
             })),
@@ -208,6 +208,14 @@ pub(crate) fn may_block<R>(f: impl FnOnce() -> R) -> R {
     let result = f();
     processor.may_block.store(0, Relaxed);
     result
+}
+
+/// Runs `f`, which waits for one of the runtime's locks and does not unmount.
+pub(in crate::runtime) fn wait_in_runtime<R>(f: impl FnOnce() -> R) -> R {
+    match with_carrier(|carrier| carrier?.owned_processor()) {
+        Some(processor) => processor.in_runtime(f),
+        None => f(),
+    }
 }
 
 /// Hands the caller's processor to another carrier. The caller keeps its own until it unmounts.

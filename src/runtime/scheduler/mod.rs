@@ -40,7 +40,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use crossbeam_utils::CachePadded;
 
 pub(super) use calls::{
-    Prepared, is_mounted, launch, park, prepare, resume, run_next_if_unstarted,
+    Prepared, is_mounted, launch, park, prepare, resume, run_next_if_unstarted, wait_in_runtime,
 };
 pub(crate) use calls::{
     batch, checkpoint, current_carrier, may_block, release_processor, spin_is_useful, yield_now,

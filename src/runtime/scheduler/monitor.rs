@@ -6,7 +6,7 @@
 //! | is asleep in a foreign call | gives the processor to a spare |
 //! | has computed for a slice of its own CPU time | likewise |
 //! | is often found asleep, briefly, while no carrier is idle | staffs extra processors |
-//! | merely waits for a core | does nothing: more carriers would only make that worse |
+//! | waits for a core, or for the runtime itself | does nothing: more carriers would only make that worse |
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,6 +25,9 @@ const LONGEST_TICK: Duration = Duration::from_millis(1);
 
 /// A thread that has run for this long is asked to give way, and loses its processor if asleep.
 const GIVE_WAY: Duration = Duration::from_micros(900);
+
+/// The runtime's own waits end by themselves, unless the allocator makes them wait for user code.
+const RUNTIME_WAIT: Duration = Duration::from_millis(500);
 
 const LONGEST_SLICE: Duration = Duration::from_millis(10);
 const SHORTEST_SLICE: Duration = Duration::from_micros(50);
@@ -172,7 +175,11 @@ impl Monitor {
         }
         census.probes += 1;
         let Some(carrier) = processor.carrier.lock().clone() else { return };
+        let was_in_runtime = processor.is_in_runtime.load(Relaxed);
         let Some((cpu, is_asleep)) = watch.examine(&carrier, now) else { return };
+        let is_in_runtime = was_in_runtime || processor.is_in_runtime.load(Relaxed);
+        let is_foreign = !is_in_runtime || held_for >= RUNTIME_WAIT;
+        let is_asleep = is_asleep && is_foreign && processor.queue.glance().turn == seen.turn;
 
         if is_asleep {
             census.asleep += 1;

@@ -128,7 +128,8 @@ impl Carrier {
         if let Stack::Reserved(_) = machine.stack
             && let Stack::Reserved(reservation) = machine.take_stack()
         {
-            machine.stack = Stack::Bound(self.host.bind(reservation, thread_main, record));
+            let bind = || self.host.bind(reservation, thread_main, record);
+            machine.stack = Stack::Bound(self.processor().in_runtime(bind));
         }
         let Stack::Bound(context) = &mut machine.stack else { unreachable!("it has not ended") };
         // SAFETY: the `Runnable` makes the context ours, and no thread-local's address is cached.
@@ -146,7 +147,7 @@ impl Carrier {
         if message.is_none()
             && let Stack::Bound(context) = machine.take_stack()
         {
-            self.host.recycle(context);
+            self.processor().in_runtime(|| self.host.recycle(context));
         }
         // SAFETY: `suspend` sent the address of a request in its frame, which is suspended.
         message.map(|address| unsafe { ptr::with_exposed_provenance::<Request>(address).read() })
