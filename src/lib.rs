@@ -3,6 +3,7 @@
 pub use std::*;
 
 pub mod alloc;
+pub mod concurrent;
 #[cfg(virtual_threads)]
 mod context;
 mod driver;

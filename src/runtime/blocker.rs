@@ -50,11 +50,15 @@ impl Blocker {
         self.own_parker().observe()
     }
 
+    /// A cancellation nudges the record's parker, so a wait on the spare would not hear of it.
+    #[inline]
+    fn can_be_cancelled(&self, wait: &Wait) -> bool {
+        wait.on_cancel != OnCancel::KeepWaiting && self.record.is_some()
+    }
+
     #[inline]
     pub(super) fn reason_to_give_up(&self, wait: &Wait) -> Option<Wake> {
-        if wait.on_cancel != OnCancel::KeepWaiting
-            && self.record().is_some_and(|record| cancel::ends_wait(record, wait.on_cancel))
-        {
+        if self.can_be_cancelled(wait) && cancel::ends_wait(wait.on_cancel) {
             return Some(Wake::Cancelled);
         }
         wait.deadline.is_some_and(|deadline| deadline <= Instant::now()).then_some(Wake::TimedOut)
@@ -63,6 +67,14 @@ impl Blocker {
     /// Suspends the thread unless its parker has changed since `seen`. May return early.
     #[inline]
     pub(super) fn sleep(&self, seen: Seen, wait: &Wait) {
+        let bounded;
+        let wait = match self.can_be_cancelled(wait).then(|| cancel::deadline(wait.on_cancel)) {
+            Some(of_scope @ Some(_)) => {
+                bounded = wait.until(cancel::sooner(wait.deadline, of_scope));
+                &bounded
+            }
+            _ => wait,
+        };
         if self.unmounts { scheduler::park(seen, wait) } else { self.sleep_in_kernel(seen, wait) }
     }
 

@@ -1,103 +1,340 @@
-//! Asks a thread to stop waiting. Only threads that were spawned cancellable can be asked.
+//! Asks threads to stop waiting.
+//!
+//! A thread can be cancelled only inside a *region*: the closure of a task, or the body of a
+//! scope. The innermost region alone counts, since a cancellation is pushed down to the families
+//! opened within it. A shield is the absence of a region. Thread-local destructors run outside all
+//! regions, so they are never cancelled.
+//!
+//! A region starts to listen only when it first blocks, so a task that never does takes no lock.
 
-use std::cell::Cell;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::{io, panic, thread};
+use std::cell::{Cell, OnceCell};
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+use std::{error, fmt, io, iter, panic, ptr, thread};
 
+use once_cell::race::OnceBox;
+
+#[cfg(linux_kernel)]
+use super::alarm::Alarm;
 use super::current;
-use super::record::{Record, ThreadRef};
+use super::family::{self, Family, Kind, Listener};
+use super::record::ThreadRef;
+use super::signal::{Listening, Signal};
 use super::wait::OnCancel;
 
+const CAN_UNWIND: bool = cfg!(panic = "unwind");
+
+/// The calling task or scope was asked to stop.
+///
+/// This is the error of [`check_cancelled`](crate::concurrent::check_cancelled), the cause inside
+/// the [`io::Error`] of a cancelled socket call, and the payload with which `sleep` unwinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cancelled;
+
+impl Cancelled {
+    /// Whether `error` reports a cancellation, from vstd or from an intercepted libc call.
+    ///
+    /// ```
+    /// use vstd::concurrent::Cancelled;
+    /// use vstd::io;
+    ///
+    /// assert!(Cancelled::caused(&io::Error::from(Cancelled)));
+    /// assert!(!Cancelled::caused(&io::ErrorKind::TimedOut.into()));
+    /// ```
+    #[must_use]
+    pub fn caused(error: &io::Error) -> bool {
+        #[cfg(linux_kernel)]
+        if error.raw_os_error() == Some(libc::ECANCELED) {
+            return true;
+        }
+        error.get_ref().is_some_and(|cause| cause.is::<Cancelled>())
+    }
+}
+
+impl fmt::Display for Cancelled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the task was cancelled")
+    }
+}
+
+impl error::Error for Cancelled {}
+
+impl From<Cancelled> for io::Error {
+    /// The kind is `Other`. It is never `Interrupted`, which callers retry.
+    fn from(cancelled: Cancelled) -> io::Error {
+        io::Error::other(cancelled)
+    }
+}
+
+/// A thread's part of its record: two pointers, both null for a plain thread.
 #[derive(Default)]
 pub(crate) struct State {
-    cancellable: bool,
-    requested: AtomicBool,
-    #[cfg(linux_kernel)]
-    descriptor: super::Lock<Option<std::sync::Arc<std::fs::File>>>,
+    family: Option<Arc<Family>>,
+    /// For cancelling this thread alone. Made by the first to need it.
+    own: OnceBox<Signal<Listener>>,
 }
 
 impl State {
-    pub(super) fn new(cancellable: bool) -> State {
-        State { cancellable, ..State::default() }
+    #[inline]
+    pub(super) fn new(family: Option<Arc<Family>>) -> State {
+        if let Some(family) = &family {
+            family.members.enter();
+        }
+        State { family, own: OnceBox::new() }
+    }
+
+    /// The executor or scope that started the thread.
+    #[inline]
+    pub(crate) fn family(&self) -> Option<&Arc<Family>> {
+        self.family.as_ref()
+    }
+
+    /// Called once, when the thread has ended or will never start.
+    #[inline]
+    pub(super) fn leave_family(&self) {
+        if let Some(family) = &self.family {
+            family.members.leave(false);
+        }
+    }
+
+    /// Whether this thread in particular was cancelled.
+    #[inline]
+    pub(crate) fn is_requested(&self) -> bool {
+        self.own.get().is_some_and(Signal::is_raised)
+    }
+
+    fn own(&self) -> &Signal<Listener> {
+        self.own.get_or_init(|| Box::new(Signal::new()))
     }
 }
 
-thread_local! {
-    static HAS_UNWOUND: Cell<bool> = const { Cell::new(false) };
-    static SHIELDED: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Ends cancellation for the calling thread, whose thread-local destructors are about to run.
-#[inline]
-pub(crate) fn enter_destructors() {
-    SHIELDED.set(true);
-}
-
-/// The payload with which a cancelled thread unwinds.
-pub(crate) struct Unwind;
-
-pub(crate) fn request(thread: &ThreadRef) {
-    thread.cancel.requested.store(true, SeqCst);
+struct Region<'a> {
+    family: &'a Arc<Family>,
+    /// Present in a task's outermost region.
+    thread: Option<&'a State>,
+    has_unwound: Cell<bool>,
+    waiter: OnceCell<Option<Listening<'a, Listener>>>,
     #[cfg(linux_kernel)]
-    if let Some(descriptor) = &*thread.cancel.descriptor.lock() {
-        let _ = io::Write::write(&mut &**descriptor, &1u64.to_ne_bytes());
+    alarm: OnceCell<(Arc<Alarm>, Link<'a>)>,
+}
+
+/// Keeps a listener on everything that can cancel a region.
+type Link<'a> = [Option<Listening<'a, Listener>>; 2];
+
+thread_local!(static REGION: Cell<*const ()> = const { Cell::new(ptr::null()) });
+
+#[inline]
+fn with_region<R>(f: impl for<'a> FnOnce(&Region<'a>) -> R) -> Option<R> {
+    // SAFETY: `run_in` keeps the pointer set only while it borrows the region, on this thread.
+    unsafe { REGION.get().cast::<Region<'_>>().as_ref() }.map(f)
+}
+
+#[inline]
+fn run_in<R>(region: Option<&Region<'_>>, f: impl FnOnce() -> R) -> R {
+    struct Restore(*const ());
+
+    impl Drop for Restore {
+        #[inline]
+        fn drop(&mut self) {
+            REGION.set(self.0);
+        }
     }
+
+    let _outer = Restore(REGION.replace(region.map_or(ptr::null(), ptr::from_ref).cast()));
+    f()
+}
+
+impl<'a> Region<'a> {
+    #[inline]
+    fn new(family: &'a Arc<Family>, thread: Option<&'a State>) -> Region<'a> {
+        Region {
+            family,
+            thread,
+            has_unwound: Cell::new(false),
+            waiter: OnceCell::new(),
+            #[cfg(linux_kernel)]
+            alarm: OnceCell::new(),
+        }
+    }
+
+    #[inline]
+    fn is_cancelled(&self) -> bool {
+        self.thread.is_some_and(State::is_requested) || self.family.is_cancelled()
+    }
+
+    /// Whether a cancellation may end a wait of this kind.
+    fn allows(&self, kind: OnCancel) -> bool {
+        !thread::panicking()
+            && match kind {
+                OnCancel::KeepWaiting => false,
+                OnCancel::ReturnError => true,
+                OnCancel::Unwind => CAN_UNWIND && !self.has_unwound.get(),
+                OnCancel::UnwindOrReturn => !self.has_unwound.get(),
+            }
+    }
+
+    /// Has `listener` told of this region's cancellation, at once if it has happened.
+    fn link(&self, listener: Listener) -> Link<'a> {
+        [Some(&self.family.cancellation), self.thread.map(State::own)].map(|signal| {
+            let attempt = signal?.listen(listener.clone());
+            attempt.map_err(|late| family::announce(iter::once(late))).ok()
+        })
+    }
+}
+
+/// Runs the closure of a thread, so that it can be cancelled if it has a family.
+#[inline]
+pub(crate) fn run_task<R>(f: impl FnOnce() -> R) -> R {
+    current::with_own_record(|record| {
+        let region = record.cancel.family().map(|family| Region::new(family, Some(&record.cancel)));
+        run_in(region.as_ref(), f)
+    })
+}
+
+/// Runs the body of a scope, so that it is cancelled with `family`.
+pub(crate) fn run_body<R>(family: &Arc<Family>, f: impl FnOnce() -> R) -> R {
+    run_in(Some(&Region::new(family, None)), f)
+}
+
+/// Runs `f` out of the reach of cancellation.
+#[inline]
+pub(crate) fn shield<R>(f: impl FnOnce() -> R) -> R {
+    run_in(None, f)
+}
+
+/// Calls `f` with a new family, which is cancelled if the caller is meanwhile.
+pub(crate) fn with_child_family<R>(
+    kind: Kind,
+    name: Option<String>,
+    deadline: Option<Instant>,
+    f: impl FnOnce(&Arc<Family>) -> R,
+) -> R {
+    let inherited = self::deadline(OnCancel::ReturnError);
+    let family = Family::new(kind, name, sooner(deadline, inherited));
+    if !is_cancellable() {
+        return f(&family);
+    }
+    let linked = with_region(|region| {
+        let _link = region.link(Listener::Family(family.clone()));
+        f(&family)
+    });
+    linked.expect("a cancellable thread is in a region")
+}
+
+pub(super) fn sooner(a: Option<Instant>, b: Option<Instant>) -> Option<Instant> {
+    a.into_iter().chain(b).min()
+}
+
+/// The scope whose body the caller is in, or else the family that started it.
+pub(super) fn innermost_family() -> Weak<Family> {
+    with_region(|region| Arc::downgrade(region.family))
+        .or_else(|| current::with_record(|record| record.cancel.family().map(Arc::downgrade))?)
+        .unwrap_or_default()
+}
+
+/// Whether whatever cancels the caller's family also cancels `thread`.
+#[inline]
+pub(crate) fn shares_fate_with(thread: &ThreadRef) -> bool {
+    let same = |region: &Region<'_>| {
+        region.thread.is_none()
+            && thread.cancel.family().is_some_and(|family| Arc::ptr_eq(family, region.family))
+    };
+    with_region(same).unwrap_or(false)
+}
+
+/// Cancels one task, and the scopes that it has open.
+pub(crate) fn request(thread: &ThreadRef) {
+    family::announce(thread.cancel.own().raise());
     thread.nudge();
 }
 
-/// Whether the calling thread, which `record` describes, should give up a wait of this kind.
+/// Whether the caller should give up a wait of this kind. If not, it is nudged when it should.
 #[inline]
-pub(super) fn ends_wait(record: &Record, kind: OnCancel) -> bool {
-    record.cancel.requested.load(SeqCst)
-        && !thread::panicking()
-        && !SHIELDED.get()
-        && (kind == OnCancel::ReturnError || !HAS_UNWOUND.get())
+pub(super) fn ends_wait(kind: OnCancel) -> bool {
+    #[inline(never)]
+    fn listen_and_check(region: &Region<'_>, kind: OnCancel) -> bool {
+        let listen = || region.family.cancellation.listen(Listener::Thread(current::thread())).ok();
+        region.allows(kind) && {
+            region.waiter.get_or_init(listen);
+            region.is_cancelled()
+        }
+    }
+    with_region(|region| listen_and_check(region, kind)).unwrap_or(false)
 }
 
-/// Whether anyone could cancel the calling thread.
+/// When a scope's deadline will end the caller's wait of this kind.
+#[inline]
+pub(super) fn deadline(kind: OnCancel) -> Option<Instant> {
+    with_region(|region| region.family.deadline.filter(|_| region.allows(kind))).flatten()
+}
+
+/// Whether a cancellation could end a wait that the caller begins now.
 #[inline]
 pub(crate) fn is_cancellable() -> bool {
-    current::with_record(|record| record.cancel.cancellable).unwrap_or(false)
+    with_region(|region| region.allows(OnCancel::ReturnError)).unwrap_or(false)
+}
+
+/// Whether the caller has been cancelled, and is not shielded.
+#[inline]
+pub(crate) fn is_requested() -> bool {
+    with_region(|region| region.is_cancelled()).unwrap_or(false)
 }
 
 /// Whether a call that can return an error should report a cancellation now.
 #[inline]
 pub(crate) fn is_pending() -> bool {
-    current::with_record(|record| ends_wait(record, OnCancel::ReturnError)).unwrap_or(false)
+    is_requested() && !thread::panicking()
+}
+
+/// Whether the caller is unwinding after a cancellation: by [`unwind`], or by unwrapping the
+/// error of a cancelled call.
+pub(crate) fn is_unwinding() -> bool {
+    thread::panicking() && is_requested()
 }
 
 /// The error with which an I/O call reports a cancellation.
 pub(crate) fn error() -> io::Error {
-    io::Error::other("the task was cancelled")
+    Cancelled.into()
 }
 
-/// Ends the calling thread's work after an unwinding wait was cancelled.
+/// Ends the caller's work after an unwinding wait was cancelled.
 #[cold]
 pub(crate) fn unwind() -> ! {
-    HAS_UNWOUND.set(true);
-    panic::resume_unwind(Box::new(Unwind))
+    with_region(|region| region.has_unwound.set(true));
+    panic::resume_unwind(Box::new(Cancelled))
 }
 
-/// Whether the calling thread is unwinding because of a cancellation.
-pub(crate) fn is_unwinding() -> bool {
-    HAS_UNWOUND.get() && thread::panicking()
+/// Like [`unwind`], but returns in a build that cannot unwind.
+#[cold]
+pub(crate) fn unwind_or_return() {
+    with_region(|region| region.has_unwound.set(true));
+    if CAN_UNWIND {
+        unwind();
+    }
 }
 
-/// A descriptor that becomes readable when the calling platform thread is cancelled. Get it,
-/// then check [`is_pending`], then poll.
+/// Unwinds if the caller has been cancelled and may do so.
+pub(crate) fn unwind_if_cancelled() {
+    if with_region(|region| region.allows(OnCancel::Unwind) && region.is_cancelled()) == Some(true)
+    {
+        unwind();
+    }
+}
+
+/// A descriptor that becomes readable when the caller is cancelled, for one wait of an OS thread.
+/// Get it, then check [`is_pending`], then poll.
 #[cfg(linux_kernel)]
-pub(crate) fn descriptor() -> io::Result<std::sync::Arc<std::fs::File>> {
-    use std::os::fd::FromRawFd;
-    let thread = current::thread();
-    let mut descriptor = thread.cancel.descriptor.lock();
-    if let Some(descriptor) = &*descriptor {
-        return Ok(descriptor.clone());
-    }
-    // SAFETY: the call takes no pointers.
-    match unsafe { libc::eventfd(0, libc::EFD_CLOEXEC) } {
-        -1 => Err(io::Error::last_os_error()),
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        new => Ok(descriptor.insert(unsafe { std::fs::File::from_raw_fd(new) }.into()).clone()),
-    }
+pub(crate) fn descriptor() -> io::Result<Arc<Alarm>> {
+    let of_region = |region: &Region<'_>| {
+        if let Some((alarm, _)) = region.alarm.get() {
+            return Ok(alarm.clone());
+        }
+        let alarm = Arc::new(Alarm::new()?);
+        if let Some(deadline) = region.family.deadline {
+            alarm.ring_after(deadline.saturating_duration_since(Instant::now()));
+        }
+        region.alarm.get_or_init(|| (alarm.clone(), region.link(Listener::Alarm(alarm.clone()))));
+        Ok(alarm)
+    };
+    with_region(of_region).unwrap_or_else(|| Alarm::new().map(Arc::new))
 }

@@ -90,7 +90,7 @@ pub(super) fn begin_platform(thread: ThreadRef) -> NonNull<Record> {
 pub(super) fn end_platform() {
     if let Some(record) = LOCAL.with(|local| local.record.take()) {
         // SAFETY: `begin_platform` left this reference, and the pointer has been cleared.
-        unsafe { ThreadRef::from_raw(record) }.finished.set();
+        unsafe { ThreadRef::from_raw(record) }.finish();
     }
 }
 

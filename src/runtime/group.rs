@@ -1,13 +1,12 @@
-//! Counts the threads of a `thread::scope`.
+//! Counts the threads of a scope or an executor.
 
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-
-use super::wait::{Reason, Wait};
+use super::atomic::Ordering::{AcqRel, Relaxed};
+use super::atomic::{AtomicBool, AtomicUsize};
+use super::wait::{OnCancel, Reason, Wait, Wake};
 use super::waker::Event;
 
 pub(crate) struct Group {
-    /// The threads whose results are still alive, and one for the owner until it waits.
+    /// The threads that have not left, and one for the owner until it waits.
     members: AtomicUsize,
     unseen_panic: AtomicBool,
     emptied: Event,
@@ -22,6 +21,7 @@ impl Group {
         }
     }
 
+    #[inline]
     pub(super) fn enter(&self) {
         self.members.fetch_add(1, Relaxed);
     }
@@ -37,9 +37,20 @@ impl Group {
 
     /// Waits for every member. Says whether one panicked and was not joined.
     pub(crate) fn close(&self) -> bool {
-        self.leave(false);
-        let _ = self.emptied.wait(Wait::new(Reason::Object("scope", (&raw const *self).addr())));
+        self.stop_admitting();
+        let _ = self.wait("scope", OnCancel::KeepWaiting);
         self.unseen_panic.load(Relaxed)
+    }
+
+    /// The owner's one call, after which only members add members.
+    pub(crate) fn stop_admitting(&self) {
+        self.leave(false);
+    }
+
+    /// Waits for every member, after [`Self::stop_admitting`].
+    pub(crate) fn wait(&self, kind: &'static str, on_cancel: OnCancel) -> Wake {
+        let reason = Reason::Object(kind, (&raw const *self).addr());
+        self.emptied.wait(Wait { on_cancel, ..Wait::new(reason) })
     }
 
     pub(crate) fn threads(&self) -> usize {

@@ -2,13 +2,17 @@
 
 #![allow(dead_code, unused_imports)]
 
+#[cfg(linux_kernel)]
+mod alarm;
 pub(crate) mod atomic;
 mod blocker;
 pub(crate) mod cancel;
 pub(crate) mod current;
 mod exit_hook;
+pub(crate) mod family;
 mod futex;
 pub(crate) mod group;
+pub(crate) mod inherit;
 #[cfg(linux_kernel)]
 pub(crate) mod io;
 mod lock;
@@ -21,6 +25,7 @@ pub(crate) mod record;
 mod scheduler;
 pub(crate) mod settings;
 mod setup;
+mod signal;
 pub(crate) mod spawn;
 mod wait;
 mod waker;

@@ -20,6 +20,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::{hint, process, thread};
 
 use super::group::Group;
+use super::inherit::Heritage;
 use super::record::{Methods, Record, ThreadRef};
 
 const RETURNED: u8 = 1;
@@ -40,6 +41,7 @@ struct Outcome<T> {
 #[repr(C)]
 struct Allocation<F, T> {
     packet: Packet<T>,
+    heritage: Option<Heritage>,
     closure: MaybeUninit<F>,
 }
 
@@ -48,6 +50,10 @@ impl<F: FnOnce() -> T, T> Allocation<F, T> {
 
     unsafe fn run(record: NonNull<Record>) {
         let this = record.cast::<Self>().as_ptr();
+        // SAFETY: the record heads a `Self`, whose heritage only the thread touches.
+        if let Some(heritage) = unsafe { (*this).heritage.take() } {
+            heritage.adopt();
+        }
         // SAFETY: the record heads a `Self`, and the thread runs once, so the closure is there.
         let call = || __rust_begin_short_backtrace(unsafe { (*this).closure.assume_init_read() });
         let result = panic::catch_unwind(AssertUnwindSafe(call));
@@ -127,6 +133,7 @@ where
             progress: AtomicU8::new(0),
             outcome: UnsafeCell::new(ManuallyDrop::new(Outcome { result: None, group })),
         },
+        heritage: Heritage::of_caller(),
         closure: MaybeUninit::new(closure),
     });
     let record = NonNull::from(Box::leak(allocation)).cast();
@@ -136,9 +143,10 @@ where
         let this = record.cast::<Allocation<F, T>>().as_ptr();
         // SAFETY: the thread will never run, so its closure and its side of the packet are ours.
         unsafe {
-            let closure = (*this).closure.assume_init_read();
+            let closure = ((*this).closure.assume_init_read(), (*this).heritage.take());
             let dropped = panic::catch_unwind(AssertUnwindSafe(|| drop(closure)));
             (*this).packet.leave(RETURNED);
+            (*this).packet.record.cancel.leave_family();
             dropped.unwrap_or_else(|payload| panic::resume_unwind(payload));
         }
     };

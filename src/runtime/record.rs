@@ -68,6 +68,13 @@ impl Record {
         }
     }
 
+    /// Called once, by the thread itself, after its destructors.
+    #[inline]
+    pub(super) fn finish(&self) {
+        self.finished.set();
+        self.cancel.leave_family();
+    }
+
     pub(crate) fn is_virtual(&self) -> bool {
         self.parker.is_virtual()
     }

@@ -4,6 +4,7 @@ use std::panic::Location;
 use std::sync::{Arc, LazyLock};
 use std::{env, io, thread};
 
+use super::family::Family;
 use super::group::Group;
 use super::packet::{self, Claim, Unstarted};
 use super::record::{self, Record, ThreadRef};
@@ -16,7 +17,7 @@ pub(crate) struct Options {
     pub(crate) name: Option<String>,
     pub(crate) stack_size: Option<usize>,
     pub(crate) platform: bool,
-    pub(crate) cancellable: bool,
+    pub(crate) family: Option<Arc<Family>>,
     pub(crate) group: Option<Arc<Group>>,
 }
 
@@ -40,7 +41,7 @@ where
     F: FnOnce() -> T + Send,
     T: Send,
 {
-    let Options { name, stack_size, platform, cancellable, group } = options;
+    let Options { name, stack_size, platform, family, group } = options;
     if let Some(name) = &name {
         assert!(!name.contains('\0'), "thread name may not contain interior null bytes");
     }
@@ -58,7 +59,7 @@ where
     let describe = |references, methods| {
         let mut record = Record::new(id, virtual_stack.is_some(), references, methods);
         record.name = name.map(String::into_boxed_str);
-        record.cancel = cancel::State::new(cancellable);
+        record.cancel = cancel::State::new(family);
         record.spawned_at = spawned_at;
         record
     };
@@ -92,8 +93,7 @@ fn start_platform(
     let body = move || {
         let record = current::begin_platform(unstarted.into_thread());
         // SAFETY: this is the thread that the record describes, and it runs once.
-        unsafe { (record.as_ref().methods.run)(record) };
-        cancel::enter_destructors();
+        unsafe { (record.as_ref().methods.run)(record) }
     };
     builder.spawn(body).map(Box::new)
 }
@@ -106,6 +106,12 @@ impl<T> Spawned<T> {
     /// Whether the closure has returned. Thread-local destructors may still be running.
     pub(crate) fn has_returned(&self) -> bool {
         self.claim.has_returned()
+    }
+
+    /// Detaches from the thread, and takes its result if the closure has returned.
+    #[inline]
+    pub(crate) fn into_result(self) -> Option<thread::Result<T>> {
+        self.claim.into_result()
     }
 
     #[cfg(unix)]

@@ -1,5 +1,6 @@
 //! The one way to block. It unmounts a virtual thread, and puts any other to sleep.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 use std::{mem, process};
 
@@ -36,6 +37,8 @@ pub(crate) enum OnCancel {
     KeepWaiting,
     ReturnError,
     Unwind,
+    /// For a call that may return spuriously, which it does in a build that cannot unwind.
+    UnwindOrReturn,
 }
 
 /// The terms of a wait.
@@ -73,6 +76,19 @@ impl Wait {
     #[inline]
     pub(crate) fn unwinding(self) -> Wait {
         Wait { on_cancel: OnCancel::Unwind, ..self }
+    }
+
+    /// Like [`Self::unwinding`], for a caller that then calls `cancel::unwind_or_return`.
+    #[inline]
+    pub(crate) fn unwinding_or_spurious(self) -> Wait {
+        Wait { on_cancel: OnCancel::UnwindOrReturn, ..self }
+    }
+
+    /// Blocks until the deadline or a cancellation.
+    #[inline]
+    pub(crate) fn expire(self) -> Wake {
+        let kept = Cell::new(None);
+        self.block(|waker| kept.set(Some(waker)), || kept.take())
     }
 
     /// Blocks until the waker given to `publish` fires. There are no spurious wake-ups.

@@ -44,7 +44,12 @@ impl<T> JoinHandle<T> {
         {
             cancel::unwind();
         }
-        self.spawned.join()
+        self.spawned.join().inspect_err(|payload| {
+            // A scoped thread that was cancelled along with the caller has not failed.
+            if payload.is::<cancel::Cancelled>() {
+                cancel::unwind_if_cancelled();
+            }
+        })
     }
 
     /// Whether the thread's closure has returned or panicked, so that `join` will be quick.

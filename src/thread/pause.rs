@@ -1,6 +1,5 @@
 //! The ways in which a thread stops for a while. In a cancelled task, those that block unwind.
 
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use crate::runtime::{self, Reason, Wait, Wake, cancel, current, deadline_after};
@@ -17,9 +16,8 @@ pub fn sleep(dur: Duration) {
         return std::thread::sleep(dur);
     }
     runtime::checkpoint();
-    let kept = Cell::new(None);
     let wait = Wait::new(Reason::Sleep).until(deadline_after(dur)).unwinding();
-    if wait.block(|waker| kept.set(Some(waker)), || kept.take()) == Wake::Cancelled {
+    if wait.expire() == Wake::Cancelled {
         cancel::unwind();
     }
 }
@@ -54,13 +52,14 @@ pub fn park_timeout_ms(ms: u32) {
 fn park_until(deadline: Option<Instant>) {
     runtime::checkpoint();
     let wake = current::with_own_record(|record| {
-        let wake = record.unparked.wait(Wait::new(Reason::Park).until(deadline).unwinding());
+        let wait = Wait::new(Reason::Park).until(deadline).unwinding_or_spurious();
+        let wake = record.unparked.wait(wait);
         if wake == Wake::Woken {
             record.unparked.reset();
         }
         wake
     });
     if wake == Wake::Cancelled {
-        cancel::unwind();
+        cancel::unwind_or_return();
     }
 }

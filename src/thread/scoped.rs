@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use super::{Builder, JoinHandle, Result, Thread, current};
+use crate::runtime::cancel;
+use crate::runtime::family::{Family, Kind};
 use crate::runtime::group::Group;
 use crate::runtime::spawn::{self, Options};
 
@@ -14,6 +16,8 @@ use crate::runtime::spawn::{self, Options};
 pub struct Scope<'scope, 'env: 'scope> {
     group: Arc<Group>,
     owner: Thread,
+    /// Present if the owner can be cancelled. The threads then share its fate.
+    family: Option<Arc<Family>>,
     /// Both lifetimes are invariant: a shorter `'scope` would let a thread borrow a local of the
     /// scope's closure.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
@@ -41,6 +45,8 @@ type SentOnce<T> = Arc<std::sync::Mutex<UnsafeCell<T>>>;
 /// assert_eq!(halves, [[2, 1], [4, 3]]);
 /// ```
 ///
+/// In a task that is cancelled the threads are cancelled too, and still waited for.
+///
 /// # Panics
 /// Panics, once all have ended, if `f` did or if a thread that was not joined did.
 #[track_caller]
@@ -48,10 +54,20 @@ pub fn scope<'env, F, T>(f: F) -> T
 where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
-    let scope = Scope { group: Arc::new(Group::new()), owner: current(), lifetimes: PhantomData };
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| f(&scope)));
-    let unseen_panic = scope.group.close();
+    let run = |family| {
+        let group = Arc::new(Group::new());
+        let scope = Scope { group, owner: current(), family, lifetimes: PhantomData };
+        (panic::catch_unwind(AssertUnwindSafe(|| f(&scope))), scope.group.close())
+    };
+    let (outcome, unseen_panic) = if cancel::is_cancellable() {
+        cancel::with_child_family(Kind::ThreadScope, None, None, |family| run(Some(family.clone())))
+    } else {
+        run(None)
+    };
     let value = outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
+    if unseen_panic {
+        cancel::unwind_if_cancelled();
+    }
     assert!(!unseen_panic, "a scoped thread panicked");
     value
 }
@@ -86,10 +102,17 @@ impl Builder {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        let options = Options { group: Some(scope.group.clone()), ..self.into_options() };
+        let (group, family) = (Some(scope.group.clone()), scope.family.clone());
+        let options = Options { group, family, ..self.into_options() };
         // SAFETY: `scope` does not return, and so `'scope` does not end, before the closure and
         // its result are gone: only then does the thread leave the group.
-        let handle = JoinHandle::new(unsafe { spawn::spawn(options, f) }?);
+        let spawned = unsafe {
+            match scope.family {
+                Some(_) => spawn::spawn(options, || cancel::run_task(f)),
+                None => spawn::spawn(options, f),
+            }
+        };
+        let handle = JoinHandle::new(spawned?);
         Ok(ScopedJoinHandle { handle, scope: PhantomData, result: PhantomData })
     }
 }

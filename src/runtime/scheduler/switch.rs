@@ -21,10 +21,10 @@ use super::fork;
 use super::run_queue::Place;
 use super::runnable::{Runnable, Stack};
 use crate::context;
+use crate::runtime::current;
 use crate::runtime::io::Batch;
 use crate::runtime::parker::Seen;
 use crate::runtime::record::Record;
-use crate::runtime::{cancel, current};
 
 thread_local! {
     /// On a virtual thread, its carrier while it runs. In a carrier's own block, that carrier.
@@ -79,7 +79,6 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
         (record.as_ref().methods.run)(record);
         record.as_ref()
     };
-    cancel::enter_destructors();
     let remove_timer = || super::scheduler().is_some_and(|scheduler| scheduler.timers.remove_own());
     // Removing a timer frees memory, which can give the allocator a destructor to run.
     remove_timer();
@@ -87,7 +86,7 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
     while remove_timer() {
         context::run_destructors();
     }
-    record.finished.set();
+    record.finish();
     if fork::is_child() {
         fork::end_forking_thread();
     }

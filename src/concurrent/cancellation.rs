@@ -1,0 +1,66 @@
+//! What a task can do about its own cancellation.
+
+use std::time::Duration;
+
+use super::Cancelled;
+use crate::runtime::{self, Reason, Wait, Wake, cancel, deadline_after};
+
+/// Whether the caller has been asked to stop. False in a [`shield`], and outside tasks and scopes.
+#[must_use]
+#[inline]
+pub fn is_cancelled() -> bool {
+    cancel::is_requested()
+}
+
+/// [`is_cancelled`] for use with `?`, in code that computes for long without blocking.
+///
+/// ```
+/// use vstd::concurrent::{self, Cancelled, Executor};
+///
+/// let executor = Executor::new();
+/// let task = executor.submit(|| -> Result<(), Cancelled> {
+///     loop {
+///         concurrent::check_cancelled()?;
+///     }
+/// });
+/// task.cancel();
+/// executor.close().unwrap();
+/// ```
+#[inline]
+pub fn check_cancelled() -> Result<(), Cancelled> {
+    if is_cancelled() { Err(Cancelled) } else { Ok(()) }
+}
+
+/// Runs `f` as if the caller could not be cancelled. A cancellation takes effect afterwards.
+///
+/// A scope that is opened inside still obeys its own policy and deadline, which is the way to
+/// bound a clean-up.
+///
+/// ```
+/// use vstd::concurrent::{self, ScopeBuilder, TaskError};
+/// use vstd::{thread, time::Duration};
+///
+/// let mut committed = false;
+/// let outcome = ScopeBuilder::new().timeout(Duration::from_millis(1)).all_succeed(|_| {
+///     concurrent::shield(|| {
+///         thread::sleep(Duration::from_millis(5));
+///         committed = true;
+///     });
+///     Ok(())
+/// });
+/// assert!(committed && matches!(outcome, Err(TaskError::TimedOut)));
+/// ```
+#[inline]
+pub fn shield<R>(f: impl FnOnce() -> R) -> R {
+    cancel::shield(f)
+}
+
+/// Like `thread::sleep`, but reports a cancellation instead of unwinding. So it can be cancelled
+/// under `panic = "abort"` too.
+pub fn sleep(duration: Duration) -> Result<(), Cancelled> {
+    runtime::checkpoint();
+    match Wait::new(Reason::Sleep).until(deadline_after(duration)).cancellable().expire() {
+        Wake::Cancelled => Err(Cancelled),
+        _ => Ok(()),
+    }
+}

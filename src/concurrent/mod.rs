@@ -1,0 +1,51 @@
+//! Tools for programs with many threads. std has none of them.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Split one job into subtasks that end with it | [`scope`], [`first_success`], [`ScopeBuilder`] |
+//! | Run independent tasks, and wait for them at the end | [`Executor`] |
+//! | Notice or put off a cancellation | [`is_cancelled`], [`check_cancelled`], [`shield`] |
+//! | Pass context down without parameters | [`ScopedValue`], [`InheritableLocal`] |
+//!
+//! ```
+//! use vstd::{concurrent, io};
+//!
+//! let name = String::from("ada");
+//! let summary = concurrent::scope(|scope| {
+//!     let length = scope.fork(|| Ok(name.len()));
+//!     let capitals = scope.fork(|| Ok(name.to_uppercase()));
+//!     io::Result::Ok((capitals.join()?, length.join()?))
+//! })?;
+//! assert_eq!(summary, ("ADA".into(), 3));
+//! # io::Result::Ok(())
+//! ```
+//!
+//! # Cancellation
+//! Only tasks, subtasks and the bodies of scopes can be cancelled, and it cannot be undone.
+//!
+//! A blocked call that can return an error does so, each time: a socket call's satisfies
+//! [`Cancelled::caused`], and a channel's is that of a disconnection. One that cannot (`sleep`,
+//! `park`, `Condvar::wait`, `JoinHandle::join`) unwinds without a message, once. If the awaited
+//! thing arrives at the same moment, the call returns it instead. Waits for a lock go on.
+
+mod cancellation;
+mod error;
+mod executor;
+mod inheritable;
+mod limit;
+mod nursery;
+mod policy;
+mod referee;
+mod scope;
+mod scoped_value;
+mod task;
+
+pub use crate::runtime::cancel::Cancelled;
+pub use cancellation::{check_cancelled, is_cancelled, shield, sleep};
+pub use error::{Panic, TaskError, TrySubmitError};
+pub use executor::{Executor, ExecutorBuilder};
+pub use inheritable::InheritableLocal;
+pub use policy::{FirstSuccess, Policy, PolicyScope, first_success};
+pub use scope::{Scope, ScopeBuilder, Subtask, scope};
+pub use scoped_value::ScopedValue;
+pub use task::Task;

@@ -1,0 +1,134 @@
+//! The threads of one executor or scope, which are cancelled and waited for together.
+
+use std::any::Any;
+use std::num::NonZero;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use super::group::Group;
+use super::record::ThreadRef;
+use super::signal::Signal;
+use super::{Lock, current};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Executor,
+    /// A structured scope.
+    Scope,
+    /// A `thread::scope` that was opened by a thread which can be cancelled.
+    ThreadScope,
+}
+
+pub(crate) struct Family {
+    pub(crate) id: u64,
+    pub(crate) kind: Kind,
+    pub(crate) name: Option<Box<str>>,
+    /// The id of the thread that opened it.
+    pub(crate) owner: NonZero<u64>,
+    /// The innermost family that the owner was in. Weak, so that a long line drops in steps.
+    pub(crate) parent: Weak<Family>,
+    /// Its own or an ancestor's, whichever is sooner. Nobody announces that it has passed: each
+    /// member's waits end then by themselves.
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) members: Group,
+    pub(super) cancellation: Signal<Listener>,
+    unclaimed: Lock<Unclaimed>,
+}
+
+/// The first panic that nobody joined, until the owner collects it.
+enum Unclaimed {
+    Open(Option<Box<dyn Any + Send>>),
+    Collected,
+}
+
+/// Who must hear of a cancellation.
+#[derive(Clone)]
+pub(super) enum Listener {
+    Thread(ThreadRef),
+    Family(Arc<Family>),
+    #[cfg(linux_kernel)]
+    Alarm(Arc<super::alarm::Alarm>),
+}
+
+/// Tells `listeners`, and all families below them. A loop, since nesting can be deep.
+pub(super) fn announce(listeners: impl Iterator<Item = Listener>) {
+    let mut families = Vec::new();
+    listeners.for_each(|listener| families.extend(listener.tell()));
+    while let Some(family) = families.pop() {
+        families.extend(family.cancellation.raise().filter_map(Listener::tell));
+    }
+}
+
+impl Listener {
+    /// Returns a family, whose own listeners are still to be told.
+    fn tell(self) -> Option<Arc<Family>> {
+        match self {
+            Listener::Family(family) => return Some(family),
+            Listener::Thread(thread) => thread.nudge(),
+            #[cfg(linux_kernel)]
+            Listener::Alarm(alarm) => alarm.ring_after(std::time::Duration::ZERO),
+        }
+        None
+    }
+}
+
+impl Family {
+    /// A family that the calling thread owns.
+    pub(crate) fn new(kind: Kind, name: Option<String>, deadline: Option<Instant>) -> Arc<Family> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Arc::new(Family {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            kind,
+            name: name.map(String::into_boxed_str),
+            owner: current::with_own_record(|record| record.id),
+            parent: super::cancel::innermost_family(),
+            deadline,
+            members: Group::new(),
+            cancellation: Signal::new(),
+            unclaimed: Lock::new(Unclaimed::Open(None)),
+        })
+    }
+
+    pub(crate) fn cancel(&self) {
+        announce(self.cancellation.raise());
+    }
+
+    #[inline]
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancellation.is_raised() || self.is_overdue()
+    }
+
+    #[inline]
+    pub(crate) fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+
+    /// Whether the calling thread is a member, or works for one.
+    pub(crate) fn includes_caller(&self) -> bool {
+        let innermost = super::cancel::innermost_family().upgrade();
+        let parent = |family: &Arc<Family>| {
+            family.parent.upgrade().filter(|_| family.kind != Kind::Executor)
+        };
+        std::iter::successors(innermost, parent).any(|family| family.id == self.id)
+    }
+
+    /// Leaves a panic that nobody joined for the owner. Hands it back if the owner has gone.
+    pub(crate) fn leave_panic(&self, payload: Box<dyn Any + Send>) -> Option<Box<dyn Any + Send>> {
+        match &mut *self.unclaimed.lock() {
+            Unclaimed::Open(first @ None) => *first = Some(payload),
+            Unclaimed::Open(Some(_)) => {}
+            Unclaimed::Collected => return Some(payload),
+        }
+        None
+    }
+
+    /// The first panic that was left, for the owner once every member has ended.
+    pub(crate) fn collect_panic(&self) -> Option<Box<dyn Any + Send>> {
+        match std::mem::replace(&mut *self.unclaimed.lock(), Unclaimed::Collected) {
+            Unclaimed::Open(first) => first,
+            Unclaimed::Collected => None,
+        }
+    }
+}
