@@ -1,0 +1,72 @@
+//! Running out of address space or mappings fails a spawn, and nothing else.
+
+use std::{fs, ptr};
+
+use test_support::isolated;
+use vstd::thread::Builder;
+
+use crate::support::{Crowd, is_emulated, on_thread, status_bytes, threads_are_virtual};
+
+const MOST_THREADS: usize = 5000;
+
+fn spawn_until_refused() -> Crowd {
+    let mut crowd = Crowd::with_capacity(MOST_THREADS);
+    while crowd.add(Builder::new()).is_ok() {
+        assert!(crowd.len() < MOST_THREADS, "no spawn was refused");
+    }
+    crowd.wait_until_started();
+    crowd
+}
+
+fn with_each_guard(body: fn()) {
+    for guard in ["auto", "mprotect"] {
+        // With one arena, malloc needs no new mapping for each carrier.
+        isolated(&[("VSTD_STACK_GUARD", guard), ("MALLOC_ARENA_MAX", "1")], || {
+            if threads_are_virtual() && !is_emulated() {
+                body();
+            }
+        });
+    }
+}
+
+#[test]
+fn spawn_fails_without_address_space_and_recovers() {
+    with_each_guard(|| {
+        let limit = (status_bytes("VmSize") + (1 << 30)) as libc::rlim_t;
+        let limit = libc::rlimit { rlim_cur: limit, rlim_max: limit };
+        // SAFETY: the argument is valid.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+        assert!(spawn_until_refused().len() > 300);
+        test_support::eventually("there is room again", || Builder::new().spawn(|| ()).is_ok());
+        assert!(on_thread(|| spawn_until_refused().len()) > 100);
+    });
+}
+
+#[test]
+fn spawn_fails_without_mappings_and_recovers() {
+    with_each_guard(|| {
+        let most: usize =
+            fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
+        if most > 2_000_000 {
+            return;
+        }
+        let mut pages = Vec::with_capacity(most + 1);
+        // SAFETY: the pages are new, unused, and unmapped once.
+        unsafe {
+            loop {
+                // Neighbours differ, so that the kernel cannot merge them.
+                let access = [libc::PROT_NONE, libc::PROT_READ][pages.len() % 2];
+                let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+                match libc::mmap(ptr::null_mut(), 1, access, flags, -1, 0) {
+                    libc::MAP_FAILED => break,
+                    page => pages.push(page),
+                }
+            }
+            let crowd = spawn_until_refused();
+            assert!(crowd.len() > 0, "stacks that were mapped already are still of use");
+            drop(crowd);
+            pages.into_iter().for_each(|page| assert_eq!(libc::munmap(page, 1), 0));
+        }
+        Crowd::of(MOST_THREADS, Builder::new);
+    });
+}

@@ -1,0 +1,8 @@
+//! A virtual thread's own stack and thread-locals, and what they cost.
+#![cfg(virtual_threads)]
+
+mod identity;
+mod limits;
+mod memory;
+mod stack;
+mod support;

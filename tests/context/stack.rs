@@ -1,0 +1,132 @@
+//! Stack sizes, overflow and backtraces.
+
+use std::backtrace::Backtrace;
+use std::hint::black_box;
+use std::os::unix::process::ExitStatusExt;
+use std::{mem, ptr};
+
+use test_support::{Outcome, in_subprocess, isolated, within_deadline};
+use vstd::thread::{self, Builder};
+
+use crate::support::{Crowd, change_carrier, on_thread, threads_are_virtual};
+
+/// Recurses until `bytes` of stack are in use.
+fn use_stack(bytes: usize) {
+    fn descend(floor: usize) {
+        let frame = black_box([0u8; 512]);
+        if frame.as_ptr().addr() > floor {
+            descend(floor);
+        }
+        black_box(&frame);
+    }
+    descend(ptr::from_ref(black_box(&bytes)).addr().saturating_sub(bytes));
+}
+
+#[track_caller]
+fn assert_overflowed(outcome: &Outcome, name: &str) {
+    assert_eq!(outcome.status.signal(), Some(libc::SIGABRT), "{outcome:?}");
+    let said = |text: &str| outcome.stderr.contains(text);
+    assert!(
+        said(&format!("thread '{name}' (")) && said(") has overflowed its stack\n"),
+        "{outcome:?}"
+    );
+    assert!(said("fatal runtime error: stack overflow"), "{outcome:?}");
+}
+
+#[test]
+fn overflow_names_the_thread_and_aborts() {
+    for guard in ["auto", "mprotect"] {
+        let outcome = in_subprocess(&[("VSTD_STACK_GUARD", guard)], || {
+            let deep = Builder::new().name("deep".to_owned()).spawn(|| {
+                // Enough others run meanwhile to take away a rotating guard.
+                let _others =
+                    threads_are_virtual().then(|| on_thread(|| Crowd::of(9000, Builder::new)));
+                change_carrier();
+                use_stack(usize::MAX);
+            });
+            deep.unwrap().join().unwrap();
+        });
+        assert_overflowed(&outcome, "deep");
+    }
+}
+
+#[test]
+fn overflow_on_a_std_thread_is_still_reported() {
+    let outcome = in_subprocess(&[], || {
+        on_thread(|| ());
+        let plain = std::thread::Builder::new().name("plain".to_owned());
+        plain.spawn(|| use_stack(usize::MAX)).unwrap().join().unwrap();
+    });
+    assert_overflowed(&outcome, "plain");
+}
+
+#[test]
+fn other_faults_reach_the_handler_that_was_there() {
+    extern "C" fn leave(_: libc::c_int) {
+        // SAFETY: safe in a signal handler.
+        unsafe { libc::_exit(42) }
+    }
+    // SAFETY: the child means to fault, on a page of its own.
+    let outcome = in_subprocess(&[], || unsafe {
+        libc::signal(libc::SIGSEGV, leave as *const () as usize);
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        on_thread(|| {
+            libc::mmap(ptr::null_mut(), 1, 0, flags, -1, 0).cast::<u8>().write_volatile(1)
+        });
+    });
+    assert_eq!(outcome.status.code(), Some(42), "{outcome:?}");
+}
+
+#[test]
+fn a_thread_gets_the_stack_it_asks_for() {
+    isolated(&[], || {
+        for size in [0usize, 1, 4096, 65_537, 1 << 20, 5_000_000, 64 << 20] {
+            let fill = move || use_stack(size.saturating_sub(16 << 10));
+            Builder::new().stack_size(size).spawn(fill).unwrap().join().unwrap();
+        }
+        on_thread(|| use_stack(2_000_000));
+        for size in [1 << 60, usize::MAX / 2] {
+            assert!(Builder::new().stack_size(size).spawn(|| ()).is_err());
+        }
+    });
+}
+
+#[test]
+fn rust_min_stack_sets_the_default() {
+    isolated(&[("RUST_MIN_STACK", "16777216")], || on_thread(|| use_stack(16_000_000)));
+}
+
+#[test]
+fn pthread_getattr_np_gives_the_bounds_of_the_stack() {
+    // SAFETY: the attributes are filled before they are read.
+    let check = || unsafe {
+        let (mut attributes, mut bottom, mut len) = (mem::zeroed(), ptr::null_mut(), 0);
+        assert_eq!(libc::pthread_getattr_np(libc::pthread_self(), &mut attributes), 0);
+        assert_eq!(libc::pthread_attr_getstack(&attributes, &mut bottom, &mut len), 0);
+        libc::pthread_attr_destroy(&mut attributes);
+        let room = (&raw const len).addr() - bottom.addr();
+        assert!(room < len && room > 200_000, "{room} of {len}");
+        use_stack(room - 8192);
+    };
+    isolated(&[], || {
+        for builder in [Builder::new(), Builder::new().platform()] {
+            builder.stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_backtrace_runs_from_the_caller_to_the_root_of_the_os_thread() {
+    #[inline(never)]
+    fn outer_frame() -> String {
+        black_box(inner_frame())
+    }
+    #[inline(never)]
+    fn inner_frame() -> String {
+        change_carrier();
+        black_box(Backtrace::force_capture().to_string())
+    }
+    let trace = within_deadline(|| thread::spawn(outer_frame).join().unwrap());
+    let positions = ["inner_frame", "outer_frame", "thread_start"].map(|name| trace.find(name));
+    assert!(positions[0].is_some() && positions.is_sorted(), "{trace}");
+}

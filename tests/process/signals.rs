@@ -1,0 +1,163 @@
+//! Signal handlers and masks.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Command;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
+use std::{env, mem, ptr};
+
+use test_support::{eventually, in_subprocess, isolated};
+use vstd::thread;
+
+use crate::support::{change_carrier, on_thread, os_thread_id};
+
+fn set_of(signal: c_int) -> libc::sigset_t {
+    // SAFETY: an empty set is all zeroes.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigaddset(&mut set, signal);
+        set
+    }
+}
+
+fn mask(how: c_int, signal: c_int) {
+    // SAFETY: the set is valid.
+    unsafe { libc::pthread_sigmask(how, &set_of(signal), ptr::null_mut()) };
+}
+
+fn handle(signal: c_int, handler: extern "C" fn(c_int)) {
+    // SAFETY: the tests' handlers touch only atomics and constant thread-locals.
+    unsafe { libc::signal(signal, handler as usize) };
+}
+
+fn send_to_process(signal: c_int) {
+    // SAFETY: no preconditions.
+    unsafe { libc::kill(libc::getpid(), signal) };
+}
+
+/// The test runner's main thread would take a signal meant for ours, so this makes it block `signal`.
+fn leave_to_us(signal: c_int) {
+    static SIGNAL: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn block_on_return(
+        _: c_int,
+        _: *mut libc::siginfo_t,
+        context: *mut libc::ucontext_t,
+    ) {
+        // SAFETY: the kernel passes the context that it will restore.
+        unsafe { libc::sigaddset(&mut (*context).uc_sigmask, SIGNAL.swap(0, SeqCst) as c_int) };
+    }
+    if os_thread_id() == i64::from(std::process::id()) {
+        return;
+    }
+    SIGNAL.store(signal as usize, SeqCst);
+    // SAFETY: the action is valid, and the signal goes to a thread of this process.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) =
+            (block_on_return as *const () as usize, libc::SA_SIGINFO);
+        libc::sigaction(libc::SIGURG, &action, ptr::null_mut());
+        libc::syscall(libc::SYS_tgkill, libc::getpid(), libc::getpid(), libc::SIGURG);
+    }
+    eventually("the main thread blocks it", || SIGNAL.load(SeqCst) == 0);
+}
+
+#[test]
+fn a_sigwait_thread_gets_a_signal_that_main_blocked_after_carriers_started() {
+    for delay in ["0", "50"] {
+        isolated(&[("DELAY", delay)], || {
+            leave_to_us(libc::SIGTERM);
+            on_thread(change_carrier);
+            mask(libc::SIG_BLOCK, libc::SIGTERM);
+            let waiter = thread::spawn(|| {
+                let mut signal = 0;
+                // SAFETY: the arguments are valid.
+                unsafe { libc::sigwait(&set_of(libc::SIGTERM), &mut signal) };
+                signal
+            });
+            thread::sleep(Duration::from_millis(env::var("DELAY").unwrap().parse().unwrap()));
+            send_to_process(libc::SIGTERM);
+            assert_eq!(waiter.join().unwrap(), libc::SIGTERM);
+        });
+    }
+}
+
+#[test]
+fn a_child_process_can_be_terminated() {
+    isolated(&[], || {
+        for forks in [false, true] {
+            let mut child = on_thread(|| {
+                let mut command = Command::new("sleep");
+                if forks {
+                    // SAFETY: the closure does nothing.
+                    unsafe { command.pre_exec(|| Ok(())) };
+                }
+                command.arg("60").spawn().unwrap()
+            });
+            // SAFETY: the child is ours, and not yet reaped.
+            unsafe { libc::kill(child.id() as _, libc::SIGTERM) };
+            assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+        }
+    });
+}
+
+#[test]
+fn a_raised_signal_is_handled_under_the_thread_s_own_locals() {
+    thread_local!(static HANDLED: Cell<u32> = const { Cell::new(0) });
+    extern "C" fn count(_: c_int) {
+        HANDLED.set(HANDLED.get() + 1);
+    }
+    let raise_twice = || {
+        for times in 1..=2 {
+            // SAFETY: the signal has a handler.
+            unsafe { libc::raise(libc::SIGUSR1) };
+            assert_eq!(HANDLED.get(), times);
+            change_carrier();
+        }
+    };
+    isolated(&[], || {
+        handle(libc::SIGUSR1, count);
+        thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(raise_twice))));
+    });
+}
+
+#[test]
+fn signals_that_land_in_a_switch_harm_nothing() {
+    static HANDLED: AtomicUsize = AtomicUsize::new(0);
+    static DONE: AtomicBool = AtomicBool::new(false);
+    thread_local!(static OWN: Cell<usize> = const { Cell::new(0) });
+    extern "C" fn count(_: c_int) {
+        std::hint::black_box(OWN.get());
+        HANDLED.fetch_add(1, SeqCst);
+    }
+    let churn = |id| {
+        OWN.set(id);
+        while !DONE.load(SeqCst) {
+            assert_eq!(on_thread(|| OWN.replace(usize::MAX)), 0);
+            thread::yield_now();
+            assert_eq!(OWN.get(), id);
+        }
+    };
+    isolated(&[], || {
+        handle(libc::SIGUSR1, count);
+        leave_to_us(libc::SIGUSR1);
+        thread::scope(|scope| {
+            (1..=8).for_each(|id| drop(scope.spawn(move || churn(id))));
+            // From here on only the threads above can take it.
+            mask(libc::SIG_BLOCK, libc::SIGUSR1);
+            eventually("many have been handled", || {
+                (0..50).for_each(|_| send_to_process(libc::SIGUSR1));
+                HANDLED.load(SeqCst) >= 200
+            });
+            DONE.store(true, SeqCst);
+        });
+    });
+}
+
+#[test]
+fn abort_on_a_virtual_thread_raises_sigabrt() {
+    let outcome = in_subprocess(&[], || on_thread(|| std::process::abort()));
+    assert_eq!(outcome.status.signal(), Some(libc::SIGABRT), "{outcome:?}");
+}
