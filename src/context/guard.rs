@@ -135,7 +135,6 @@ pub(super) fn ballast() -> io::Result<Mapping> {
 }
 
 /// Gives the caller's slot a rotating guard, and holds it.
-#[inline(never)]
 pub(super) fn install(slot: Slot, mut ballast: impl FnMut() -> Option<Mapping>) {
     let mut rotation = os::lock(&ROTATION);
     if rotation.len() >= ROTATING_GUARDS {

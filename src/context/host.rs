@@ -5,6 +5,9 @@
 //! inlined and are called after [`Host::unmount`].
 
 use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, iter, ptr};
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
@@ -51,6 +54,24 @@ impl Cache {
     }
 }
 
+/// Says when a host is getting memory for a thread. It may then sleep on the locks of the pool or
+/// of the address space, where more carriers would only join the queue.
+#[derive(Clone, Default)]
+pub(crate) struct Housekeeping(Arc<AtomicBool>);
+
+impl Housekeeping {
+    pub fn is_under_way(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    fn during<R>(&self, work: impl FnOnce() -> R) -> R {
+        self.0.store(true, Relaxed);
+        let result = work();
+        self.0.store(false, Relaxed);
+        result
+    }
+}
+
 /// What one carrier needs to run virtual threads. It must stay on the OS thread that made it.
 pub(crate) struct Host {
     own: Block,
@@ -64,11 +85,12 @@ pub(crate) struct Host {
     layout: &'static Layout,
     template: Block,
     caches: [Cache; CLASSES],
+    housekeeping: Housekeeping,
     _signal_stack: Option<SignalStack>,
 }
 
 impl Host {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(housekeeping: Housekeeping) -> io::Result<Self> {
         let layout = layout::layout();
         Ok(Self {
             own: Block::current(),
@@ -80,6 +102,7 @@ impl Host {
             layout,
             template: roster::template(),
             caches: Default::default(),
+            housekeeping,
             _signal_stack: SignalStack::unless_present()?,
         })
     }
@@ -90,7 +113,7 @@ impl Host {
         let class = pool::class_for(stack_size)?;
         let credits = &self.caches[class.index()].credits;
         let available = match credits.get() {
-            0 => pool::obtain_credits(class, BATCH)?,
+            0 => self.housekeeping.during(|| pool::obtain_credits(class, BATCH))?,
             available => available,
         };
         credits.set(available - 1);
@@ -134,7 +157,8 @@ impl Host {
     #[inline(never)]
     fn refill(&self, class: Class) -> Slot {
         let cache = &self.caches[class.index()];
-        pool::take_slots(class, BATCH).into_iter().for_each(|slot| cache.push(slot));
+        let slots = self.housekeeping.during(|| pool::take_slots(class, BATCH));
+        slots.into_iter().for_each(|slot| cache.push(slot));
         cache.pop().expect("at least one slot")
     }
 
@@ -169,10 +193,15 @@ impl Host {
         unsafe {
             if guard::rotates() && !guard::hold(slot) {
                 self.unmount();
-                guard::install(slot, || self.ballast.take());
+                self.install_guard(slot);
             }
             self.switch(slot.block, guard::rotates().then_some(slot));
         }
+    }
+
+    #[inline(never)]
+    fn install_guard(&self, slot: Slot) {
+        self.housekeeping.during(|| guard::install(slot, || self.ballast.take()));
     }
 
     #[inline(always)]
@@ -247,7 +276,8 @@ impl Host {
         }
         let cache = &self.caches[slot.class.index()];
         if cache.slots.get() >= 2 * BATCH {
-            pool::give_slots(slot.class, iter::from_fn(|| cache.pop()).take(BATCH));
+            let surplus = iter::from_fn(|| cache.pop()).take(BATCH);
+            self.housekeeping.during(|| pool::give_slots(slot.class, surplus));
         }
     }
 

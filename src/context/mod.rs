@@ -28,7 +28,7 @@ use std::io;
 
 pub(crate) use destructors::run_destructors;
 pub(crate) use guard::GuardMode;
-pub(crate) use host::{Context, Host, as_carrier, suspend};
+pub(crate) use host::{Context, Host, Housekeeping, as_carrier, suspend};
 pub(crate) use pool::{Reservation, reserve, stack_bytes};
 pub(crate) use trim::trim;
 

@@ -1,8 +1,6 @@
 //! Gives the memory of idle slots back to the system.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::thread;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::slot::{Class, Slot};
 use super::{guard, os, pool, roster};
@@ -10,42 +8,23 @@ use super::{guard, os, pool, roster};
 /// Slots released at a time, which bounds how long any lock is held, the kernel's included.
 const STEP: usize = 512;
 
-static RELEASING: AtomicBool = AtomicBool::new(false);
-
-/// Releases the slots that have lain unused since the previous call. True while others remain.
-///
-/// Returns promptly: a large release, which can take seconds, gets a thread of its own.
+/// Releases the slots that have lain unused since the previous call, which can take seconds. True
+/// while others remain.
 pub(crate) fn trim() -> bool {
-    if RELEASING.swap(true, Acquire) {
-        return true;
-    }
-    let total = |count: fn(&pool::Stock) -> usize| -> usize {
-        Class::all().map(|class| count(&os::lock(&pool::of(class).stock))).sum()
-    };
-    if total(|stock| stock.idle) > STEP {
-        let release_much = || {
-            release_idle();
-            // Each slot had a table of modules on the heap, and each thread its records.
-            // SAFETY: no preconditions.
-            unsafe { libc::malloc_trim(0) };
-        };
-        if thread::Builder::new().name("vstd-trim".to_owned()).spawn(release_much).is_ok() {
-            return true;
-        }
-    }
-    release_idle();
-    total(|stock| stock.warm.len()) > 0
-}
-
-fn release_idle() {
     let idle: Vec<_> = Class::all().map(|class| (class, take_idle(class))).collect();
+    let released: usize = idle.iter().map(|(_, slots)| slots.len()).sum();
     for (class, slots) in idle {
         if !slots.is_empty() {
             release(class, slots);
         }
         unmap_vacant_arenas(class);
     }
-    RELEASING.store(false, Release);
+    if released > STEP {
+        // Each slot had a table of modules on the heap, and each thread its records.
+        // SAFETY: no preconditions.
+        unsafe { libc::malloc_trim(0) };
+    }
+    Class::all().any(|class| !os::lock(&pool::of(class).stock).warm.is_empty())
 }
 
 fn take_idle(class: Class) -> Vec<Slot> {

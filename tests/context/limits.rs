@@ -1,5 +1,6 @@
 //! Running out of address space or mappings fails a spawn, and nothing else.
 
+use std::hint::black_box;
 use std::{fs, ptr};
 
 use test_support::isolated;
@@ -50,6 +51,10 @@ fn spawn_fails_without_mappings_and_recovers() {
         if most > 2_000_000 {
             return;
         }
+        // The heap cannot grow either, so it gets its room first.
+        // SAFETY: no preconditions.
+        unsafe { libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX) };
+        drop(black_box(vec![vec![1u8; 50_000]; 200]));
         let mut pages = Vec::with_capacity(most + 1);
         // SAFETY: the pages are new, unused, and unmapped once.
         unsafe {

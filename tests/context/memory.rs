@@ -28,9 +28,10 @@ fn each_wave_gives_back_its_memory_and_page_tables() {
 
 #[test]
 fn two_hundred_thousand_threads_run_without_guard_markers() {
-    isolated(&[("VSTD_STACK_GUARD", "mprotect")], || {
+    isolated(&[("VSTD_STACK_GUARD", "mprotect"), ("VSTD_MAX_CARRIERS", "200")], || {
         if threads_are_virtual() && !is_emulated() {
             let crowd = Crowd::of(200_000, || Builder::new().stack_size(64 << 10));
+            assert!(test_support::os_threads() < 100, "waiting for guards grew the carriers");
             let mappings = std::fs::read_to_string("/proc/self/maps").unwrap().lines().count();
             assert!(mappings < 20_000, "{mappings} mappings for {} threads", crowd.len());
         }

@@ -36,9 +36,9 @@ pub(super) struct Carrier {
 
 pub(super) fn main(scheduler: &'static Scheduler, badge: Arc<Badge>) {
     let _never_unmounts = Pin::new();
-    badge.probe.get_or_init(Probe::of_calling_thread);
+    let probe = badge.probe.get_or_init(Probe::of_calling_thread);
     let host = loop {
-        match Host::new() {
+        match Host::new(probe.housekeeping.clone()) {
             Ok(host) => break host,
             // Out of mappings. A processor may already be waiting for this carrier.
             Err(_) => thread::sleep(Duration::from_millis(10)),

@@ -8,10 +8,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, mem};
 
+use crate::context::Housekeeping;
+
 pub(super) struct Probe {
     /// The thread's `stat` file. `/proc` may count in another pid namespace than `gettid` does.
     stat: Option<PathBuf>,
     cpu_clock: libc::clockid_t,
+    pub(super) housekeeping: Housekeeping,
 }
 
 impl Probe {
@@ -23,6 +26,7 @@ impl Probe {
         Probe {
             stat: folder.map(|folder| PathBuf::from("/proc").join(folder).join("stat")),
             cpu_clock,
+            housekeeping: Housekeeping::default(),
         }
     }
 
@@ -34,14 +38,16 @@ impl Probe {
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 
-    /// Whether the thread waits for something other than a core. `None` without `/proc`, or
+    /// Whether the thread waits for something other than a core or a stack. `None` without `/proc`, or
     /// without a descriptor to read it with.
     pub(super) fn is_asleep(&self) -> Option<bool> {
+        let was_busy = self.housekeeping.is_under_way();
         // "tid (name) state …": user code can rename the thread, but only to 15 bytes.
         let mut start = [0; 48];
         let length = File::open(self.stat.as_ref()?).ok()?.read(&mut start).ok()?;
         let name_end = start[..length].iter().rposition(|&byte| byte == b')')?;
-        Some(*start.get(name_end + 2)? != b'R')
+        // It may have slept in housekeeping that has since ended, or has only just begun.
+        Some(*start.get(name_end + 2)? != b'R' && !was_busy && !self.housekeeping.is_under_way())
     }
 }
 
