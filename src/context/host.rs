@@ -90,21 +90,23 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub fn new(housekeeping: Housekeeping) -> io::Result<Self> {
+    /// Out of mappings, it does without ballast and a signal stack, since threads may be waiting
+    /// for this carrier. An overflow then still kills the process, but with no message.
+    pub fn new(housekeeping: Housekeeping) -> Self {
         let layout = layout::layout();
-        Ok(Self {
+        Self {
             own: Block::current(),
             mounted: Cell::new(Block::current()),
             lent: layout.lent,
             is_plain: layout.sets_directly && !guard::rotates(),
             held: Cell::new(None),
-            ballast: Cell::new(guard::rotates().then(guard::ballast).transpose()?),
+            ballast: Cell::new(guard::rotates().then(guard::ballast).and_then(Result::ok)),
             layout,
             template: roster::template(),
             caches: Default::default(),
             housekeeping,
-            _signal_stack: SignalStack::unless_present()?,
-        })
+            _signal_stack: SignalStack::unless_present().unwrap_or(None),
+        }
     }
 
     /// Reserves a stack of at least `stack_size` bytes. Leaves the thread pointer alone.

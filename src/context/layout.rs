@@ -76,6 +76,12 @@ pub(super) struct Layout {
 }
 
 static LAYOUT: OnceCell<Layout> = OnceCell::new();
+static STATIC_TLS_SIZE: AtomicUsize = AtomicUsize::new(0);
+
+/// Known before the rest of the layout, since learning that takes a thread.
+pub(super) fn static_tls_size() -> usize {
+    STATIC_TLS_SIZE.load(Relaxed)
+}
 
 pub(super) fn learn() -> Result<&'static Layout, StartError> {
     // SAFETY: each symbol is used with the type that glibc has given it since 2.34. Earlier
@@ -165,6 +171,7 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
         let static_info: unsafe extern "C" fn(&mut usize, &mut usize) =
             glibc.symbol(c"_dl_get_tls_static_info")?;
         static_info(&mut size, &mut align);
+        STATIC_TLS_SIZE.store(size + align, Relaxed);
         let descriptor_size = *glibc.symbol::<&u32>(c"_thread_db_sizeof_pthread")? as usize;
         let descriptor = relative(libc::pthread_self() as usize);
         let (below, above) = arch::extent(size, descriptor_size, descriptor);

@@ -29,6 +29,7 @@ use std::io;
 pub(crate) use destructors::run_destructors;
 pub(crate) use guard::GuardMode;
 pub(crate) use host::{Context, Host, Housekeeping, as_carrier, suspend};
+pub(crate) use os::spawn_os_thread;
 pub(crate) use pool::{Reservation, reserve, stack_bytes};
 pub(crate) use trim::trim;
 

@@ -1,10 +1,9 @@
 //! Small wrappers over the system calls that this layer needs.
 
 use std::ffi::c_void;
-use std::mem::{self, MaybeUninit};
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{io, ptr};
+use std::{io, mem, ptr};
 
 pub(super) fn page_size() -> usize {
     // SAFETY: no preconditions.
@@ -83,8 +82,64 @@ pub(super) unsafe fn protect(page: usize, accessible: bool) -> io::Result<()> {
     check(unsafe { libc::mprotect(page as _, page_size(), access) })
 }
 
+/// Starts a joinable pthread that takes no signals, and has run nothing before `run`.
+///
+/// # Safety
+/// `run` may be called with `argument` on another thread.
+unsafe fn create_thread(
+    stack_size: usize,
+    run: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: *mut c_void,
+) -> io::Result<libc::pthread_t> {
+    // SAFETY: each value is written before it is read.
+    unsafe {
+        let (mut thread, mut attributes, mut all, mut previous) = mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        // glibc takes the thread's locals out of its stack, and they can be of any size.
+        let locals = super::layout::static_tls_size();
+        libc::pthread_attr_setstacksize(
+            &mut attributes,
+            (stack_size + locals).next_multiple_of(page_size()),
+        );
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
+        let error = libc::pthread_create(&mut thread, &attributes, run, argument);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut());
+        libc::pthread_attr_destroy(&mut attributes);
+        if error == 0 { Ok(thread) } else { Err(io::Error::from_raw_os_error(error)) }
+    }
+}
+
+/// Starts an OS thread with every signal blocked. If `body` panics, the process aborts.
+///
+/// A thread of std's would abort the process if it found no mapping left for its signal stack.
+pub(crate) fn spawn_os_thread<F: FnOnce() + Send + 'static>(
+    name: String,
+    stack_size: usize,
+    body: F,
+) -> io::Result<()> {
+    extern "C" fn os_thread_main<F: FnOnce()>(job: *mut c_void) -> *mut c_void {
+        // SAFETY: the creator gave up the box, and the kernel reads at most 16 bytes of the name.
+        let body = unsafe {
+            let (name, body) = *Box::from_raw(job.cast::<(String, F)>());
+            libc::prctl(libc::PR_SET_NAME, name.as_ptr());
+            libc::pthread_detach(libc::pthread_self());
+            body
+        };
+        body();
+        ptr::null_mut()
+    }
+
+    let job = Box::into_raw(Box::new((name + "\0", body)));
+    // SAFETY: the job is `Send`, and is ours again if no thread starts.
+    unsafe {
+        let created = create_thread(stack_size, os_thread_main::<F>, job.cast());
+        created.map(drop).inspect_err(|_| drop(Box::from_raw(job)))
+    }
+}
+
 /// Runs `body` on a new pthread that has run nothing else and takes no signals, and waits for it.
-pub(super) fn on_bare_thread<F: FnOnce() -> R, R>(body: F) -> io::Result<R> {
+pub(super) fn on_bare_thread<F: FnOnce() -> R + Send, R: Send>(body: F) -> io::Result<R> {
     extern "C" fn run<F: FnOnce() -> R, R>(job: *mut c_void) -> *mut c_void {
         // SAFETY: the creator lends its `job` until it has joined us.
         let (body, result) = unsafe { &mut *job.cast::<(Option<F>, Option<R>)>() };
@@ -93,19 +148,10 @@ pub(super) fn on_bare_thread<F: FnOnce() -> R, R>(body: F) -> io::Result<R> {
     }
 
     let mut job = (Some(body), None::<R>);
-    let mut thread = MaybeUninit::uninit();
-    let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each value is written before it is read, and `job` outlives the thread.
+    // SAFETY: `job` outlives the thread.
     unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
-        let argument = (&raw mut job).cast();
-        let error = libc::pthread_create(thread.as_mut_ptr(), ptr::null(), run::<F, R>, argument);
-        libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), ptr::null_mut());
-        if error != 0 {
-            return Err(io::Error::from_raw_os_error(error));
-        }
-        libc::pthread_join(thread.assume_init(), ptr::null_mut());
+        let thread = create_thread(256 << 10, run::<F, R>, (&raw mut job).cast())?;
+        libc::pthread_join(thread, ptr::null_mut());
     }
     Ok(job.1.expect("the thread has run"))
 }

@@ -90,7 +90,7 @@ fn run_one(host: &Host, trial: &Trial) -> io::Result<()> {
 }
 
 pub(super) fn run() -> Result<(), StartError> {
-    let host = Host::new(Default::default())?;
+    let host = Host::new(Default::default());
     let mut key = 0;
     // SAFETY: the destructor gets only the value that `examine` sets.
     let (error, carrier) = unsafe {

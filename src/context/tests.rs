@@ -37,7 +37,7 @@ fn with_each_guard(body: fn(&Host)) {
                 Err(StartError::Unsupported(why)) if why.starts_with("glibc 2.28 ") => return,
                 outcome => outcome.unwrap(),
             };
-            body(&Host::new(Default::default()).unwrap());
+            body(&Host::new(Default::default()));
         });
     }
 }
@@ -55,7 +55,7 @@ fn thread_locals_follow_a_context_between_hosts_and_start_fresh() {
                 assert_eq!(step(host, context, index + 1), Some(index + 8));
             }
             let elsewhere = || {
-                let host = Host::new(Default::default()).unwrap();
+                let host = Host::new(Default::default());
                 for (index, context) in contexts.iter_mut().enumerate() {
                     assert_eq!(step(&host, context, 1), Some(index + 9));
                 }

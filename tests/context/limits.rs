@@ -1,6 +1,7 @@
 //! Running out of address space or mappings fails a spawn, and nothing else.
 
 use std::hint::black_box;
+use std::time::Duration;
 use std::{fs, ptr};
 
 use test_support::isolated;
@@ -51,27 +52,33 @@ fn spawn_fails_without_mappings_and_recovers() {
         if most > 2_000_000 {
             return;
         }
+        let _keeps_its_arena_mapped = Crowd::of(1, Builder::new);
         // The heap cannot grow either, so it gets its room first.
         // SAFETY: no preconditions.
         unsafe { libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX) };
         drop(black_box(vec![vec![1u8; 50_000]; 200]));
         let mut pages = Vec::with_capacity(most + 1);
-        // SAFETY: the pages are new, unused, and unmapped once.
-        unsafe {
-            loop {
-                // Neighbours differ, so that the kernel cannot merge them.
-                let access = [libc::PROT_NONE, libc::PROT_READ][pages.len() % 2];
-                let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-                match libc::mmap(ptr::null_mut(), 1, access, flags, -1, 0) {
-                    libc::MAP_FAILED => break,
-                    page => pages.push(page),
-                }
+        let mut use_up_mappings = || loop {
+            // Neighbours differ, so that the kernel cannot merge them.
+            let access = [libc::PROT_NONE, libc::PROT_READ][pages.len() % 2];
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+            // SAFETY: the kernel picks the address.
+            match unsafe { libc::mmap(ptr::null_mut(), 1, access, flags, -1, 0) } {
+                libc::MAP_FAILED => break,
+                page => pages.push(page),
             }
-            let crowd = spawn_until_refused();
-            assert!(crowd.len() > 0, "stacks that were mapped already are still of use");
-            drop(crowd);
-            pages.into_iter().for_each(|page| assert_eq!(libc::munmap(page, 1), 0));
-        }
+        };
+        // The runtime may free a mapping at any moment, so each try is for a size not yet mapped.
+        assert!((23..33).any(|bits| {
+            use_up_mappings();
+            Builder::new().stack_size(1 << bits).spawn(|| ()).is_err()
+        }));
+        // Stacks that were mapped already can still be run, and guarded.
+        drop(Crowd::of(16, Builder::new));
+        // A carrier that is held up cannot be replaced now, and that is not fatal either.
+        on_thread(|| std::thread::sleep(Duration::from_millis(20)));
+        // SAFETY: the pages are unused.
+        pages.into_iter().for_each(|page| assert_eq!(unsafe { libc::munmap(page, 1) }, 0));
         Crowd::of(MOST_THREADS, Builder::new);
     });
 }

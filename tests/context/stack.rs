@@ -127,6 +127,7 @@ fn a_backtrace_runs_from_the_caller_to_the_root_of_the_os_thread() {
         black_box(Backtrace::force_capture().to_string())
     }
     let trace = within_deadline(|| thread::spawn(outer_frame).join().unwrap());
-    let positions = ["inner_frame", "outer_frame", "thread_start"].map(|name| trace.find(name));
+    let root = if threads_are_virtual() { "os_thread_main" } else { "thread_start" };
+    let positions = ["inner_frame", "outer_frame", root].map(|name| trace.find(name));
     assert!(positions[0].is_some() && positions.is_sorted(), "{trace}");
 }

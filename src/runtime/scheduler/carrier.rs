@@ -4,8 +4,6 @@ use std::cell::Cell;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
-use std::time::Duration;
 
 use super::probe::Probe;
 use super::processor::Processor;
@@ -37,13 +35,7 @@ pub(super) struct Carrier {
 pub(super) fn main(scheduler: &'static Scheduler, badge: Arc<Badge>) {
     let _never_unmounts = Pin::new();
     let probe = badge.probe.get_or_init(Probe::of_calling_thread);
-    let host = loop {
-        match Host::new(probe.housekeeping.clone()) {
-            Ok(host) => break host,
-            // Out of mappings. A processor may already be waiting for this carrier.
-            Err(_) => thread::sleep(Duration::from_millis(10)),
-        }
-    };
+    let host = Host::new(probe.housekeeping.clone());
     let processor = |index: usize| &**scheduler.processors[index].get().expect("it was assigned");
     let Some(first) = scheduler.spares.await_assignment(&badge) else { return };
     let carrier = Carrier {

@@ -39,13 +39,6 @@ impl Mask {
     }
 }
 
-pub(super) fn with_all_blocked<R>(f: impl FnOnce() -> R) -> R {
-    let before = Mask::ALL.apply();
-    let result = f();
-    before.apply();
-    result
-}
-
 pub(super) struct SharedMask(AtomicU64);
 
 impl SharedMask {

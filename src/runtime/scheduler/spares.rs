@@ -4,11 +4,10 @@ use std::io::{self, Write};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Once, OnceLock};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::probe::{self, Probe};
-use super::{Scheduler, carrier, signal_mask};
+use super::{Scheduler, carrier};
 use crate::runtime::{Lock, futex, pinned};
 
 pub(super) const CARRIER_NAME: &str = "vstd-carrier";
@@ -127,14 +126,7 @@ pub(super) fn start_os_thread(
     name: String,
     body: impl FnOnce() + Send + 'static,
 ) -> io::Result<()> {
-    let builder = thread::Builder::new().name(name).stack_size(STACK_SIZE);
-    let guarded = || {
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err() {
-            // Going on without this thread would only hang the program.
-            std::process::abort();
-        }
-    };
-    pinned(|| signal_mask::with_all_blocked(|| builder.spawn(guarded))).map(drop)
+    crate::context::spawn_os_thread(name, STACK_SIZE, body)
 }
 
 fn report_once(error: &io::Error) {
