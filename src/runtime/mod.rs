@@ -33,6 +33,8 @@ mod waker;
 pub use crate::driver::Backend;
 pub(crate) use current::{can_unmount, pinned};
 pub(crate) use lock::{Lock, LockGuard};
+#[cfg(unix)]
+pub(crate) use scheduler::with_signals_blocked;
 pub(crate) use scheduler::{checkpoint, may_block, spin_is_useful, yield_now};
 pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
 pub(crate) use waker::{Event, Waker, WakerSlot};

@@ -65,6 +65,12 @@ pub(super) use may_block as wait_in_runtime;
 
 pub(super) fn release_processor() {}
 
+/// Only threads that stand in for virtual ones are started this way, so there is nothing to block.
+#[cfg(unix)]
+pub(crate) fn with_signals_blocked<R>(f: impl FnOnce() -> R) -> R {
+    f()
+}
+
 pub(super) fn current_carrier() -> Option<usize> {
     None
 }

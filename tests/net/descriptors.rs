@@ -3,12 +3,13 @@ use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 
 use socket2::SockRef;
-use test_support::{isolated, open_descriptors};
+use test_support::{eventually, isolated, open_descriptors};
 use vstd::net::{TcpListener, TcpStream, UdpSocket};
 use vstd::os::linux::net::TcpStreamExt;
 use vstd::os::unix::prelude::JoinHandleExt;
 use vstd::thread;
 
+use crate::kernel_refusals::ring_completions;
 use crate::support::*;
 
 #[test]
@@ -110,14 +111,17 @@ fn churn_leaves_no_descriptor_and_no_watch_behind() {
                     scope.spawn(visit);
                 }
             });
-            (open_descriptors() - crate::kernel_refusals::ring_completions().len(), watches())
         };
-        // The listener is watched from its first wait on, whenever that is.
-        let (descriptors, most_watches) = churn();
-        for _ in 0..10 {
-            let now = churn();
-            assert!(now.0 == descriptors && now.1 <= most_watches + 1, "{now:?}");
-        }
+        // Rings are made on first use, and the monitor opens a file now and then.
+        let descriptors = || open_descriptors().saturating_sub(ring_completions().len());
+        churn();
+        let (most_descriptors, most_watches) = (descriptors(), watches() + 1);
+        (0..10).for_each(|_| churn());
+        eventually("the number of descriptors is what it was", || {
+            descriptors() <= most_descriptors
+        });
+        // The one more is the listener, if nobody had had to wait for it yet.
+        assert!(watches() <= most_watches);
     });
 }
 

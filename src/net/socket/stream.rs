@@ -132,7 +132,9 @@ impl<T: StdSocket> Socket<T> {
         goal: usize,
         mut attempt: impl FnMut(Attempt, usize) -> io::Result<usize>,
     ) -> usize {
-        while done < goal {
+        let is_nonblocking =
+            self.shared.was_made_nonblocking() && self.shared.is_private(self.fd());
+        while done < goal && !is_nonblocking {
             if T::KIND == Kind::UnixStream {
                 // The kernel times each of its waits apart, and TCP's together.
                 call.restart_timeout();

@@ -5,7 +5,7 @@ pub use std::os::unix::thread::*;
 use std::sync::LazyLock;
 use std::thread;
 
-use crate::runtime::pinned;
+use crate::runtime::{pinned, with_signals_blocked};
 use crate::thread::JoinHandle;
 
 /// The `pthread_t` behind a join handle, be it vstd's or std's.
@@ -57,28 +57,5 @@ impl<T> JoinHandleExt for thread::JoinHandle<T> {
 
 fn stand_in(body: impl FnOnce() + Send + 'static) -> thread::JoinHandle<()> {
     let builder = thread::Builder::new().name("vstd-stand-in".to_owned());
-    pinned(|| without_signals(|| builder.spawn(body))).expect("failed to spawn thread")
-}
-
-/// A thread that `spawn` starts inherits a mask that blocks every signal.
-#[cfg(virtual_threads)]
-fn without_signals<R>(spawn: impl FnOnce() -> R) -> R {
-    use std::mem::MaybeUninit;
-
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: the first call fills `all`, and the second `before`.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let spawned = spawn();
-    // SAFETY: `before` was filled above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    spawned
-}
-
-/// Every thread here is an OS thread, so no stand-in is ever started.
-#[cfg(not(virtual_threads))]
-fn without_signals<R>(spawn: impl FnOnce() -> R) -> R {
-    spawn()
+    pinned(|| with_signals_blocked(|| builder.spawn(body))).expect("failed to spawn thread")
 }

@@ -48,9 +48,10 @@ impl<'a> Waiter<'a> {
     }
 
     /// Whether the attempt may be skipped, because anything to read will end the next wait.
+    /// A thread that waits in `poll` would spin until a carrier had reported the edge.
     #[inline]
     pub(crate) fn is_drained(&self) -> bool {
-        self.edges.is_drained()
+        self.edges.is_drained() && runtime::can_unmount()
     }
 
     /// `Woken` means that another attempt is worthwhile. Where the kernel is out of watches or

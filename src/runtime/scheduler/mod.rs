@@ -46,6 +46,7 @@ pub(crate) use calls::{
     batch, checkpoint, current_carrier, may_block, release_processor, spin_is_useful, yield_now,
 };
 pub(super) use runnable::ThreadState;
+pub(crate) use signal_mask::with_all_blocked as with_signals_blocked;
 pub(super) use start::start;
 
 use super::io::Reactor;

@@ -39,6 +39,13 @@ impl Mask {
     }
 }
 
+pub(crate) fn with_all_blocked<R>(f: impl FnOnce() -> R) -> R {
+    let before = Mask::ALL.apply();
+    let result = f();
+    before.apply();
+    result
+}
+
 pub(super) struct SharedMask(AtomicU64);
 
 impl SharedMask {
