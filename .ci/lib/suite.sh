@@ -24,5 +24,6 @@ apt_tools() {
 suite_under() {
     local runner=$1
     shift
+    cargo build --quiet --examples "$@"
     TEST_SUPPORT_RUNNER=$runner cargo test --quiet --config "target.'cfg(all())'.runner='$runner'" "$@"
 }

@@ -60,6 +60,10 @@ fn refuse(call: libc::c_long, errno: i32) {
     ];
     let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     let (mode, every_thread) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_TSYNC);
+    // SAFETY: the call takes no pointer.
+    if unsafe { libc::prctl(libc::PR_GET_SECCOMP) } < 0 {
+        return eprintln!("there is no seccomp here, as under an emulator, so nothing is refused");
+    }
     // SAFETY: the kernel copies the program, which is live.
     unsafe {
         assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_u64, 0_u64, 0_u64, 0_u64), 0);

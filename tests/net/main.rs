@@ -3,6 +3,7 @@
 #![cfg(linux_kernel)]
 
 mod accept;
+mod cancellation;
 mod crowds;
 mod datagrams;
 mod descriptors;
