@@ -1,0 +1,3 @@
+module on-go
+
+go 1.22

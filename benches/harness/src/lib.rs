@@ -1,0 +1,151 @@
+//! What every measured Rust program shares. The Go and Java programs follow the same protocol.
+//!
+//! A program is called as `PROGRAM WORKLOAD [threads=N] [size=N] [ms=N] [cores=N]`, and prints one
+//! line of `key=number` pairs. Each of its `threads` carries the numbers `1..=repeats` through the
+//! thing measured, so the runner knows the `sum` that must come out. A server prints its `port`.
+
+use std::time::{Duration, Instant};
+use std::{env, fs, process};
+
+/// More platform threads than this could use up the machine's process ids.
+pub const MAX_PLATFORM_THREADS: usize = 4_500;
+/// The timeout of the timed calls, which no run reaches.
+pub const NEVER: Duration = Duration::from_secs(600);
+/// Where every server and socket binds.
+pub const LOOPBACK: &str = "127.0.0.1:0";
+/// The children of each inner thread of a spawn tree.
+pub const FAN_OUT: usize = 10;
+/// A reader-writer lock is written once in this many uses.
+pub const WRITE_EVERY: u64 = 16;
+
+/// The arguments of one measurement.
+#[derive(Clone, Copy)]
+pub struct Job {
+    pub workload: &'static str,
+    pub threads: usize,
+    /// The workload's own parameter: a capacity, a number of bytes or of milliseconds.
+    pub size: usize,
+    /// How long the measured run should take. With zero, the work is done once.
+    pub budget: Duration,
+    pub cores: usize,
+}
+
+impl Job {
+    pub fn from_args() -> Job {
+        let mut args = env::args().skip(1);
+        let workload = args.next().unwrap_or_else(|| usage("no workload")).leak();
+        let mut job =
+            Job { workload, threads: 1, size: 0, budget: Duration::from_secs(1), cores: 1 };
+        for arg in args {
+            match arg.split_once('=').map(|(key, value)| (key, value.parse())) {
+                Some(("threads", Ok(value))) => job.threads = value,
+                Some(("size", Ok(value))) => job.size = value,
+                Some(("ms", Ok(value))) => job.budget = Duration::from_millis(value as u64),
+                Some(("cores", Ok(value))) => job.cores = value,
+                _ => usage(&format!("bad argument `{arg}`")),
+            }
+        }
+        job
+    }
+
+    /// Calls `work` with more and more repeats, until one call about fills the budget, and reports
+    /// that call. The earlier ones are the warm-up.
+    pub fn measure(self, mut work: impl FnMut(Job, u64) -> u64) {
+        let mut repeats = 1;
+        loop {
+            let start = Instant::now();
+            let sum = work(self, repeats);
+            let elapsed = start.elapsed();
+            if elapsed >= self.budget.mul_f64(0.6) {
+                return report(repeats, sum, elapsed, &[]);
+            }
+            let growth = self.budget.div_duration_f64(elapsed).min(30.0);
+            repeats = (repeats as f64 * growth).ceil() as u64;
+        }
+    }
+
+    /// Like `measure`, after one call that does not count.
+    pub fn measure_again(self, mut work: impl FnMut(Job, u64) -> u64) {
+        work(self, 1);
+        self.measure(work);
+    }
+
+    /// For a workload that this program does not have.
+    pub fn unknown(self) -> ! {
+        usage(&format!("unknown workload `{}`", self.workload))
+    }
+
+    /// For a program that would run this job on platform threads.
+    pub fn limit_platform_threads(self) -> Job {
+        if self.threads > MAX_PLATFORM_THREADS {
+            usage(&format!("more than {MAX_PLATFORM_THREADS} platform threads"));
+        }
+        self
+    }
+}
+
+fn usage(problem: &str) -> ! {
+    eprintln!("{problem}\narguments: WORKLOAD [threads=N] [size=N] [ms=N] [cores=N]");
+    process::exit(2)
+}
+
+/// Prints the line that the runner reads.
+pub fn report(repeats: u64, sum: u64, elapsed: Duration, more: &[(&str, u64)]) {
+    let more: String = more.iter().map(|(key, value)| format!(" {key}={value}")).collect();
+    println!("repeats={repeats} sum={sum} ns={}{more}", elapsed.as_nanos());
+}
+
+/// Tells the runner where a server listens.
+pub fn report_port(address: std::io::Result<std::net::SocketAddr>) {
+    println!("port={}", address.unwrap().port());
+}
+
+/// The time and the memory that something takes to build.
+pub struct Growth {
+    bytes: u64,
+    start: Instant,
+}
+
+impl Growth {
+    pub fn start() -> Growth {
+        Growth { bytes: memory(), start: Instant::now() }
+    }
+
+    pub fn stop(self) -> (Duration, u64) {
+        (self.start.elapsed(), memory().saturating_sub(self.bytes))
+    }
+}
+
+/// Resident bytes, with page tables.
+fn memory() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let lines = status.lines().filter(|l| l.starts_with("VmRSS:") || l.starts_with("VmPTE:"));
+    lines.map(|line| line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024).sum()
+}
+
+/// The 99th percentile, in nanoseconds.
+pub fn p99(mut times: Vec<Duration>) -> u64 {
+    let rank = (times.len() * 99).div_ceil(100) - 1;
+    times.select_nth_unstable(rank).1.as_nanos() as u64
+}
+
+/// The computing of the `busy-echo` server: the first byte says how much, the second gets the answer.
+pub fn compute(message: &mut [u8]) {
+    let mut state = 1_u64;
+    for _ in 0..u32::from(message[0]) * 256 {
+        state ^= state << 13;
+        state ^= state >> 7;
+        state ^= state << 17;
+    }
+    message[1] = state as u8;
+}
+
+/// Writes `number` at the front of a message.
+pub fn stamp(message: &mut [u8], number: u64) {
+    message[..8].copy_from_slice(&number.to_le_bytes());
+}
+
+/// The number at the front of a message.
+pub fn stamp_of(message: &[u8]) -> u64 {
+    u64::from_le_bytes(*message.first_chunk().unwrap())
+}

@@ -1,0 +1,118 @@
+//! The programs that are compared, and how each is called.
+
+use crate::row::Row;
+use crate::toolchains::output_dir;
+use Contender::*;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fmt};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+pub enum Contender {
+    Vstd,
+    VstdUring,
+    VstdEpoll,
+    /// vstd's types on std's threads
+    VstdPlatform,
+    Std,
+    Tokio,
+    TokioCurrent,
+    May,
+    Monoio,
+    BareUring,
+    Go,
+    Java,
+    Corosensei,
+    Generator,
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.to_possible_value().unwrap().get_name())
+    }
+}
+
+impl Contender {
+    pub fn includes(self, other: Contender) -> bool {
+        self == other
+            || matches!((self, other), (Vstd, VstdUring | VstdEpoll) | (Tokio, TokioCurrent))
+    }
+
+    pub fn is_vstd(self) -> bool {
+        Vstd.includes(self) || self == VstdPlatform
+    }
+
+    /// Whether the runtime can hold the row's threads and use its cores.
+    pub fn can_run(self, row: &Row) -> bool {
+        match self {
+            Std | VstdPlatform => row.threads <= harness::MAX_PLATFORM_THREADS,
+            // Each stack takes two of the 65,530 mappings that Linux allows by default.
+            May => row.threads <= 30_000,
+            TokioCurrent | Monoio | BareUring => row.cores == 1,
+            _ => true,
+        }
+    }
+
+    /// The name of the program. Those of Go and Java are not Cargo's to build.
+    pub fn binary(self) -> &'static str {
+        match self {
+            Vstd | VstdUring | VstdEpoll => "on-vstd",
+            VstdPlatform => "on-vstd-platform",
+            Std => "on-std",
+            Tokio | TokioCurrent => "on-tokio",
+            May => "on-may",
+            Monoio => "on-monoio",
+            BareUring => "on-uring",
+            Go => "on-go",
+            Java => "on-java",
+            Corosensei | Generator => "stacks",
+        }
+    }
+
+    /// The time that the JIT gets before a measurement.
+    pub fn warm_up(self, row: &Row) -> Duration {
+        match self {
+            Java if row.quick => Duration::from_millis(1),
+            Java if row.load.is_some() => Duration::from_millis(1200),
+            Java => Duration::from_millis(400),
+            _ => Duration::ZERO,
+        }
+    }
+
+    pub fn command(self, row: &Row) -> Command {
+        let path = output_dir().join(self.binary());
+        let mut command = Command::new(if self == Java { "java".as_ref() } else { &*path });
+        for (name, _) in env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"VSTD_") {
+                command.env_remove(name);
+            }
+        }
+        match self {
+            Java => command.arg("-cp").arg(path).args(["OnJava", row.workload]),
+            Corosensei | Generator => command.arg(format!("{self}-{}", row.workload)),
+            _ => command.arg(row.workload),
+        };
+        let mut budget = row.budget;
+        if matches!(self, Std | VstdPlatform) && !budget.is_zero() && !row.quick {
+            // Starting the threads is part of the time, and must stay a small part.
+            budget = budget.max(Duration::from_micros(300) * row.threads as u32);
+        }
+        command.arg(format!("threads={}", row.threads)).arg(format!("size={}", row.size));
+        command.arg(format!("ms={}", budget.as_millis()));
+        command.arg(format!("cores={}", if self == TokioCurrent { 0 } else { row.cores }));
+        if self.is_vstd() {
+            command.env("VSTD_PARALLELISM", row.cores.to_string());
+        }
+        match self {
+            VstdUring => command.env("VSTD_BACKEND", "uring"),
+            VstdEpoll => command.env("VSTD_BACKEND", "epoll"),
+            // A server is warmed up by its client.
+            Java if row.load.is_some() => command.arg("warm=0"),
+            Java => command.arg(format!("warm={}", self.warm_up(row).as_millis())),
+            _ => &mut command,
+        };
+        command
+    }
+}

@@ -1,0 +1,235 @@
+//! The samples of one row, and how they compare with its goals.
+
+use crate::contender::Contender;
+use crate::row::{Baseline, Row};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    path: String,
+    cores: usize,
+    /// Each round's value of each figure, or why a round failed.
+    runs: BTreeMap<Contender, Result<Vec<Vec<f64>>, String>>,
+}
+
+pub struct Summary {
+    pub median: f64,
+    /// Half the range, as a share of the median.
+    spread: Option<f64>,
+}
+
+/// One of vstd's costs over a baseline.
+pub struct Ratio {
+    pub value: f64,
+    pub baseline: String,
+}
+
+pub struct Verdict {
+    pub subject: Contender,
+    pub ratio: Option<Ratio>,
+    pub target: Option<f64>,
+    ceiling: Option<(f64, Ratio)>,
+}
+
+impl Outcome {
+    pub fn new(row: &Row) -> Outcome {
+        Outcome { path: row.path(), cores: row.cores, runs: BTreeMap::new() }
+    }
+
+    pub fn is_of(&self, row: &Row) -> bool {
+        self.cores == row.cores && self.path == row.path()
+    }
+
+    pub fn record(&mut self, contender: Contender, run: Result<Vec<f64>>) {
+        match (self.runs.entry(contender).or_insert(Ok(vec![])), run) {
+            (Ok(rounds), Ok(values)) => rounds.push(values),
+            (runs, Err(error)) => *runs = Err(format!("{error:#}")),
+            (Err(_), Ok(_)) => {}
+        }
+    }
+
+    pub fn contenders(&self) -> impl Iterator<Item = Contender> {
+        self.runs.keys().copied()
+    }
+
+    pub fn has_failed(&self, contender: Contender) -> bool {
+        self.runs.get(&contender).is_some_and(Result::is_err)
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = String> {
+        self.runs.iter().filter_map(|(contender, runs)| {
+            Some(format!("{} on {}, {contender}: {}", self.path, self.cores, runs.as_ref().err()?))
+        })
+    }
+
+    pub fn summary(&self, contender: Contender, figure: usize) -> Option<Summary> {
+        let rounds = self.runs.get(&contender)?.as_ref().ok()?;
+        let mut values: Vec<_> = rounds.iter().map(|round| round[figure]).collect();
+        values.sort_by(f64::total_cmp);
+        let last = values.len() - 1;
+        let median = values[last / 2].midpoint(values[last.div_ceil(2)]);
+        let spread = (last > 0).then(|| (values[last] - values[0]) / 2.0 / median);
+        Some(Summary { median, spread })
+    }
+
+    fn ratio(&self, subject: Contender, figure: usize, baseline: Baseline) -> Option<Ratio> {
+        let best_of = |admit: &dyn Fn(Contender) -> bool| {
+            let peers = self.contenders().filter(|&peer| admit(peer));
+            let costs = peers.filter_map(|peer| Some((self.summary(peer, figure)?.median, peer)));
+            costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(cost, peer)| (cost, peer.to_string()))
+        };
+        let (cost, baseline) = match baseline {
+            Baseline::Best => best_of(&|peer| !peer.is_vstd())?,
+            Baseline::Peer(family) => best_of(&|peer| family.includes(peer))?,
+            Baseline::Limit(limit) => (limit, number(limit)),
+        };
+        Some(Ratio { value: self.summary(subject, figure)?.median / cost, baseline })
+    }
+
+    pub fn verdicts(&self, row: &Row, figure: usize) -> Vec<Verdict> {
+        let mut verdicts = Vec::new();
+        for goal in &row.figures[figure].goals {
+            for subject in self.contenders().filter(|&subject| goal.subject.includes(subject)) {
+                let ratio = |baseline| self.ratio(subject, figure, baseline);
+                let ceiling =
+                    goal.ceiling.and_then(|(most, against)| Some((most, ratio(against)?)));
+                let (ratio, target) = (ratio(goal.against), goal.target);
+                verdicts.push(Verdict { subject, ratio, target, ceiling });
+            }
+        }
+        verdicts
+    }
+
+    /// A line for each program, and then one for each verdict.
+    pub fn text(&self, row: &Row, with_figures: bool) -> String {
+        let mut text = String::new();
+        let figures = if with_figures { &row.figures[..] } else { &[] };
+        for (contender, runs) in &self.runs {
+            let mut line = format!("  {contender:14}");
+            match runs {
+                Err(error) => line += &format!("FAILED: {error}"),
+                Ok(_) if figures.is_empty() => line += "ok",
+                Ok(_) => {}
+            }
+            for (index, figure) in figures.iter().enumerate() {
+                if let Some(summary) = self.summary(*contender, index) {
+                    let (median, unit) = (number(summary.median), figure.metric.unit());
+                    write!(line, "{median:>11} {unit} {:6}", summary.spread_text()).unwrap();
+                }
+            }
+            writeln!(text, "{}", line.trim_end()).unwrap();
+        }
+        for (index, figure) in figures.iter().enumerate() {
+            for verdict in self.verdicts(row, index).iter().filter(|v| v.ratio.is_some()) {
+                writeln!(text, "  = {}, {}: {verdict}", verdict.subject, figure.metric.unit())
+                    .unwrap();
+            }
+        }
+        text
+    }
+}
+
+impl Summary {
+    pub fn spread_text(&self) -> String {
+        self.spread.map(|spread| format!("±{:.0}%", spread * 100.0)).unwrap_or_default()
+    }
+}
+
+impl Verdict {
+    fn meets_target(&self) -> Option<bool> {
+        Some(self.ratio.as_ref()?.value <= self.target?)
+    }
+
+    fn meets_ceiling(&self) -> Option<bool> {
+        self.ceiling.as_ref().map(|(most, ratio)| ratio.value <= *most)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Some(ratio) = &self.ratio else { return f.write_str("no ratio") };
+        let word = |met| if met { "met" } else { "MISSED" };
+        write!(f, "{:.2} of {}", ratio.value, ratio.baseline)?;
+        if let Some((target, met)) = self.target.zip(self.meets_target()) {
+            write!(f, ", target {target} {}", word(met))?;
+        }
+        if let Some(((most, of), met)) = self.ceiling.as_ref().zip(self.meets_ceiling()) {
+            write!(f, ", ceiling {most} {}", word(met))?;
+            if of.baseline != ratio.baseline {
+                write!(f, " ({:.2} of {})", of.value, of.baseline)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What missed a goal or lost to a peer, the worst first.
+pub fn misses(rows: &[Row], outcomes: &[Outcome]) -> String {
+    let mut misses = Vec::new();
+    for (row, outcome) in rows.iter().zip(outcomes) {
+        for (index, figure) in row.figures.iter().enumerate() {
+            for verdict in outcome.verdicts(row, index) {
+                let Some(ratio) = &verdict.ratio else { continue };
+                let gap = ratio.value / verdict.target.unwrap_or(1.0);
+                if gap > 1.0 || verdict.meets_ceiling() == Some(false) {
+                    let (path, cores, unit) = (row.path(), row.cores_text(), figure.metric.unit());
+                    let subject = verdict.subject;
+                    misses.push((
+                        gap,
+                        format!("  {path} on {cores}, {subject}, {unit}: {verdict}\n"),
+                    ));
+                }
+            }
+        }
+    }
+    misses.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let heading = format!("Missed or lost, the worst first: {}\n", misses.len());
+    misses.into_iter().fold(heading, |text, (_, line)| text + &line)
+}
+
+/// At least three significant digits, with commas between thousands.
+pub fn number(value: f64) -> String {
+    if value < 99.95 && value.fract() != 0.0 {
+        let decimals = (2.0 - value.abs().log10().floor()).clamp(1.0, 4.0) as usize;
+        return format!("{value:.decimals$}");
+    }
+    let mut digits = format!("{value:.0}");
+    for comma in (1..digits.len().saturating_sub(2)).rev().step_by(3) {
+        digits.insert(comma, ',');
+    }
+    digits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::contender::Contender::*;
+    use crate::row::{Goal, Metric};
+
+    #[test]
+    fn verdicts_compare_medians_with_the_right_peer() {
+        let goal = Goal::new(Vstd, Baseline::Best).target(0.5).ceiling(1.0, Baseline::Peer(Tokio));
+        let row = Row::new("yield", "", "", 1, 0).figure(Metric::Time, [goal]);
+        let mut outcome = Outcome::new(&row);
+        let runs = [(Vstd, 900.0), (Vstd, 30.0), (Vstd, 1.0), (VstdPlatform, 2.0), (Go, 40.0)];
+        for (contender, cost) in runs.into_iter().chain([(Tokio, 90.0), (TokioCurrent, 60.0)]) {
+            outcome.record(contender, Ok(vec![cost]));
+        }
+        outcome.record(May, Ok(vec![3.0]));
+        outcome.record(May, Err(anyhow::anyhow!("wrong result")));
+        let verdicts: Vec<_> = outcome.verdicts(&row, 0).iter().map(Verdict::to_string).collect();
+        assert_eq!(
+            verdicts,
+            ["0.75 of go, target 0.5 MISSED, ceiling 1 met (0.50 of tokio-current)"]
+        );
+    }
+
+    #[test]
+    fn numbers_keep_three_digits() {
+        let texts = [0.0456, 2.5, 43.21, 100.4, 1000.0, 1_234_567.8].map(number);
+        assert_eq!(texts, ["0.0456", "2.50", "43.2", "100", "1,000", "1,234,568"]);
+    }
+}

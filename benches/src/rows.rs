@@ -1,0 +1,238 @@
+//! Every row, with its targets.
+
+use crate::client::Load;
+use crate::contender::Contender::{self, *};
+use crate::outcome::number;
+use crate::row::Baseline::{Best, Limit, Peer};
+use crate::row::Metric::*;
+use crate::row::{Goal, Row};
+
+const RUNTIMES: &[Contender] = &[Vstd, Tokio, TokioCurrent, Go, Java];
+const TOKIO: &[Contender] = &[Tokio, TokioCurrent];
+const TOKIO_AND_GO: &[Contender] = &[Tokio, TokioCurrent, Go];
+const BACKENDS: &[Contender] = &[VstdUring, VstdEpoll];
+
+/// The groups, each with its heading in the chart.
+pub const GROUPS: [(&str, &str); 7] = [
+    ("scheduler", "Scheduler"),
+    ("echo", "Echo server"),
+    ("scale", "Threads that stay alive"),
+    ("stalls", "Threads that hold their carrier"),
+    ("calls", "Other calls"),
+    ("toolkit", "Semaphore and subtasks"),
+    ("stacks", "Stack switch"),
+];
+
+pub fn all() -> Vec<Row> {
+    let groups: [_; GROUPS.len()] =
+        [scheduler(), echo(), scale(), stalls(), calls(), toolkit(), stacks()];
+    let mut all = Vec::new();
+    for ((group, _), rows) in GROUPS.into_iter().zip(groups) {
+        for row in rows {
+            let contenders = row.contenders.iter().copied().filter(|c| c.can_run(&row)).collect();
+            all.push(Row { group, contenders, ..row });
+        }
+    }
+    all
+}
+
+fn on_one_and_two_cores(rows: impl IntoIterator<Item = Row>) -> Vec<Row> {
+    rows.into_iter().flat_map(|row| [row.clone().on(1), row.on(2)]).collect()
+}
+
+fn best() -> Goal {
+    Goal::new(Vstd, Best)
+}
+
+fn scheduler() -> Vec<Row> {
+    let goal = |target, ceiling| [best().target(target).ceiling(ceiling, Best)];
+    let row = |workload, title, threads, size| {
+        Row::new(workload, "", title, threads, size).with(RUNTIMES).with(&[Std, May])
+    };
+    on_one_and_two_cores([
+        row("yield", "Yield among 100 threads", 100, 0).ms(100).figure(Time, goal(0.5, 0.9)),
+        row("ping-pong", "Channel round trip", 1, 0).ms(100).figure(Time, goal(0.5, 0.9)),
+        row("tree", "Spawn tree, a million leaves", 1_000_000, 0).figure(Total, goal(0.5, 0.9)),
+        row("spawn", "Spawn and join, in batches of 100", 100, 0)
+            .ms(100)
+            .figure(Time, goal(0.5, 1.1)),
+        row("bounded", "100 producers, one channel of 1,024", 100, 1024)
+            .ms(100)
+            .figure(Time, goal(0.8, 1.1)),
+        row("mutex", "Mutex among 1,000 threads", 1000, 0).ms(100).figure(Time, goal(0.8, 1.1)),
+        row("mutex-yield", "Mutex among 100, held across a yield", 100, 0)
+            .ms(100)
+            .figure(Time, goal(0.8, 1.1)),
+        row("sleepers", "10,000 sleepers of 100 ms, first wave", 10_000, 100)
+            .figure(Overrun, goal(0.8, 1.1)),
+        row("sleepers-again", "10,000 sleepers of 100 ms, second wave", 10_000, 100)
+            .figure(Overrun, goal(0.8, 1.1)),
+    ])
+}
+
+fn echo() -> Vec<Row> {
+    let row = |workload, variant, title, connections, size, load| {
+        let row = Row::new(workload, variant, title, connections, size).with(BACKENDS);
+        let row = row.with(&[Std, Tokio, TokioCurrent, May, Go, Java]);
+        Row { load: Some(load), ..row.ms(if connections > 1000 { 400 } else { 250 }) }
+    };
+    let beat_tokio =
+        |subject| Goal::new(subject, Peer(Tokio)).target(0.9).ceiling(1.05, Peer(Tokio));
+    let near_floor = Goal::new(VstdUring, Peer(BareUring)).target(1.05).ceiling(1.0, Peer(Tokio));
+    let beat_go = Goal::new(Vstd, Peer(Go)).target(0.8).ceiling(1.1, Peer(Go));
+    let cases = [
+        ("64B-100", "64 B, 100 connections", 100, 64, Load::Steady),
+        ("64B-5000", "64 B, 5,000 connections", 5000, 64, Load::Steady),
+        ("16KiB-100", "16 KiB, 100 connections", 100, 16 << 10, Load::Steady),
+        ("16KiB-5000", "16 KiB, 5,000 connections", 5000, 16 << 10, Load::Steady),
+        ("single", "64 B, one connection", 1, 64, Load::Steady),
+        ("churn", "64 B, a connection per request", 32, 64, Load::Churn),
+    ];
+    let mut rows = Vec::from(cases.map(|(variant, title, connections, size, load)| {
+        let many = connections >= 100;
+        let cpu =
+            if many { vec![near_floor, beat_tokio(VstdEpoll)] } else { vec![beat_tokio(Vstd)] };
+        row("echo", variant, title, connections, size, load)
+            .with(&[Monoio, BareUring])
+            .figure(Cpu, cpu)
+            .figure(Rate, [])
+            .figure(P99, if connections == 5000 { vec![beat_go] } else { vec![] })
+    }));
+    let uneven =
+        row("busy-echo", "uneven", "100 connections, 10 of them heavy", 100, 64, Load::Uneven);
+    rows.push(uneven.on(2).figure(Heavy, [best()]).figure(Rate, []).figure(P99, [best()]));
+    rows
+}
+
+fn scale() -> Vec<Row> {
+    let row = |variant, title, threads| Row::new("live", variant, title, threads, 0).with(RUNTIMES);
+    let beat_may = Goal::new(Vstd, Peer(May)).target(0.3).ceiling(0.6, Peer(May));
+    let at_most = |bytes| best().ceiling(1.0, Limit(bytes));
+    let mut rows = on_one_and_two_cores([
+        row("10k", "10,000 threads", 10_000)
+            .with(&[May])
+            .figure(Time, [beat_may])
+            .figure(Bytes, []),
+        row("100k", "100,000 threads", 100_000)
+            .figure(Time, [best()])
+            .figure(Bytes, [at_most(13_000.0)]),
+    ]);
+    rows.extend([
+        Row { once: true, ..row("1M", "1,000,000 threads", 1_000_000).on(2) }
+            .figure(Time, [best()])
+            .figure(Bytes, [at_most(13_000.0)]),
+        Row::new("live", "small-stacks", "100,000 threads, 64 KiB stacks", 100_000, 64 << 10)
+            .on(2)
+            .with(&[Vstd])
+            .figure(Time, [])
+            .figure(Bytes, [Goal::new(Vstd, Limit(9000.0)).target(1.0)]),
+    ]);
+    rows
+}
+
+fn stalls() -> Vec<Row> {
+    let against = |peer, ratio| [Goal::new(Vstd, Peer(peer)).target(ratio)];
+    let spinners = |variant, title, threads| {
+        Row::new("spinners", variant, title, threads, 0).ms(400).with(&[Vstd, Std])
+    };
+    let per_core = |cores| {
+        let row = spinners("per-core", "Wake delay beside a spinner per core", cores);
+        row.on(cores).with(&[Go]).figure(P99, against(Go, 0.1))
+    };
+    let foreign = |workload, title, vstd: &[Contender]| {
+        let row = Row::new(workload, "", title, 200, 0).ms(200).with(vstd).with(&[Std]);
+        row.figure(Time, against(Std, 2.0))
+    };
+    let mut rows = vec![per_core(1), per_core(2)];
+    rows.extend(on_one_and_two_cores([
+        spinners("100", "Wake delay beside 100 spinners", 100).figure(P99, against(Std, 3.0)),
+        foreign("foreign", "200 threads in short foreign waits", &[Vstd]),
+        foreign("foreign-channel", "The same, with a channel send between", &[Vstd]),
+        foreign("foreign-socket", "The same, with a socket write between", BACKENDS),
+    ]));
+    rows
+}
+
+/// Each call on a small and a large input, on virtual threads and on platform threads.
+fn calls() -> Vec<Row> {
+    let as_std = Goal::new(VstdPlatform, Peer(Std)).target(1.1);
+    let row = |workload, variant: &str, title: &str, threads, size| {
+        let row = Row::new(workload, variant, title, threads, size).ms(30);
+        row.with(&[Std, VstdPlatform]).figure(Time, [best(), as_std])
+    };
+    let mut rows = Vec::new();
+    let mut add = |workload, title: &str, counts: &[usize], size, others: &[&[Contender]]| {
+        for &count in counts {
+            let variant = if counts.len() > 1 { count.to_string() } else { String::new() };
+            let row = row(workload, &variant, &title.replace('#', &variant), count, size);
+            rows.push(row.with(&others.concat()));
+        }
+    };
+    let (vstd, go): (&[_], &[_]) = (&[Vstd], &[Go]);
+    add("mutex", "Mutex, threads: #", &[1, 8], 0, &[vstd, go]);
+    add("rwlock", "RwLock, threads: #", &[1, 100], 0, &[vstd, TOKIO_AND_GO]);
+    add("condvar", "Condvar mailbox, producers: #", &[1, 100], 0, &[vstd, go]);
+    add("barrier", "Barrier, threads: #", &[2, 100], 0, &[vstd, TOKIO]);
+    add("once-done", "Once, already done", &[1], 0, &[vstd, go]);
+    add("once-race", "OnceLock, raced by 100 threads", &[100], 0, &[vstd, TOKIO_AND_GO]);
+    add("park", "Round trip by park and unpark", &[1], 0, &[vstd]);
+    add("unbounded", "Unbounded channel, producers: #", &[1, 100], 0, &[vstd, TOKIO, &[May]]);
+    add("bounded", "Rendezvous channel, producers: #", &[1, 100], 0, &[vstd, go]);
+    add("timed-recv", "Round trip by recv_timeout, pairs: #", &[1, 50], 0, &[vstd, TOKIO]);
+    add("scope", "Scope, threads: #", &[2, 100], 0, &[vstd, TOKIO_AND_GO]);
+    add("thread-local", "Thread with a thread-local destructor", &[100], 0, &[vstd]);
+    let sockets = &[BACKENDS, TOKIO_AND_GO];
+    add("timed-read", "TCP round trip with a timeout, pairs: #", &[1, 50], 64, sockets);
+    add("udp", "UDP round trip, pairs: #", &[1, 50], 64, sockets);
+    add("unix", "Unix socket round trip, pairs: #", &[1, 50], 64, sockets);
+    add("main-spawn", "Spawn and join from main, batch: #", &[1, 100], 0, &[vstd, &[Tokio]]);
+    add("main-send", "Send from main, receivers: #", &[1, 100], 0, &[vstd, &[Tokio]]);
+    add("main-ping-pong", "Channel round trip from main", &[1], 0, &[vstd, &[Tokio]]);
+    for (variant, title, size) in [
+        ("1KiB", "TCP stream, per write of 1 KiB", 1 << 10),
+        ("1MiB", "TCP stream, per write of 1 MiB", 1 << 20),
+    ] {
+        rows.push(row("bulk", variant, title, 1, size).with(&sockets.concat()));
+    }
+    rows.push(
+        row("bounded", "buffered", "Channel of 64, 4 producers", 4, 64)
+            .with(vstd)
+            .with(TOKIO_AND_GO),
+    );
+    on_one_and_two_cores(rows)
+}
+
+fn toolkit() -> Vec<Row> {
+    let as_tokio = [Goal::new(Vstd, Peer(Tokio)).target(1.0)];
+    let row = |workload, variant: &str, title: &str, threads, size| {
+        Row::new(workload, variant, title, threads, size).with(TOKIO)
+    };
+    let timed = [
+        row("semaphore", "free", "Semaphore, uncontended", 1, 1),
+        row("semaphore", "contended", "Semaphore of 20 among 1,000 threads", 1000, 20),
+        row("executor", "", "Executor against JoinSet, 100 tasks", 100, 0),
+        row("structured", "", "Structured scope against JoinSet, 100 subtasks", 100, 0),
+    ];
+    let cancelled = [("1k", 1000), ("10k", 10_000), ("100k", 100_000)].map(|(variant, count)| {
+        let title = format!("Cancel {} sleeping subtasks, each", number(count as f64));
+        row("cancel", variant, &title, count, 0).on(2).figure(Time, [best()])
+    });
+    let mut rows = on_one_and_two_cores(timed.map(|row| row.ms(60).figure(Time, as_tokio)));
+    rows.extend(cancelled);
+    rows
+}
+
+fn stacks() -> Vec<Row> {
+    let row = |workload, title, count| {
+        Row::new(workload, "", title, count, 0).with(&[Corosensei, Generator])
+    };
+    vec![
+        Row { once: true, ..row("alive", "Stacks of 2 MiB, up to a million", 1_000_000) }
+            .figure(Alive, [])
+            .figure(Bytes, []),
+        Row { once: true, ..row("fork", "Fork beside 50,000 stacks", 50_000) }
+            .figure(Alive, [])
+            .figure(Forked, []),
+        row("switch", "Resume and yield", 1).ms(50).figure(Time, []),
+    ]
+}

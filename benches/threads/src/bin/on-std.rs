@@ -1,0 +1,10 @@
+//! The blocking program on std.
+
+use std as rt;
+
+#[path = "../workloads/mod.rs"]
+mod workloads;
+
+fn main() {
+    workloads::run(harness::Job::from_args().limit_platform_threads());
+}

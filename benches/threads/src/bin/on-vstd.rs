@@ -1,0 +1,12 @@
+//! The blocking program on vstd.
+
+use vstd as rt;
+
+#[path = "../workloads/mod.rs"]
+mod workloads;
+
+fn main() {
+    let is_virtual = vstd::thread::spawn(vstd::thread::is_virtual).join().unwrap();
+    assert!(is_virtual, "vstd fell back to platform threads");
+    workloads::run(harness::Job::from_args());
+}

@@ -1,0 +1,45 @@
+//! A program written for std. Each binary says what `crate::rt` is.
+
+mod basic;
+mod channels;
+mod locks;
+mod sockets;
+mod spawning;
+mod stalls;
+
+use crate::rt::thread;
+use harness::Job;
+
+pub fn run(job: Job) {
+    match job.workload.strip_prefix("main-") {
+        Some(workload) => run_here(Job { workload, ..job }),
+        None => thread::spawn(move || run_here(job)).join().unwrap(),
+    }
+}
+
+fn run_here(job: Job) {
+    match job.workload {
+        "ping-pong" => job.measure(channels::ping_pong),
+        "timed-recv" => job.measure(channels::timed_recv),
+        "bounded" => job.measure(channels::bounded),
+        "send" => job.measure(channels::send),
+        "park" => job.measure(channels::park),
+        "rwlock" => job.measure(locks::rwlock),
+        "condvar" => job.measure(locks::condvar),
+        "barrier" => job.measure(locks::barrier),
+        "once-done" => job.measure(locks::once_done),
+        "once-race" => job.measure(locks::once_race),
+        "tree" => job.measure(spawning::tree),
+        "scope" => job.measure(spawning::scope),
+        "thread-local" => job.measure(spawning::thread_local),
+        "timed-read" => job.measure(sockets::timed_read),
+        "unix" => job.measure(sockets::unix),
+        "udp" => job.measure(sockets::udp),
+        "bulk" => job.measure(sockets::bulk),
+        "spinners" => stalls::spinners(job),
+        "foreign" => job.measure(stalls::foreign),
+        "foreign-channel" => job.measure(stalls::foreign_with_channel),
+        "foreign-socket" => job.measure(stalls::foreign_with_socket),
+        _ => basic::run(job),
+    }
+}
