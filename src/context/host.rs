@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::{io, iter, ptr};
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
@@ -29,7 +29,7 @@ thread_local! {
 }
 
 /// A virtual thread's stack and thread-locals. Dropping it leaks them.
-pub(crate) struct Context(Slot);
+pub(crate) struct Context(pub(super) Slot);
 
 #[derive(Default)]
 struct Cache {
@@ -152,6 +152,7 @@ impl Host {
         };
         // SAFETY: the slot is ours, and its previous coroutine, if any, has finished.
         unsafe { (*slot.coroutine.get()).write(Coroutine::with_stack(SlotStack(slot), body)) };
+        slot.argument.store(argument.cast_mut(), Release);
         Context(slot)
     }
 
@@ -251,6 +252,7 @@ impl Host {
     #[inline]
     pub fn recycle(&self, context: Context) {
         let slot = context.0;
+        slot.argument.store(ptr::null_mut(), Relaxed);
         let cache = &self.caches[slot.class.index()];
         // SAFETY: we are on the carrier's stack, and the slot's thread has ended.
         unsafe {

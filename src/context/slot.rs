@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::{AtomicPtr, AtomicU8};
 
 use corosensei::Coroutine;
 use corosensei::stack::{Stack, StackPointer};
@@ -18,7 +18,7 @@ use corosensei::stack::{Stack, StackPointer};
 use super::block::{self, Block};
 use super::layout::{Layout, layout};
 use super::ranges::Ranges;
-use super::{guard, os, roster};
+use super::{guard, inspect, os, roster};
 
 /// Smaller stacks would save only address space, and a signal frame alone can take 11 KiB.
 const SMALLEST_STACK: usize = 64 << 10;
@@ -80,6 +80,8 @@ pub(super) struct Header {
     /// The next slot in a host's cache.
     pub next: Cell<Option<Slot>>,
     pub class: Class,
+    /// What the context was bound with, for observers. Null while the slot is free.
+    pub argument: AtomicPtr<()>,
     /// The slot's lowest address, which is that of its guard page.
     pub start: usize,
     pub guard_state: AtomicU8,
@@ -153,6 +155,7 @@ impl Slot {
                     coroutine: UnsafeCell::new(MaybeUninit::uninit()),
                     next: Cell::new(None),
                     class,
+                    argument: AtomicPtr::default(),
                     start,
                     guard_state: AtomicU8::new(guard::UNGUARDED),
                     serial,
@@ -167,6 +170,7 @@ impl Slot {
             let slots: Vec<_> = starts.iter().map(place).collect();
             roster::add(slots.iter().map(|slot| slot.block));
             slots.iter().for_each(|slot| slot.block.populate(layout));
+            slots.iter().for_each(|&slot| inspect::set_slot(slot.serial, Some(slot)));
             slots
         }
     }
@@ -176,6 +180,7 @@ impl Slot {
     /// # Safety
     /// The slot is out of the roster's and the guards' reach, and is not used again.
     pub unsafe fn dismantle(self, stride: usize) -> Range<usize> {
+        inspect::set_slot(self.serial, None);
         // SAFETY: the caller's promise.
         unsafe { self.block.depopulate(layout()) };
         os::lock(&SERIALS).0.insert(self.serial..self.serial + 1);

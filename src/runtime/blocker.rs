@@ -3,9 +3,11 @@
 use std::ptr::NonNull;
 use std::time::Instant;
 
+use super::clock::Stamp;
 use super::current::{self, Pin};
 use super::parker::{Parker, Resume, Seen};
 use super::record::Record;
+use super::survey::{self, Waiting};
 use super::wait::{OnCancel, Wait, Wake};
 use super::{cancel, futex, scheduler};
 
@@ -16,6 +18,7 @@ pub(super) struct Blocker {
     /// Stands in for the record's parker.
     spare: Parker,
     unmounts: bool,
+    since: Stamp,
     _nested_waits_sleep: Pin,
 }
 
@@ -25,7 +28,8 @@ impl Blocker {
         let unmounts = current::can_unmount();
         let own_parker = unmounts || !(current::is_pinned() || current::is_virtual());
         let record = if own_parker { current::record_pointer() } else { None };
-        Blocker { record, spare: Parker::new(false), unmounts, _nested_waits_sleep: Pin::new() }
+        let (spare, since) = (Parker::new(false), Stamp::now());
+        Blocker { record, spare, unmounts, since, _nested_waits_sleep: Pin::new() }
     }
 
     /// A record's parker is its first field, and this pointer may be cast back to the record.
@@ -75,7 +79,11 @@ impl Blocker {
             }
             _ => wait,
         };
-        if self.unmounts { scheduler::park(seen, wait) } else { self.sleep_in_kernel(seen, wait) }
+        let waiting = Waiting { wait, since: self.since };
+        match self.record().filter(|_| self.unmounts) {
+            Some(record) => scheduler::park(record, seen, &waiting),
+            None => survey::while_waiting(waiting, || self.sleep_in_kernel(seen, wait)),
+        }
     }
 
     #[inline(never)]

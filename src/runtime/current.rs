@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 
 use super::record::{Record, ThreadRef};
-use super::{exit_hook, scheduler};
+use super::{exit_hook, scheduler, sink, survey};
 
 struct Local {
     record: Cell<Option<NonNull<Record>>>,
@@ -80,17 +80,22 @@ fn adopt() -> NonNull<Record> {
 /// Makes `thread` the identity of the calling OS thread, until its destructors have run.
 pub(super) fn begin_platform(thread: ThreadRef) -> NonNull<Record> {
     LOCAL.with(|local| local.id.set(thread.id.get()));
+    let listed = thread.clone();
     let record = thread.into_raw();
     LOCAL.with(|local| local.record.set(Some(record)));
     exit_hook::arm();
+    survey::enter(listed);
     record
 }
 
 /// Called by the exit hook of an OS thread.
 pub(super) fn end_platform() {
+    sink::thread_ended();
     if let Some(record) = LOCAL.with(|local| local.record.take()) {
         // SAFETY: `begin_platform` left this reference, and the pointer has been cleared.
-        unsafe { ThreadRef::from_raw(record) }.finish();
+        let thread = unsafe { ThreadRef::from_raw(record) };
+        survey::leave(&thread);
+        thread.finish();
     }
 }
 

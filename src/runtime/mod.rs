@@ -7,6 +7,7 @@ mod alarm;
 pub(crate) mod atomic;
 mod blocker;
 pub(crate) mod cancel;
+mod clock;
 pub(crate) mod current;
 mod exit_hook;
 pub(crate) mod family;
@@ -26,7 +27,9 @@ mod scheduler;
 pub(crate) mod settings;
 mod setup;
 mod signal;
+pub(crate) mod sink;
 pub(crate) mod spawn;
+pub(crate) mod survey;
 mod wait;
 mod waker;
 

@@ -9,6 +9,7 @@ use super::parker::Seen;
 use super::record::{Record, ThreadRef};
 use super::settings::Settings;
 use super::setup::{self, Chosen, Refusal};
+use super::survey::Waiting;
 use super::wait::Wait;
 
 #[derive(Default)]
@@ -34,7 +35,7 @@ pub(super) fn is_mounted() -> bool {
     false
 }
 
-pub(super) fn park(_: Seen, _: &Wait) {
+pub(super) fn park(_: &Record, _: Seen, _: &Waiting<&Wait>) {
     unreachable!("no thread is virtual")
 }
 
@@ -73,6 +74,14 @@ pub(crate) fn with_signals_blocked<R>(f: impl FnOnce() -> R) -> R {
 
 pub(super) fn current_carrier() -> Option<usize> {
     None
+}
+
+/// Starts one of the runtime's OS threads.
+pub(crate) fn start_os_thread(
+    name: String,
+    body: impl FnOnce() + Send + 'static,
+) -> io::Result<()> {
+    std::thread::Builder::new().name(name).spawn(body).map(drop)
 }
 
 pub(super) fn start(_: &Settings) -> Result<Chosen, Refusal> {

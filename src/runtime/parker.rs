@@ -2,7 +2,7 @@
 //!
 //! | Bit | Meaning | Set by | Cleared by |
 //! |---|---|---|---|
-//! | `PARKED` | The thread is suspended, and whoever clears this must resume it | [`Parker::commit`] | a fire, a nudge, a claim |
+//! | `PARKED` | The thread is suspended, and whoever clears this must resume it | a commit, by the thread or a claimant | a fire, a nudge, a claim |
 //! | `NUDGED` | The thread should look at its deadline and its cancellation again | a nudge | [`Parker::observe`] |
 //! | `PHASE` | Flips once for each waker that fires | a fire | the next fire |
 //! | `VIRTUAL` | Resuming means queueing on a processor, not a futex wake | never changes | |
@@ -80,6 +80,13 @@ impl Parker {
     #[inline]
     pub(crate) fn commit(&self, seen: Seen) -> bool {
         self.0.compare_exchange(seen.0, seen.when_parked(), AcqRel, Acquire).is_ok()
+    }
+
+    /// Takes over a parked thread, unseen by it. The claimant ends with a [`commit`](Self::commit)
+    /// of the result. If that fails, a fire or a nudge came meanwhile, and it resumes the thread.
+    pub(crate) fn claim(&self) -> Option<Seen> {
+        let unpark = |word| (word & PARKED != 0).then_some(word & !PARKED);
+        self.0.fetch_update(Acquire, Relaxed, unpark).ok().map(|word| Seen(word & !PARKED))
     }
 
     /// Flips the phase.

@@ -84,6 +84,11 @@ pub fn info() -> io::Result<&'static Info> {
     Ok(INFO.get_or_try_init(|| start(&Builder::new()))?)
 }
 
+/// What the runtime runs on, if it has started.
+pub(crate) fn started() -> Option<&'static Info> {
+    INFO.get()
+}
+
 pub(super) fn start_once(builder: &Builder) -> io::Result<&'static Info> {
     let mut is_first = false;
     let info = INFO.get_or_try_init(|| {

@@ -9,7 +9,7 @@ use super::group::Group;
 use super::packet::{self, Claim, Unstarted};
 use super::record::{self, Record, ThreadRef};
 use super::wait::{Reason, Wait, Wake};
-use super::{cancel, current, scheduler};
+use super::{cancel, current, scheduler, sink};
 
 /// How to start a thread.
 #[derive(Default)]
@@ -49,13 +49,15 @@ where
         // Gives the parent the lower id, so that `main` is 1 as on std.
         current::thread();
     }
+    let place = Location::caller();
+    let report = |error: &io::Error| sink::failed(sink::Notice::NoThread(place, error));
     let virtual_stack = if platform {
         None
     } else {
-        scheduler::prepare(stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE))?
+        scheduler::prepare(stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE)).inspect_err(report)?
     };
     let id = virtual_stack.as_ref().map_or_else(|| record::take_ids(1), |stack| stack.id());
-    let spawned_at = Some(Location::caller());
+    let spawned_at = Some(place);
     let describe = |references, methods| {
         let mut record = Record::new(id, virtual_stack.is_some(), references, methods);
         record.name = name.map(String::into_boxed_str);
@@ -73,7 +75,7 @@ where
             scheduler::launch(unstarted, stack);
             None
         }
-        None => Some(start_platform(unstarted, claim.thread(), stack_size)?),
+        None => Some(start_platform(unstarted, claim.thread(), stack_size).inspect_err(report)?),
     };
     Ok(Spawned { claim, native })
 }
@@ -92,6 +94,7 @@ fn start_platform(
     }
     let body = move || {
         let record = current::begin_platform(unstarted.into_thread());
+        sink::thread_started();
         // SAFETY: this is the thread that the record describes, and it runs once.
         unsafe { (record.as_ref().methods.run)(record) }
     };

@@ -77,3 +77,25 @@ fn a_fire_and_a_nudge_resume_once_and_are_both_seen() {
         }
     });
 }
+
+#[test]
+fn a_claim_loses_no_fire_and_resumes_at_most_once() {
+    model(|| {
+        let blocker = std::sync::Arc::new(Blocker::enter());
+        let start = blocker.observe();
+        let (firer, observer) = (blocker.clone(), blocker.clone());
+        thread::spawn(move || {
+            let parker = firer.parker();
+            // SAFETY: the `Arc` keeps the parker alive, and the verdict is its own.
+            unsafe { blocker::resume(parker, Parker::fire(parker.as_ptr())) }
+        });
+        thread::spawn(move || observer.inspect());
+        loop {
+            let seen = blocker.observe();
+            if seen.fired_since(start) {
+                break;
+            }
+            blocker.sleep(seen, &Wait::new(Reason::Park));
+        }
+    });
+}

@@ -46,6 +46,17 @@ impl Blocker {
         }
     }
 
+    /// What a dump does. Says whether the thread was parked.
+    pub(crate) fn inspect(&self) -> bool {
+        let Some(seen) = self.parker.claim() else { return false };
+        assert!(self.suspended.load(Relaxed), "claimed a thread that was running");
+        if !self.parker.commit(seen) {
+            // SAFETY: a failed commit leaves the thread to the claimant.
+            unsafe { resume(self.parker(), Resume::Virtual) }
+        }
+        true
+    }
+
     pub(crate) fn nudge(&self) {
         // SAFETY: the verdict is this parker's.
         unsafe { resume(self.parker(), self.parker.nudge()) }

@@ -7,7 +7,7 @@
 //! | `ASLEEP` | The listener sleeps | `RUNG`, by a ring, which wakes it |
 
 use crate::runtime::atomic::Ordering::SeqCst;
-use crate::runtime::atomic::{AtomicU32, fence};
+use crate::runtime::atomic::{AtomicU32, const_fn, fence};
 use crate::runtime::futex;
 
 const RUNG: u32 = 0;
@@ -17,8 +17,10 @@ const ASLEEP: u32 = 2;
 pub(super) struct Bell(AtomicU32);
 
 impl Bell {
-    pub(super) fn new() -> Bell {
-        Bell(AtomicU32::new(QUIET))
+    const_fn! {
+        pub(super) fn new() -> Bell {
+            Bell(AtomicU32::new(QUIET))
+        }
     }
 
     /// Costs only a load while the listener has not looked. To be sure that the listener then sees

@@ -10,13 +10,14 @@ use super::run_queue::Place;
 use super::runnable::Runnable;
 use super::signal_mask::Mask;
 use super::switch::{self, Request, with_carrier};
-use super::{Scheduler, scheduler};
+use super::{Scheduler, census, scheduler, tally};
 use crate::context::{self, Reservation};
 use crate::driver::Backend;
 use crate::runtime::io::Batch;
 use crate::runtime::packet::Unstarted;
 use crate::runtime::parker::Seen;
 use crate::runtime::record::{self, Record, ThreadRef};
+use crate::runtime::survey::Waiting;
 use crate::runtime::{Wait, can_unmount, current, pinned, setup};
 
 /// All that a new virtual thread needs and that can fail.
@@ -66,6 +67,7 @@ fn prepare_from_outside(stack_size: usize) -> io::Result<Option<Prepared>> {
 #[inline]
 pub(in crate::runtime) fn launch(thread: Unstarted, prepared: Prepared) {
     let thread = Runnable::new(thread, prepared.stack, prepared.signal_mask);
+    with_carrier(|it| it.map_or_else(tally::note_spawn_from_outside, |it| it.tally.spawns.add(1)));
     with_carrier(|carrier| match carrier {
         Some(carrier) => carrier
             .try_enqueue(thread, Place::Back)
@@ -121,9 +123,10 @@ pub(in crate::runtime) fn is_mounted() -> bool {
 
 /// Unmounts the caller, which could unmount when its wait began, unless its parker has changed.
 #[inline]
-pub(in crate::runtime) fn park(seen: Seen, wait: &Wait) {
+pub(in crate::runtime) fn park(thread: &Record, seen: Seen, waiting: &Waiting<&Wait>) {
+    census::note_wait(thread, waiting);
     let is_mounted = with_carrier(|carrier| {
-        if let (Some(carrier), Some(deadline)) = (carrier, wait.deadline) {
+        if let (Some(carrier), Some(deadline)) = (carrier, waiting.wait.deadline) {
             carrier.scheduler.set_own_timer(deadline, carrier.processor().index);
         }
         carrier.is_some()

@@ -12,6 +12,7 @@ use super::runnable::Runnable;
 use super::search::Seeker;
 use super::signal_mask::Mask;
 use super::spares::Badge;
+use super::tally::Tally;
 use super::{Scheduler, switch};
 use crate::context::Host;
 use crate::runtime::current::Pin;
@@ -25,6 +26,7 @@ pub(super) struct Carrier {
     pub(super) scheduler: &'static Scheduler,
     pub(super) id: usize,
     pub(super) host: Host,
+    pub(super) tally: Tally,
     /// The processor that this carrier was given last. It may have been taken away since.
     processor: Cell<&'static Processor>,
     pub(super) switches_until_chores: Cell<u32>,
@@ -42,13 +44,16 @@ pub(super) fn main(scheduler: &'static Scheduler, badge: Arc<Badge>) {
         scheduler,
         id: badge.id,
         host,
+        tally: Tally::default(),
         processor: Cell::new(processor(first)),
         switches_until_chores: Cell::new(0),
         signal_mask: Cell::new(Mask::ALL),
         unused_ids: Cell::new((NonZero::<u64>::MIN, 0)),
     };
+    let listing = carrier.tally.list(carrier.id);
     loop {
         switch::as_carrier(&carrier, || carrier.work());
+        listing.note_return();
         carrier.set_signal_mask(Mask::ALL);
         carrier.host.release_cache();
         scheduler.janitor.ring();

@@ -15,6 +15,7 @@
 mod bell;
 mod calls;
 mod carrier;
+pub(crate) mod census;
 mod chores;
 mod fork;
 mod idle;
@@ -31,6 +32,7 @@ mod spares;
 mod spin_lock;
 mod start;
 mod switch;
+pub(crate) mod tally;
 mod timers;
 
 use std::sync::OnceLock;
@@ -47,6 +49,7 @@ pub(crate) use calls::{
 };
 pub(super) use runnable::ThreadState;
 pub(crate) use signal_mask::with_all_blocked as with_signals_blocked;
+pub(crate) use spares::start_os_thread;
 pub(super) use start::start;
 
 use super::io::Reactor;

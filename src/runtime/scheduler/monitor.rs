@@ -13,12 +13,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Scheduler;
 use super::bell::Bell;
 use super::processor::Processor;
 use super::run_queue::Glance;
 use super::spares::Badge;
-use crate::runtime::Lock;
+use super::{Scheduler, tally};
+use crate::runtime::{Lock, clock};
 
 const SHORTEST_TICK: Duration = Duration::from_micros(20);
 const LONGEST_TICK: Duration = Duration::from_millis(1);
@@ -110,9 +110,11 @@ pub(super) fn main(scheduler: &'static Scheduler) {
     loop {
         let bell = &scheduler.monitor.bell;
         if !bell.has_rung() && scheduler.is_idle() {
+            clock::stop();
             bell.wait();
             tick = LONGEST_TICK;
         }
+        tally::note_tick();
         thread::sleep(tick);
         tick = if monitor.tick() { SHORTEST_TICK } else { (tick * 2).min(LONGEST_TICK) };
     }

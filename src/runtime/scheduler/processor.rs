@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
-use super::Scheduler;
 use super::run_queue::{Glance, RunQueue, VACANT};
 use super::runnable::Runnable;
 use super::spares::Badge;
+use super::{Scheduler, tally};
 use crate::runtime::Lock;
 use crate::runtime::io::Batch;
 
@@ -104,9 +104,10 @@ impl Scheduler {
             self.spares.put_back(spare);
             return false;
         }
-        *carrier = Some(spare.clone());
+        let former = carrier.replace(spare.clone());
         drop(carrier);
         spare.assign(processor.index);
+        former.inspect(|former| tally::note_replacement(former.id, turn));
         true
     }
 
@@ -130,9 +131,11 @@ impl Scheduler {
 
     /// Takes an extra processor out of use, unless its turn has changed since `seen`.
     pub(super) fn vacate(&self, processor: &Processor, seen: Glance) -> bool {
+        let former = processor.queue.owner();
         if !processor.queue.transfer(seen.turn, VACANT) {
             return false;
         }
+        tally::note_replacement(former, seen.turn);
         self.staffed.fetch_sub(1, SeqCst);
         let mut left = Vec::with_capacity(processor.queue.glance().len);
         processor.queue.steal(usize::MAX, &mut left);

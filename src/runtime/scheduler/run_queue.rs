@@ -231,6 +231,12 @@ impl<T: Queued> RunQueue<T> {
         true
     }
 
+    /// Shows `visit`, which neither blocks nor allocates, up to `most` threads.
+    pub(super) fn visit(&self, most: usize, visit: impl FnMut(&T)) {
+        let threads = self.threads.lock();
+        threads.next.iter().chain(&threads.fifo).take(most).for_each(visit);
+    }
+
     /// Changes whenever a thread leaves the front.
     pub(super) fn front_position(&self) -> u32 {
         self.threads.lock().front_position

@@ -20,7 +20,8 @@ use crate::runtime::record::{Record, ThreadRef};
 pub(in crate::runtime) struct ThreadState {
     /// Only the holder of the [`Runnable`] touches this.
     machine: UnsafeCell<Machine>,
-    link: AtomicPtr<Record>,
+    /// The injector's link. While the thread is parked, it points to its wait instead.
+    pub(super) link: AtomicPtr<Record>,
     pub(super) position: AtomicU32,
     /// A joiner pulled this thread ahead, and should follow it at once.
     pub(super) promoted: AtomicBool,

@@ -95,6 +95,7 @@ impl<'a> Seeker<'a> {
 
     pub(super) fn steal_from(&mut self, victim: &Processor, count: usize) -> bool {
         victim.queue.steal(count, &mut self.arrivals);
+        self.carrier.tally.steals.add(self.arrivals.len() as u64);
         self.keep_arrivals()
     }
 

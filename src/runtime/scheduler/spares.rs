@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::probe::{self, Probe};
 use super::{Scheduler, carrier};
-use crate::runtime::{Lock, futex, pinned};
+use crate::runtime::{Lock, futex, pinned, sink};
 
 pub(super) const CARRIER_NAME: &str = "vstd-carrier";
 
@@ -122,7 +122,7 @@ impl Spares {
 
 /// Starts one of the runtime's OS threads. It begins with every signal blocked, so that it never
 /// takes one that the program means for its own threads.
-pub(super) fn start_os_thread(
+pub(crate) fn start_os_thread(
     name: String,
     body: impl FnOnce() + Send + 'static,
 ) -> io::Result<()> {
@@ -131,6 +131,7 @@ pub(super) fn start_os_thread(
 
 fn report_once(error: &io::Error) {
     static REPORTED: Once = Once::new();
+    sink::failed(sink::Notice::NoCarrier(error));
     pinned(|| {
         REPORTED.call_once(|| {
             let message = format!(

@@ -17,14 +17,14 @@ use std::cell::Cell;
 use std::ptr::{self, NonNull};
 
 use super::carrier::Carrier;
-use super::fork;
 use super::run_queue::Place;
 use super::runnable::{Runnable, Stack};
+use super::{census, fork};
 use crate::context;
-use crate::runtime::current;
 use crate::runtime::io::Batch;
 use crate::runtime::parker::Seen;
 use crate::runtime::record::Record;
+use crate::runtime::{current, sink};
 
 thread_local! {
     /// On a virtual thread, its carrier while it runs. In a carrier's own block, that carrier.
@@ -76,9 +76,11 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
     let record = unsafe {
         let record = NonNull::new_unchecked(record.cast_mut()).cast::<Record>();
         current::begin_virtual(record);
+        sink::thread_started();
         (record.as_ref().methods.run)(record);
         record.as_ref()
     };
+    sink::thread_ended();
     let remove_timer = || super::scheduler().is_some_and(|scheduler| scheduler.timers.remove_own());
     // Removing a timer frees memory, which can give the allocator a destructor to run.
     remove_timer();
@@ -86,6 +88,7 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
     while remove_timer() {
         context::run_destructors();
     }
+    with_carrier(|carrier| carrier.map(|carrier| carrier.tally.ends.add(1)));
     record.finish();
     if fork::is_child() {
         fork::end_forking_thread();
@@ -105,8 +108,11 @@ impl Carrier {
             let mut next = if has_duties { None } else { processor.queue.pop(self.id) };
             match &mut next {
                 Some(next) => self.mount(next),
-                // SAFETY: this function caches no address of a thread-local.
-                None => unsafe { self.host.unmount() },
+                None => {
+                    self.tally.note_unmount();
+                    // SAFETY: this function caches no address of a thread-local.
+                    unsafe { self.host.unmount() }
+                }
             }
             match request {
                 Some(Request::Park(seen)) => {
@@ -122,6 +128,7 @@ impl Carrier {
 
     #[inline(always)]
     fn mount(&self, thread: &mut Runnable) {
+        self.tally.note_mount(thread.as_raw());
         let record = thread.as_raw().as_ptr().cast_const().cast();
         let machine = thread.machine();
         if let Stack::Reserved(_) = machine.stack
@@ -166,5 +173,5 @@ impl Carrier {
 /// May free the record, and the allocator has thread-locals.
 #[inline(never)]
 fn retire(thread: Runnable) {
-    thread.retire();
+    census::retire(thread);
 }

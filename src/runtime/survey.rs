@@ -1,0 +1,111 @@
+//! What observers can learn from the runtime, and the list of platform threads. The scheduler's
+//! `census` and `tally` have the virtual threads and the carriers.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::process;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::Lock;
+use super::clock::Stamp;
+use super::record::ThreadRef;
+pub(crate) use super::scheduler::start_os_thread;
+#[cfg(virtual_threads)]
+pub(crate) use super::scheduler::{census, tally};
+pub(crate) use super::setup::started;
+use super::wait::Wait;
+
+/// A wait in progress.
+#[derive(Clone, Copy)]
+pub(crate) struct Waiting<W = Wait> {
+    pub(crate) wait: W,
+    pub(crate) since: Stamp,
+}
+
+impl Waiting<&Wait> {
+    pub(super) fn copied(&self) -> Waiting {
+        Waiting { wait: *self.wait, since: self.since }
+    }
+}
+
+/// An OS thread that has a record.
+pub(crate) struct PlatformThread {
+    pub(crate) thread: ThreadRef,
+    pub(crate) os_id: Option<u32>,
+    waiting: Mutex<Option<Waiting>>,
+}
+
+struct Registry {
+    threads: BTreeMap<u64, Arc<PlatformThread>>,
+    spawns: u64,
+}
+
+static REGISTRY: Lock<Registry> = Lock::new(Registry { threads: BTreeMap::new(), spawns: 0 });
+
+thread_local! {
+    /// The caller's entry, which the registry keeps alive.
+    static OWN_ENTRY: Cell<*const PlatformThread> = const { Cell::new(std::ptr::null()) };
+}
+
+/// Whether this is a forked child, where an observer's lock may be held for good.
+pub(crate) fn is_forked() -> bool {
+    static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
+    cfg!(unix) && *FIRST_PROCESS.get_or_init(process::id) != process::id()
+}
+
+/// The kernel's number for the calling OS thread.
+pub(crate) fn os_id() -> Option<u32> {
+    #[cfg(linux_kernel)]
+    // SAFETY: the call takes no arguments, and cannot fail.
+    return Some(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
+    #[cfg(not(linux_kernel))]
+    None
+}
+
+/// Lists the calling OS thread, until it calls [`leave`].
+pub(super) fn enter(thread: ThreadRef) {
+    if !is_forked() {
+        let entry = Arc::new(PlatformThread { thread, os_id: os_id(), waiting: Mutex::new(None) });
+        OWN_ENTRY.set(Arc::as_ptr(&entry));
+        let mut registry = REGISTRY.lock();
+        registry.spawns += u64::from(entry.thread.spawned_at.is_some());
+        registry.threads.insert(entry.thread.id.get(), entry);
+    }
+}
+
+pub(super) fn leave(thread: &ThreadRef) {
+    if !OWN_ENTRY.replace(std::ptr::null()).is_null() && !is_forked() {
+        let _entry = REGISTRY.lock().threads.remove(&thread.id.get());
+    }
+}
+
+/// Runs `sleep`, and meanwhile shows observers what the calling platform thread waits for.
+#[inline(never)]
+pub(super) fn while_waiting(waiting: Waiting<&Wait>, sleep: impl FnOnce()) {
+    // SAFETY: only this thread removes its entry, and it clears the pointer first.
+    let Some(entry) = (unsafe { OWN_ENTRY.get().as_ref() }) else { return sleep() };
+    let show = |waiting| {
+        let lock = || (!is_forked()).then(|| entry.waiting.lock().ok()).flatten();
+        if let Some(mut shown) = entry.waiting.try_lock().ok().or_else(lock) {
+            *shown = waiting;
+        }
+    };
+    show(Some(waiting.copied()));
+    sleep();
+    show(None);
+}
+
+impl PlatformThread {
+    pub(crate) fn waiting(&self) -> Option<Waiting> {
+        *self.waiting.lock().ok()?
+    }
+}
+
+/// The platform threads that are alive, and how many vstd has ever started.
+pub(crate) fn platform_threads() -> (Vec<Arc<PlatformThread>>, u64) {
+    if is_forked() {
+        return (Vec::new(), 0);
+    }
+    let registry = REGISTRY.lock();
+    (registry.threads.values().cloned().collect(), registry.spawns)
+}
