@@ -1,23 +1,13 @@
-//! An epoll instance, and the two kinds of descriptor that end a sleep in it.
+//! An epoll instance, and the eventfd that ends a sleep in it.
 //!
 //! Calls that the `intercept` feature replaces are made by number, so they stay what they are.
 
 use std::ffi::{c_int, c_long};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr;
-use std::time::Duration;
 
-use super::syscall::{check, timespec};
-
-/// Takes ownership of what a descriptor-creating call returned.
-///
-/// # Safety
-/// `returned` must be negative, or a descriptor that nothing else owns.
-unsafe fn adopt(returned: c_int) -> io::Result<OwnedFd> {
-    // SAFETY: it is not negative here, so the caller vouches for it.
-    check(returned).map(|_| unsafe { OwnedFd::from_raw_fd(returned) })
-}
+use super::syscall::{adopt, check};
 
 /// A reusable buffer for the events of one [`Epoll::wait`].
 pub(crate) struct Events(Vec<libc::epoll_event>);
@@ -123,35 +113,6 @@ impl Flag {
 }
 
 impl AsFd for Flag {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
-
-/// A timerfd on the monotonic clock. Every expiry is a new edge.
-pub(crate) struct Alarm(OwnedFd);
-
-impl Alarm {
-    pub(crate) fn new() -> io::Result<Self> {
-        let flags = libc::TFD_CLOEXEC | libc::TFD_NONBLOCK;
-        // SAFETY: the call takes no pointer, and returns a fresh descriptor.
-        unsafe { adopt(libc::timerfd_create(libc::CLOCK_MONOTONIC, flags)) }.map(Self)
-    }
-
-    /// Replaces any earlier setting.
-    pub(crate) fn set(&self, after: Duration) -> io::Result<()> {
-        let setting = libc::itimerspec {
-            it_interval: timespec(Duration::ZERO),
-            // Zero would switch the timer off.
-            it_value: timespec(after.max(Duration::from_nanos(1))),
-        };
-        // SAFETY: the setting outlives the call, and the old one is not asked for.
-        check(unsafe { libc::timerfd_settime(self.0.as_raw_fd(), 0, &setting, ptr::null_mut()) })
-            .map(drop)
-    }
-}
-
-impl AsFd for Alarm {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

@@ -6,6 +6,8 @@
 
 use std::fmt;
 
+#[cfg(linux_kernel)]
+pub(crate) mod alarm;
 #[cfg(virtual_threads)]
 pub(crate) mod epoll;
 #[cfg(linux_kernel)]

@@ -2,14 +2,26 @@
 
 use std::ffi::{c_int, c_short};
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr;
 use std::time::Duration;
+
+/// The only reason for which a call on the runtime's own descriptors fails.
+pub(crate) const CLOSED: &str = "one of vstd's own descriptors was closed by other code";
 
 /// Turns C's "negative, see `errno`" into a `Result`.
 #[inline]
 pub(crate) fn check(returned: impl TryInto<usize>) -> io::Result<usize> {
     returned.try_into().map_err(|_| io::Error::last_os_error())
+}
+
+/// Takes ownership of what a descriptor-creating call returned.
+///
+/// # Safety
+/// `returned` must be negative, or a descriptor that nothing else owns.
+pub(super) unsafe fn adopt(returned: c_int) -> io::Result<OwnedFd> {
+    // SAFETY: it is not negative here, so the caller vouches for it.
+    check(returned).map(|_| unsafe { OwnedFd::from_raw_fd(returned) })
 }
 
 /// Asks [`poll`] for `events` on `fd`.

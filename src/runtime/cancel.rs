@@ -14,13 +14,13 @@ use std::{error, fmt, io, iter, panic, ptr, thread};
 
 use once_cell::race::OnceBox;
 
-#[cfg(linux_kernel)]
-use super::alarm::Alarm;
 use super::current;
 use super::family::{self, Family, Kind, Listener};
 use super::record::ThreadRef;
 use super::signal::{Listening, Signal};
 use super::wait::OnCancel;
+#[cfg(linux_kernel)]
+use crate::driver::alarm::Alarm;
 
 const CAN_UNWIND: bool = cfg!(panic = "unwind");
 

@@ -49,7 +49,7 @@ pub(super) enum Listener {
     Thread(ThreadRef),
     Family(Arc<Family>),
     #[cfg(linux_kernel)]
-    Alarm(Arc<super::alarm::Alarm>),
+    Alarm(Arc<crate::driver::alarm::Alarm>),
 }
 
 /// Tells `listeners`, and all families below them. A loop, since nesting can be deep.

@@ -2,8 +2,6 @@
 
 #![allow(dead_code, unused_imports)]
 
-#[cfg(linux_kernel)]
-mod alarm;
 pub(crate) mod atomic;
 mod blocker;
 pub(crate) mod cancel;

@@ -8,14 +8,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::source::{Source, Sources};
-use crate::driver::epoll::{Alarm, Epoll, Events, Flag};
+use crate::driver::alarm::Alarm;
+use crate::driver::epoll::{Epoll, Events, Flag};
+use crate::driver::syscall::CLOSED;
 
 // A source's token is its descriptor, so these cannot clash with one.
 const WAKE: u64 = u64::MAX;
 const BROADCAST: u64 = u64::MAX - 1;
 const ALARM: u64 = u64::MAX - 2;
-
-const CLOSED: &str = "one of vstd's own descriptors was closed by other code";
 
 /// What ended a poll, other than sockets.
 #[derive(Clone, Copy, Debug, Default)]
@@ -84,7 +84,7 @@ impl Reactor {
 
     /// Ends one poll `after` from now, in place of any alarm that no poll has reported yet.
     pub(crate) fn set_alarm(&self, after: Duration) {
-        self.alarm.set(after).expect(CLOSED);
+        self.alarm.ring_after(after);
     }
 
     /// Whether a poll could find a socket's event.
