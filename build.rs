@@ -10,11 +10,14 @@ fn main() {
     let known_arch = matches!(target("TARGET_ARCH").as_str(), "x86_64" | "aarch64");
 
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(linux_kernel, virtual_threads)");
+    println!("cargo::rustc-check-cfg=cfg(linux_kernel, virtual_threads, intercept)");
     if linux {
         println!("cargo::rustc-cfg=linux_kernel");
     }
     if linux && dynamic_glibc && known_arch {
         println!("cargo::rustc-cfg=virtual_threads");
+        if env::var_os("CARGO_FEATURE_INTERCEPT").is_some() {
+            println!("cargo::rustc-cfg=intercept");
+        }
     }
 }

@@ -2,15 +2,13 @@
 //!
 //! The descriptor is always in the mode that its user chose, so it can be handed to other code at
 //! any moment. A platform thread makes the plain blocking call on it. A virtual thread passes
-//! `MSG_DONTWAIT`, and does for itself what the kernel would have done: see `call`.
+//! `MSG_DONTWAIT`, and does for itself what the kernel would have done: see [`Call`].
 
 mod accept;
 pub(crate) mod address;
-mod call;
 pub(crate) mod connect;
 mod datagram;
 mod macros;
-mod shared;
 mod stream;
 
 use std::io;
@@ -22,18 +20,9 @@ use self::call::Call;
 pub(crate) use self::macros::{delegate, socket_type, stream_io, timeout_methods};
 use self::shared::{Knowledge, Shared};
 pub(crate) use crate::driver::transfer::Direction;
-use crate::runtime::io::Watch;
+pub(crate) use crate::runtime::io::call::Kind;
+use crate::runtime::io::{Watch, call, shared};
 use crate::runtime::{can_unmount, may_block};
-
-/// The ways in which sockets differ when a call has to wait.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    TcpStream,
-    UnixStream,
-    Listener,
-    Udp,
-    UnixDatagram,
-}
 
 /// One of std's socket types.
 pub(crate) trait StdSocket: AsFd + From<OwnedFd> {

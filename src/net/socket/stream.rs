@@ -8,11 +8,10 @@ use std::ops::Deref;
 
 use socket2::SockRef;
 
-use super::call::{Attempt, Call};
-use super::{Direction, Kind, Socket, StdSocket};
-use crate::driver::syscall::{low_water_mark, poll_now};
+use super::call::{Attempt, has_ended};
+use super::{Direction, Socket, StdSocket};
+use crate::driver::syscall::low_water_mark;
 use crate::driver::transfer::{MOST_SLICES, Transfer, recv_vectored};
-use crate::runtime;
 
 impl<T: StdSocket> Socket<T> {
     #[inline]
@@ -54,7 +53,7 @@ impl<T: StdSocket> Socket<T> {
             call.note_drained();
             return Ok(received);
         }
-        Ok(self.continue_call(&mut call, received, self.least_read(room), recv))
+        Ok(call.go_on(received, self.least_read(room), |_, how, done| recv(how, done)))
     }
 
     fn least_read(&self, room: usize) -> usize {
@@ -71,7 +70,7 @@ impl<T: StdSocket> Socket<T> {
                 // Each peek starts again from the first byte. If time runs out, what is there wins.
                 let _ = call.run(|how| {
                     seen = peek(how.flags())?;
-                    let is_final = seen >= least || self.has_ended(libc::POLLRDHUP);
+                    let is_final = seen >= least || has_ended(self.fd(), libc::POLLRDHUP);
                     if is_final { Ok(()) } else { Err(super::call::would_block()) }
                 });
             }
@@ -115,48 +114,12 @@ impl<T: StdSocket> Socket<T> {
         let mut call = self.call("write", Direction::Write)?;
         match call.run(|how| send(how, 0)) {
             Ok(sent) if sent == len || call.is_plain() => Ok(sent),
-            Ok(sent) => Ok(self.continue_call(&mut call, sent, len, send)),
+            Ok(sent) => Ok(call.go_on(sent, len, |_, how, done| send(how, done))),
             Err(error) if error.raw_os_error() == Some(libc::EPIPE) => {
                 Err(self.shared.take_deferred_error().unwrap_or(error))
             }
             Err(error) => Err(error),
         }
-    }
-
-    /// Goes on from `done` bytes to `goal`. Whatever stops it, the bytes moved are the result.
-    #[cold]
-    fn continue_call(
-        &self,
-        call: &mut Call<'_>,
-        mut done: usize,
-        goal: usize,
-        mut attempt: impl FnMut(Attempt, usize) -> io::Result<usize>,
-    ) -> usize {
-        let is_nonblocking =
-            self.shared.was_made_nonblocking() && self.shared.is_private(self.fd());
-        while done < goal && !is_nonblocking {
-            if T::KIND == Kind::UnixStream {
-                // The kernel times each of its waits apart, and TCP's together.
-                call.restart_timeout();
-            }
-            // An attempt on a broken connection would use up the error, which belongs to the next
-            // call, perhaps another thread's.
-            let broken = libc::POLLERR | libc::POLLHUP;
-            match call.run(|how| if self.has_ended(broken) { Ok(0) } else { attempt(how, done) }) {
-                Ok(0) => break,
-                Ok(moved) => done += moved,
-                Err(error) => {
-                    self.shared.defer_error(&error);
-                    break;
-                }
-            }
-            runtime::checkpoint();
-        }
-        done
-    }
-
-    fn has_ended(&self, signs: i16) -> bool {
-        poll_now(self.fd(), signs).is_ok_and(|found| found & signs == signs)
     }
 }
 

@@ -1,6 +1,9 @@
 //! Waiting for descriptors, and sharing system calls between the threads that use them.
 
 mod backoff;
+pub(crate) mod call;
+mod gate;
+pub(crate) mod shared;
 mod waiter;
 
 #[cfg(virtual_threads)]
@@ -17,7 +20,8 @@ mod source;
 mod watch;
 
 pub(crate) use backoff::Backoff;
-pub(crate) use waiter::Waiter;
+pub(crate) use gate::Gate;
+pub(crate) use waiter::{Waiter, Waiting};
 pub(crate) use watch::Watch;
 #[cfg(not(virtual_threads))]
 pub(crate) use watch::transfer;

@@ -12,6 +12,36 @@ use crate::runtime::{self, Wait, Wake, cancel};
 
 /// The order of use is [`look`](Self::look), an attempt that fails with `EAGAIN`,
 /// [`wait`](Self::wait), and round again.
+pub(crate) trait Waiting {
+    /// The descriptor on which to make the next attempt.
+    fn fd(&self) -> BorrowedFd<'_>;
+
+    /// Marks the start of a series of attempts. Any earlier series has ended.
+    #[inline]
+    fn begin(&mut self) {}
+
+    /// Any change to the socket from now on ends the next wait.
+    fn look(&mut self) {}
+
+    /// False if any hang-up is sure to end the next wait.
+    fn may_have_hung_up(&self) -> bool;
+
+    /// Records that the attempt since the last look left nothing to read.
+    fn note_drained(&self) {}
+
+    /// Whether the attempt may be skipped, because anything to read will end the next wait.
+    fn is_drained(&self) -> bool {
+        false
+    }
+
+    /// `Woken` means that another attempt is worthwhile.
+    fn wait(&mut self, wait: Wait) -> Wake;
+
+    /// Like [`Self::wait`], for a change that the socket does not announce.
+    fn pause(&mut self, wait: Wait) -> Wake;
+}
+
+/// Waits for one of vstd's own sockets.
 pub(crate) struct Waiter<'a> {
     fd: BorrowedFd<'a>,
     direction: Direction,
@@ -27,50 +57,6 @@ impl<'a> Waiter<'a> {
     pub(crate) fn new(watch: &'a Watch, fd: BorrowedFd<'a>, direction: Direction) -> Self {
         let edges = Edges::new(watch, fd, direction);
         Self { fd, direction, edges, backoff: Backoff::default(), poll_is_useless: false }
-    }
-
-    /// Any change to the socket from now on ends the next wait.
-    #[inline]
-    pub(crate) fn look(&mut self) {
-        self.edges.look();
-    }
-
-    /// False if any hang-up is sure to end the next wait.
-    #[inline]
-    pub(crate) fn may_have_hung_up(&self) -> bool {
-        self.edges.may_be_troubled()
-    }
-
-    /// Records that the attempt since the last look left nothing to read.
-    #[inline]
-    pub(crate) fn note_drained(&self) {
-        self.edges.note_drained();
-    }
-
-    /// Whether the attempt may be skipped, because anything to read will end the next wait.
-    /// A thread that waits in `poll` would spin until a carrier had reported the edge.
-    #[inline]
-    pub(crate) fn is_drained(&self) -> bool {
-        self.edges.is_drained() && runtime::can_unmount()
-    }
-
-    /// `Woken` means that another attempt is worthwhile. Where the kernel is out of watches or
-    /// descriptors, this is a pause: slower, but the call still does what std's would.
-    #[inline]
-    pub(crate) fn wait(&mut self, wait: Wait) -> Wake {
-        let wake = if runtime::can_unmount() {
-            self.edges.wait(wait)
-        } else if self.poll_is_useless {
-            None
-        } else {
-            self.sleep(wait.deadline).ok()
-        };
-        wake.unwrap_or_else(|| self.pause(wait))
-    }
-
-    /// Like [`Self::wait`], for a change that the socket does not announce.
-    pub(crate) fn pause(&mut self, wait: Wait) -> Wake {
-        self.backoff.pause(wait)
     }
 
     /// Puts the OS thread to sleep until the socket is ready or the thread is cancelled.
@@ -98,5 +84,51 @@ impl<'a> Waiter<'a> {
             }
         }
         Ok(Wake::Cancelled)
+    }
+}
+
+impl Waiting for Waiter<'_> {
+    #[inline]
+    fn fd(&self) -> BorrowedFd<'_> {
+        self.fd
+    }
+
+    #[inline]
+    fn look(&mut self) {
+        self.edges.look();
+    }
+
+    #[inline]
+    fn may_have_hung_up(&self) -> bool {
+        self.edges.may_be_troubled()
+    }
+
+    #[inline]
+    fn note_drained(&self) {
+        self.edges.note_drained();
+    }
+
+    /// A thread that waits in `poll` would spin until a carrier had reported the edge.
+    #[inline]
+    fn is_drained(&self) -> bool {
+        self.edges.is_drained() && runtime::can_unmount()
+    }
+
+    /// Where the kernel is out of watches or descriptors, this is a pause: slower, but the call
+    /// still does what std's would.
+    #[inline]
+    fn wait(&mut self, wait: Wait) -> Wake {
+        let wake = if runtime::can_unmount() {
+            self.edges.wait(wait)
+        } else if self.poll_is_useless {
+            None
+        } else {
+            self.sleep(wait.deadline).ok()
+        };
+        wake.unwrap_or_else(|| self.pause(wait))
+    }
+
+    fn pause(&mut self, wait: Wait) -> Wake {
+        self.backoff.pause(wait)
     }
 }

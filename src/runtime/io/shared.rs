@@ -12,14 +12,14 @@ use std::time::Duration;
 
 use socket2::SockRef;
 
-use super::Direction;
-use super::accept::Gate;
+use super::Gate;
 use crate::driver::syscall::low_water_mark;
+use crate::driver::transfer::Direction;
 
 /// How far the copy can be trusted. `Inherited` becomes either of the others on first use, and
 /// `Private` can become `Exposed`.
 #[derive(Clone, Copy)]
-pub(super) enum Knowledge {
+pub(crate) enum Knowledge {
     /// Every change has gone through vstd.
     Private,
     /// Accepted from an exposed listener, whose options it took over.
@@ -30,23 +30,23 @@ pub(super) enum Knowledge {
 
 /// How long a call may wait.
 #[derive(Clone, Copy)]
-pub(super) enum Patience {
+pub(crate) enum Patience {
     None,
     For(Duration),
     Endless,
 }
 
-pub(super) struct Shared {
+pub(crate) struct Shared {
     knowledge: AtomicU8,
     nonblocking: AtomicBool,
     /// In nanoseconds, by direction. Zero is no timeout.
     timeouts: [AtomicU64; 2],
     deferred_errno: AtomicI32,
-    pub(super) accept_gate: Gate,
+    pub(crate) accept_gate: Gate,
 }
 
 impl Shared {
-    pub(super) fn new(knowledge: Knowledge) -> Self {
+    pub(crate) fn new(knowledge: Knowledge) -> Self {
         Self {
             knowledge: AtomicU8::new(knowledge as u8),
             nonblocking: AtomicBool::new(false),
@@ -61,21 +61,21 @@ impl Shared {
         self.knowledge.load(Relaxed) == knowledge as u8
     }
 
-    pub(super) fn expose(&self) {
+    pub(crate) fn expose(&self) {
         self.knowledge.store(Knowledge::Exposed as u8, Relaxed);
     }
 
-    pub(super) fn was_exposed(&self) -> bool {
+    pub(crate) fn was_exposed(&self) -> bool {
         self.is(Knowledge::Exposed)
     }
 
-    pub(super) fn may_have_foreign_settings(&self) -> bool {
+    pub(crate) fn may_have_foreign_settings(&self) -> bool {
         !self.is(Knowledge::Private)
     }
 
     /// Whether the copy is the whole truth about how calls on `fd` wait.
     #[inline]
-    pub(super) fn is_private(&self, fd: BorrowedFd<'_>) -> bool {
+    pub(crate) fn is_private(&self, fd: BorrowedFd<'_>) -> bool {
         if self.is(Knowledge::Inherited) {
             self.examine_inheritance(fd);
         }
@@ -94,24 +94,24 @@ impl Shared {
         let _ = self.knowledge.compare_exchange(inherited, found as u8, Relaxed, Relaxed);
     }
 
-    pub(super) fn note_nonblocking(&self, nonblocking: bool) {
+    pub(crate) fn note_nonblocking(&self, nonblocking: bool) {
         self.nonblocking.store(nonblocking, Relaxed);
     }
 
     /// The mode that was last set through vstd, which is a hint unless the socket is private.
     #[inline]
-    pub(super) fn was_made_nonblocking(&self) -> bool {
+    pub(crate) fn was_made_nonblocking(&self) -> bool {
         self.nonblocking.load(Relaxed)
     }
 
-    pub(super) fn note_timeout(&self, direction: Direction, timeout: Option<Duration>) {
+    pub(crate) fn note_timeout(&self, direction: Direction, timeout: Option<Duration>) {
         // More than fits is over five centuries, and so no timeout.
         let nanos = timeout.and_then(|timeout| timeout.as_nanos().try_into().ok());
         self.timeouts[direction as usize].store(nanos.unwrap_or(0), Relaxed);
     }
 
     #[inline]
-    pub(super) fn patience(
+    pub(crate) fn patience(
         &self,
         fd: BorrowedFd<'_>,
         direction: Direction,
@@ -128,14 +128,14 @@ impl Shared {
 
     /// Keeps an error that the kernel reports only once, and gave to a call that has bytes to
     /// report instead. The plain call would have left it for the next.
-    pub(super) fn defer_error(&self, error: &io::Error) {
+    pub(crate) fn defer_error(&self, error: &io::Error) {
         match error.raw_os_error() {
             None | Some(libc::EAGAIN | libc::EPIPE | libc::ENOMEM | libc::ENOBUFS) => {}
             Some(errno) => self.deferred_errno.store(errno, Relaxed),
         }
     }
 
-    pub(super) fn take_deferred_error(&self) -> Option<io::Error> {
+    pub(crate) fn take_deferred_error(&self) -> Option<io::Error> {
         let errno = self.deferred_errno.swap(0, Relaxed);
         (errno != 0).then(|| io::Error::from_raw_os_error(errno))
     }
@@ -147,8 +147,12 @@ fn patience_from_kernel(fd: BorrowedFd<'_>, direction: Direction) -> io::Result<
         return Ok(Patience::None);
     }
     let timeout = match direction {
-        Direction::Read => socket.read_timeout()?,
-        Direction::Write => socket.write_timeout()?,
+        Direction::Read => socket.read_timeout(),
+        Direction::Write => socket.write_timeout(),
     };
-    Ok(timeout.map_or(Patience::Endless, Patience::For))
+    match timeout {
+        // A pipe has no timeouts.
+        Err(error) if error.raw_os_error() == Some(libc::ENOTSOCK) => Ok(Patience::Endless),
+        timeout => Ok(timeout?.map_or(Patience::Endless, Patience::For)),
+    }
 }

@@ -5,17 +5,18 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Instant;
 
+use socket2::{Domain, SockRef};
+
 use super::shared::{Patience, Shared};
-use super::{Direction, Kind};
+use super::{Waiter, Waiting, Watch};
 use crate::driver::syscall::poll_now;
-use crate::driver::transfer::Transfer;
-use crate::runtime::io::{Waiter, Watch};
+use crate::driver::transfer::{Direction, Transfer};
 use crate::runtime::{self, Reason, Wait, Wake, cancel};
 
 /// Starts a call that could block. Returns whether the kernel may do the waiting, which it may
 /// unless the caller could unmount or be cancelled.
 #[inline]
-pub(super) fn enter() -> io::Result<bool> {
+pub(crate) fn enter() -> io::Result<bool> {
     if cancel::is_pending() {
         return Err(cancel::error());
     }
@@ -26,8 +27,26 @@ pub(super) fn enter() -> io::Result<bool> {
     Ok(!cancel::is_cancellable())
 }
 
-pub(super) fn would_block() -> io::Error {
+pub(crate) fn would_block() -> io::Error {
     io::Error::from_raw_os_error(libc::EAGAIN)
+}
+
+/// Whether `poll` shows all of `signs` on `fd`.
+pub(crate) fn has_ended(fd: BorrowedFd<'_>, signs: i16) -> bool {
+    poll_now(fd, signs).is_ok_and(|found| found & signs == signs)
+}
+
+/// The ways in which sockets differ when a call has to wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    TcpStream,
+    UnixStream,
+    Listener,
+    Udp,
+    UnixDatagram,
+    /// Any socket or pipe of other code's.
+    #[cfg_attr(not(intercept), allow(dead_code))]
+    Foreign,
 }
 
 /// When a call gives up.
@@ -41,7 +60,7 @@ enum Limit {
 
 /// How an attempt is to be made.
 #[derive(Clone, Copy)]
-pub(super) enum Attempt {
+pub(crate) enum Attempt {
     /// As the plain call.
     Plain,
     /// Without blocking, on behalf of a wait with this reason.
@@ -50,7 +69,7 @@ pub(super) enum Attempt {
 
 impl Attempt {
     #[inline]
-    pub(super) fn flags(self) -> c_int {
+    pub(crate) fn flags(self) -> c_int {
         match self {
             Attempt::Plain => 0,
             Attempt::Immediate(_) => libc::MSG_DONTWAIT,
@@ -58,7 +77,7 @@ impl Attempt {
     }
 
     #[inline]
-    pub(super) fn transfer(self, mut transfer: Transfer<'_>) -> io::Result<usize> {
+    pub(crate) fn transfer(self, mut transfer: Transfer<'_>) -> io::Result<usize> {
         match self {
             Attempt::Plain => transfer.perform(0),
             Attempt::Immediate(reason) => runtime::io::transfer(transfer, reason),
@@ -66,22 +85,22 @@ impl Attempt {
     }
 }
 
-pub(super) struct Call<'a> {
-    fd: BorrowedFd<'a>,
+pub(crate) struct Call<'a, W = Waiter<'a>> {
     direction: Direction,
     kind: Kind,
     shared: &'a Shared,
     reason: Reason,
     is_plain: bool,
     limit: Limit,
-    waiter: Waiter<'a>,
+    waiter: W,
     /// Whether the socket announces the change that the call waits for.
     is_announced: bool,
 }
 
 impl<'a> Call<'a> {
+    /// Starts a call on one of vstd's own sockets.
     #[inline]
-    pub(super) fn begin(
+    pub(crate) fn begin(
         name: &'static str,
         fd: BorrowedFd<'a>,
         direction: Direction,
@@ -89,43 +108,53 @@ impl<'a> Call<'a> {
         shared: &'a Shared,
         watch: &'a Watch,
     ) -> io::Result<Self> {
-        Ok(Self {
-            is_plain: enter()?,
-            fd,
+        let is_plain = enter()?;
+        let waiter = Waiter::new(watch, fd, direction);
+        Ok(Self { is_plain, ..Self::with_waiter(name, waiter, direction, kind, shared) })
+    }
+}
+
+impl<'a, W: Waiting> Call<'a, W> {
+    /// Starts a call that never lets the kernel do the waiting.
+    #[inline]
+    pub(crate) fn with_waiter(
+        name: &'static str,
+        waiter: W,
+        direction: Direction,
+        kind: Kind,
+        shared: &'a Shared,
+    ) -> Self {
+        Self {
             direction,
             kind,
             shared,
-            reason: Reason::Descriptor(name, fd.as_raw_fd()),
+            reason: Reason::Descriptor(name, waiter.fd().as_raw_fd()),
+            is_plain: false,
             limit: Limit::Unknown,
-            waiter: Waiter::new(watch, fd, direction),
+            waiter,
             is_announced: true,
-        })
+        }
     }
 
     /// Whether the kernel does the waiting, and so everything else that a blocking call does.
     #[inline]
-    pub(super) fn is_plain(&self) -> bool {
+    pub(crate) fn is_plain(&self) -> bool {
         self.is_plain
     }
 
     /// Has the call pause between attempts, since no event will say when to try again.
-    pub(super) fn unannounced(self) -> Self {
+    pub(crate) fn unannounced(self) -> Self {
         Self { is_announced: false, ..self }
     }
 
     /// Ends the call at `deadline`, whatever the socket's own settings.
-    pub(super) fn until(self, deadline: Option<Instant>) -> Self {
+    pub(crate) fn until(self, deadline: Option<Instant>) -> Self {
         Self { limit: Limit::At(deadline), ..self }
-    }
-
-    /// Gives the rest of the call a whole timeout of its own.
-    pub(super) fn restart_timeout(&mut self) {
-        self.limit = Limit::Unknown;
     }
 
     /// Makes attempts until one ends with anything but `EAGAIN`, or the call's time is up.
     #[inline]
-    pub(super) fn run<R>(
+    pub(crate) fn run<R>(
         &mut self,
         mut attempt: impl FnMut(Attempt) -> io::Result<R>,
     ) -> io::Result<R> {
@@ -134,21 +163,30 @@ impl<'a> Call<'a> {
 
     /// Like [`Self::run`], even for a caller that could let the kernel wait. A timeout is followed
     /// by one more attempt, so whatever arrives in time wins.
-    pub(super) fn run_without_blocking<R>(
+    pub(crate) fn run_without_blocking<R>(
         &mut self,
         mut attempt: impl FnMut(Attempt) -> io::Result<R>,
     ) -> io::Result<R> {
+        self.run_on(|_, how| attempt(how))
+    }
+
+    /// Like [`Self::run_without_blocking`], and tells each attempt which descriptor to use.
+    pub(crate) fn run_on<R>(
+        &mut self,
+        mut attempt: impl FnMut(BorrowedFd<'_>, Attempt) -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.waiter.begin();
         loop {
             self.waiter.look();
             if !self.is_sure_to_fail() {
-                match attempt(Attempt::Immediate(self.reason)) {
+                match attempt(self.waiter.fd(), Attempt::Immediate(self.reason)) {
                     Err(error) if error.raw_os_error() == Some(libc::EAGAIN) => self.note_drained(),
                     result => return result,
                 }
             }
             let Limit::At(deadline) = self.limit()? else { return Err(would_block()) };
             if self.is_shut_for_datagrams() {
-                return runtime::pinned(|| attempt(Attempt::Plain));
+                return runtime::pinned(|| attempt(self.waiter.fd(), Attempt::Plain));
             }
             let wait = Wait::new(self.reason).until(deadline).cancellable();
             match if self.is_announced { self.waiter.wait(wait) } else { self.waiter.pause(wait) } {
@@ -159,10 +197,59 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Goes on from `done` bytes to `goal`. Whatever stops it, the bytes moved are the result.
+    #[cold]
+    pub(crate) fn go_on(
+        &mut self,
+        mut done: usize,
+        goal: usize,
+        mut attempt: impl FnMut(BorrowedFd<'_>, Attempt, usize) -> io::Result<usize>,
+    ) -> usize {
+        if done >= goal || self.is_nonblocking() {
+            return done;
+        }
+        // The kernel times each wait of a Unix socket apart, and TCP's together.
+        let times_waits_apart = self.is_unix_stream();
+        while done < goal {
+            if times_waits_apart {
+                self.limit = Limit::Unknown;
+            }
+            // An attempt on a broken connection would use up the error, which belongs to the next
+            // call, perhaps another thread's.
+            let broken = libc::POLLERR | libc::POLLHUP;
+            let outcome =
+                self.run_on(
+                    |fd, how| {
+                        if has_ended(fd, broken) { Ok(0) } else { attempt(fd, how, done) }
+                    },
+                );
+            match outcome {
+                Ok(0) => break,
+                Ok(moved) => done += moved,
+                Err(error) => {
+                    self.shared.defer_error(&error);
+                    break;
+                }
+            }
+            runtime::checkpoint();
+        }
+        done
+    }
+
+    fn is_nonblocking(&self) -> bool {
+        matches!(self.shared.patience(self.waiter.fd(), self.direction), Ok(Patience::None))
+    }
+
+    fn is_unix_stream(&self) -> bool {
+        let is_unix =
+            || SockRef::from(&self.waiter.fd()).domain().is_ok_and(|it| it == Domain::UNIX);
+        self.kind == Kind::UnixStream || (self.kind == Kind::Foreign && is_unix())
+    }
+
     #[inline]
     fn limit(&mut self) -> io::Result<Limit> {
         if let Limit::Unknown = self.limit {
-            self.limit = match self.shared.patience(self.fd, self.direction)? {
+            self.limit = match self.shared.patience(self.waiter.fd(), self.direction)? {
                 Patience::None => Limit::Reached,
                 Patience::For(timeout) => Limit::At(runtime::deadline_after(timeout)),
                 Patience::Endless => Limit::At(None),
@@ -174,7 +261,7 @@ impl<'a> Call<'a> {
     /// Records that the last attempt took all there was. Only of TCP does a short read show that:
     /// one from a Unix socket also stops where descriptors were sent.
     #[inline]
-    pub(super) fn note_drained(&self) {
+    pub(crate) fn note_drained(&self) {
         if self.kind == Kind::TcpStream && self.direction == Direction::Read {
             self.waiter.note_drained();
         }
@@ -195,9 +282,9 @@ impl<'a> Call<'a> {
     /// which returns zero at once.
     #[inline]
     fn is_shut_for_datagrams(&self) -> bool {
-        matches!(self.kind, Kind::Udp | Kind::UnixDatagram)
+        matches!(self.kind, Kind::Udp | Kind::UnixDatagram | Kind::Foreign)
             && self.direction == Direction::Read
             && self.waiter.may_have_hung_up()
-            && poll_now(self.fd, libc::POLLRDHUP).is_ok_and(|found| found & libc::POLLRDHUP != 0)
+            && has_ended(self.waiter.fd(), libc::POLLRDHUP)
     }
 }
