@@ -13,5 +13,6 @@ pub mod os;
 #[cfg(virtual_threads)]
 pub mod panic;
 pub mod runtime;
+pub mod sync;
 pub mod thread;
 pub mod time;

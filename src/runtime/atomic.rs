@@ -18,6 +18,21 @@ pub(crate) fn let_others_run() {
     super::futex::wait(&AtomicU32::new(0), 0, Some(std::time::Duration::from_micros(1)));
 }
 
+/// A cell whose accesses loom can check.
+pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    #[inline]
+    pub(crate) const fn new(value: T) -> UnsafeCell<T> {
+        UnsafeCell(std::cell::UnsafeCell::new(value))
+    }
+
+    #[inline]
+    pub(crate) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
+    }
+}
+
 /// Declares a function that is `const`, except under loom, whose atomics cannot be.
 macro_rules! const_fn {
     ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {

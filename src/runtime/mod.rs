@@ -29,6 +29,7 @@ pub(crate) mod sink;
 pub(crate) mod spawn;
 pub(crate) mod survey;
 mod wait;
+pub(crate) mod wait_queue;
 mod waker;
 
 pub use crate::driver::Backend;

@@ -1,0 +1,12 @@
+//! The one wait queue: for every address, a line of the threads that wait on it.
+//!
+//! A lock therefore needs no room for its waiters. They are nodes on their own stacks, so nothing
+//! here allocates, and a global allocator may itself be built on these locks.
+
+mod queue;
+mod table;
+mod tree;
+
+pub(crate) use queue::{Entry, Outcome, Queue, lock, wait, wait_as, wake};
+pub(crate) use table::reset_after_fork;
+pub(crate) use tree::Request;

@@ -1,0 +1,237 @@
+//! The waiters of one bucket.
+//!
+//! Those with the same key form a ring, in order of service. The first of each ring is also a node
+//! of a digital search tree, where two more bits of the key choose the branch at each level. That
+//! needs neither rebalancing nor memory of its own. A million addresses make it about four levels
+//! deep, and the length of a ring never matters.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+
+use crate::runtime::Waker;
+
+/// Stands for an address. Its high bits are well mixed.
+pub(super) type Key = u64;
+
+const BRANCH_BITS: u32 = 2;
+
+/// What a waiter would like the thread that wakes it to do on its behalf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Request {
+    Nothing,
+    LockMutex,
+    LockRwLock,
+    Permits(usize),
+    /// Take the message at this place.
+    Send(NonNull<()>),
+    /// Put a message at this place.
+    Receive(NonNull<()>),
+}
+
+type Link = Cell<Option<WaiterRef>>;
+
+/// A waiting thread. The bucket's lock guards its fields while it is queued. From its removal until
+/// its waker fires, `queued` stays under the lock and the rest belong to the remover.
+pub(super) struct Waiter {
+    key: Key,
+    pub(super) request: Request,
+    pub(super) waker: Cell<Option<Waker>>,
+    pub(super) granted: Cell<bool>,
+    pub(super) others_remain: Cell<bool>,
+    queued: Cell<bool>,
+    /// The next in the ring; after removal, free for the remover's use.
+    pub(super) next: Link,
+    previous: Link,
+    children: [Link; 1 << BRANCH_BITS],
+}
+
+impl Waiter {
+    #[inline]
+    pub(super) fn new(key: Key, request: Request) -> Waiter {
+        Waiter {
+            key,
+            request,
+            waker: Cell::new(None),
+            granted: Cell::new(false),
+            others_remain: Cell::new(false),
+            queued: Cell::new(false),
+            next: Cell::new(None),
+            previous: Cell::new(None),
+            children: Default::default(),
+        }
+    }
+
+    fn neighbours(&self) -> (WaiterRef, WaiterRef) {
+        self.previous.get().zip(self.next.get()).expect("a queued waiter is in a ring")
+    }
+}
+
+/// Points to a waiter whose waker has been neither fired nor withdrawn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct WaiterRef(NonNull<Waiter>);
+
+impl WaiterRef {
+    /// # Safety
+    /// No copy of the result is used once `waiter` has moved or gone, and access follows the rules
+    /// on [`Waiter`].
+    #[inline]
+    pub(super) unsafe fn new(waiter: &Waiter) -> WaiterRef {
+        WaiterRef(waiter.into())
+    }
+
+    #[inline]
+    pub(super) fn get<'a>(self) -> &'a Waiter {
+        // SAFETY: promised to `new`.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+pub(super) struct Tree {
+    root: Link,
+}
+
+// SAFETY: the waiters are reached only through the tree, by whichever thread holds its lock.
+unsafe impl Send for Tree {}
+
+impl Tree {
+    pub(super) const fn new() -> Tree {
+        Tree { root: Cell::new(None) }
+    }
+
+    /// The link that points to the first waiter with `key`, or would if there were one.
+    #[inline]
+    fn link_for(&self, key: Key) -> &Link {
+        let (mut link, mut path) = (&self.root, key);
+        while let Some(node) = link.get().map(WaiterRef::get).filter(|node| node.key != key) {
+            path = path.rotate_left(BRANCH_BITS);
+            link = &node.children[path as usize % node.children.len()];
+        }
+        link
+    }
+
+    #[inline]
+    pub(super) fn first(&self, key: Key) -> Option<WaiterRef> {
+        self.link_for(key).get()
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, new: WaiterRef, at_front: bool) {
+        new.get().queued.set(true);
+        let link = self.link_for(new.get().key);
+        let Some(first) = link.get() else {
+            join(new, new);
+            return link.set(Some(new));
+        };
+        let (last, _) = first.get().neighbours();
+        join(last, new);
+        join(new, first);
+        if at_front {
+            replace_node(link, first, new);
+        }
+    }
+
+    /// Takes `old` out, unless it is out already. Says whether it did.
+    #[inline]
+    pub(super) fn remove(&mut self, old: WaiterRef) -> bool {
+        let waiter = old.get();
+        if !waiter.queued.replace(false) {
+            return false;
+        }
+        let (previous, next) = waiter.neighbours();
+        join(previous, next);
+        waiter.others_remain.set(next != old);
+
+        let link = self.link_for(waiter.key);
+        if link.get() == Some(old) {
+            // Every key below a node fits in its place, so any leaf can fill the gap.
+            match if next != old { Some(next) } else { detach_leaf(waiter) } {
+                Some(heir) => replace_node(link, old, heir),
+                None => link.set(None),
+            }
+        }
+        true
+    }
+}
+
+#[inline]
+fn join(before: WaiterRef, after: WaiterRef) {
+    before.get().next.set(Some(after));
+    after.get().previous.set(Some(before));
+}
+
+#[inline]
+fn replace_node(link: &Link, old: WaiterRef, new: WaiterRef) {
+    for (from, to) in old.get().children.iter().zip(&new.get().children) {
+        to.set(from.take());
+    }
+    link.set(Some(new));
+}
+
+/// Cuts off some leaf below `node`, if it has any.
+#[inline]
+fn detach_leaf(node: &Waiter) -> Option<WaiterRef> {
+    fn some_child(node: &Waiter) -> Option<&Link> {
+        node.children.iter().find(|child| child.get().is_some())
+    }
+    let mut link = some_child(node)?;
+    while let Some(deeper) = some_child(link.get()?.get()) {
+        link = deeper;
+    }
+    link.take()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use super::*;
+
+    fn mix(n: u64) -> u64 {
+        n.wrapping_mul(0x9E37_79B9_7F4A_7C15)
+    }
+
+    fn refer(waiter: &Waiter) -> WaiterRef {
+        // SAFETY: each test has one thread, and its waiters stay put until it ends.
+        unsafe { WaiterRef::new(waiter) }
+    }
+
+    fn depth(link: &Link) -> usize {
+        link.get().map_or(0, |node| 1 + node.get().children.iter().map(depth).max().unwrap())
+    }
+
+    #[test]
+    fn behaves_as_a_deque_for_each_key() {
+        const KEYS: usize = 150;
+        let key = |index: usize| mix((index % KEYS) as u64);
+        let waiters: Vec<_> = (0..400).map(|n| Waiter::new(key(n), Request::Nothing)).collect();
+        let mut expected = vec![VecDeque::new(); KEYS];
+        let mut tree = Tree::new();
+        let mut random = 1;
+        for _ in 0..5_000 {
+            random = mix(random ^ (random >> 29));
+            let index = (random >> 32) as usize % waiters.len();
+            let (waiter, line) = (refer(&waiters[index]), &mut expected[index % KEYS]);
+            let place = line.iter().position(|&queued| queued == waiter);
+            assert_eq!(tree.remove(waiter), place.is_some());
+            if let Some(place) = place {
+                line.remove(place);
+                assert_eq!(waiter.get().others_remain.get(), !line.is_empty());
+            } else {
+                let at_front = random >> 62 == 0;
+                tree.insert(waiter, at_front);
+                line.insert(if at_front { 0 } else { line.len() }, waiter);
+            }
+            for (index, line) in expected.iter().enumerate() {
+                assert!(tree.first(key(index)) == line.front().copied());
+            }
+        }
+    }
+
+    #[test]
+    fn stays_shallow_with_a_buckets_share_of_a_million_addresses() {
+        let waiters: Vec<_> = (0..256).map(|n| Waiter::new(mix(n), Request::Nothing)).collect();
+        let mut tree = Tree::new();
+        waiters.iter().for_each(|waiter| tree.insert(refer(waiter), false));
+        assert!(depth(&tree.root) <= 7, "depth {}", depth(&tree.root));
+    }
+}

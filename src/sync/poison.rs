@@ -1,0 +1,102 @@
+//! What the locks and their guards share, chiefly poisoning: a lock remembers that a thread
+//! unwound while it had exclusive access.
+
+use std::fmt::{self, Debug, DebugStruct};
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{LockResult, PoisonError, TryLockError, TryLockResult};
+use std::thread::panicking;
+
+use crate::runtime::cancel;
+
+/// Without unwinding nothing is ever poisoned, and the checks compile away.
+const CAN_UNWIND: bool = cfg!(panic = "unwind");
+
+/// The lock's side. The lock itself orders every access that matters.
+pub(super) struct Poison(AtomicBool);
+
+/// The exclusive guard's side: what is needed to judge an unwind.
+pub(super) struct Tenure {
+    began_unwinding: bool,
+    /// Whether the guard has lent out `&mut T`.
+    pub(super) written: bool,
+}
+
+/// Makes a guard `!Send`, as std's are.
+pub(super) type NotSend = PhantomData<*const ()>;
+
+impl Tenure {
+    #[inline]
+    pub(super) fn begin() -> Self {
+        Self { began_unwinding: CAN_UNWIND && panicking(), written: false }
+    }
+}
+
+impl Poison {
+    pub(super) const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    #[inline]
+    pub(super) fn is_set(&self) -> bool {
+        CAN_UNWIND && self.0.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn clear(&self) {
+        self.0.store(false, Relaxed);
+    }
+
+    /// Wraps `value` in an error if the lock is poisoned.
+    #[inline]
+    pub(super) fn check<T>(&self, value: T) -> LockResult<T> {
+        if self.is_set() { Err(PoisonError::new(value)) } else { Ok(value) }
+    }
+
+    /// Called just before exclusive access ends.
+    #[inline]
+    pub(super) fn end(&self, tenure: &Tenure) {
+        if CAN_UNWIND && !tenure.began_unwinding && panicking() {
+            self.end_by_unwinding(tenure.written);
+        }
+    }
+
+    #[cold]
+    fn end_by_unwinding(&self, written: bool) {
+        if written || !cancel::is_unwinding() {
+            self.0.store(true, Relaxed);
+        }
+    }
+
+    /// Finishes a lock's `Debug` text from an attempt to lock it.
+    pub(super) fn describe_lock(
+        &self,
+        mut text: DebugStruct<'_, '_>,
+        attempt: TryLockResult<impl Deref<Target: Debug>>,
+        if_locked: &dyn Debug,
+    ) -> fmt::Result {
+        match attempt {
+            Ok(guard) => text.field("data", &&*guard),
+            Err(TryLockError::Poisoned(error)) => text.field("data", &&*error.into_inner()),
+            Err(TryLockError::WouldBlock) => text.field("data", if_locked),
+        };
+        text.field("poisoned", &self.is_set()).finish_non_exhaustive()
+    }
+}
+
+/// Makes a guard print as the data behind it.
+macro_rules! format_as_target {
+    ($guard:ident) => {
+        format_as_target!($guard, Debug);
+        format_as_target!($guard, Display);
+    };
+    ($guard:ident, $style:ident) => {
+        impl<T: ?Sized + std::fmt::$style> std::fmt::$style for $guard<'_, T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                T::fmt(self, f)
+            }
+        }
+    };
+}
+pub(super) use format_as_target;

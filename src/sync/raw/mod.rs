@@ -1,0 +1,16 @@
+//! The atomic protocols behind the public types, without their data, poisoning or unwinding.
+//!
+//! Each is a word or two, and keeps its waiters in the runtime's wait queue under that word's
+//! address. The `models` package checks these files with loom.
+
+pub(super) mod barrier;
+mod block;
+pub(super) mod channel;
+pub(super) mod condvar;
+pub(super) mod mutex;
+pub(super) mod once;
+mod patience;
+pub(super) mod queue;
+pub(super) mod rendezvous;
+pub(super) mod rwlock;
+pub(super) mod semaphore;

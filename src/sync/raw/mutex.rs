@@ -1,0 +1,108 @@
+//! A one-byte lock.
+//!
+//! | State | Meaning | Next |
+//! |---|---|---|
+//! | `FREE` | Nobody holds it | `HELD` or `CONTENDED`, by whoever locks |
+//! | `HELD` | Unlocking need wake nobody | `CONTENDED`, by a thread as it queues; `FREE` |
+//! | `CONTENDED` | Unlocking wakes the first waiter | `FREE` |
+//!
+//! Unlocking forgets that there are waiters, and the one it wakes takes on the duty to remember:
+//! it restores `CONTENDED` when it locks or queues again. Until then, running threads lock and
+//! unlock at full speed and wake nobody, so there is neither a convoy nor a herd.
+
+use std::ptr;
+
+use super::patience::{Backoff, Turn};
+use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::runtime::atomic::{AtomicU8, const_fn};
+use crate::runtime::wait_queue::{self, Outcome, Request};
+use crate::runtime::{Reason, Wait};
+
+const FREE: u8 = 0;
+const HELD: u8 = 1;
+const CONTENDED: u8 = 2;
+
+pub(crate) struct RawMutex {
+    state: AtomicU8,
+}
+
+impl RawMutex {
+    const_fn! {
+        #[inline]
+        pub(crate) fn new() -> RawMutex {
+            RawMutex { state: AtomicU8::new(FREE) }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn try_lock(&self) -> bool {
+        self.try_lock_as(HELD)
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) {
+        if !self.try_lock() {
+            self.lock_contended();
+        }
+    }
+
+    /// Only the holder may call this.
+    #[inline]
+    pub(crate) fn unlock(&self) {
+        if self.state.swap(FREE, Release) == CONTENDED {
+            self.wake_first();
+        }
+    }
+
+    #[inline]
+    fn try_lock_as(&self, state: u8) -> bool {
+        self.state.compare_exchange(FREE, state, Acquire, Relaxed).is_ok()
+    }
+
+    #[cold]
+    fn lock_contended(&self) {
+        let terms = Wait::new(Reason::Object("mutex", self.address()));
+        let mut turn = Turn::new();
+        let mut once_locked = HELD;
+        while !self.spin_to_lock_as(once_locked) {
+            let mark_contended = |state| (state != FREE).then_some(CONTENDED);
+            let entry = turn.entry(Request::LockMutex);
+            match wait_queue::wait_as(self.address(), entry, terms, |_| {
+                self.state.fetch_update(Relaxed, Relaxed, mark_contended).is_ok()
+            }) {
+                Outcome::Granted => return,
+                Outcome::Woken { others_remain } => {
+                    once_locked = if others_remain { CONTENDED } else { HELD };
+                    turn.woken();
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn spin_to_lock_as(&self, once_locked: u8) -> bool {
+        let mut backoff = Backoff::new();
+        loop {
+            match self.state.load(Relaxed) {
+                FREE if self.try_lock_as(once_locked) => return true,
+                // Others have already found that spinning does not pay.
+                CONTENDED => return false,
+                _ if !backoff.spin() => return false,
+                _ => {}
+            }
+        }
+    }
+
+    /// Another thread may have freed the mutex by now, so this touches it only on behalf of a
+    /// waiter, which proves that it is still there.
+    #[cold]
+    fn wake_first(&self) {
+        let mut queue = wait_queue::lock(self.address());
+        let granted = queue.first() == Some(Request::LockMutex) && self.try_lock_as(CONTENDED);
+        queue.dismiss_first(granted);
+    }
+
+    fn address(&self) -> usize {
+        ptr::from_ref(self).addr()
+    }
+}

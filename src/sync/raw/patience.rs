@@ -1,0 +1,78 @@
+//! How long a thread spins before it parks, and how long it lets others overtake it.
+
+use std::hint::spin_loop;
+use std::time::{Duration, Instant};
+
+use crate::runtime::spin_is_useful;
+use crate::runtime::wait_queue::{Entry, Request};
+
+/// Pauses that double in length, so that a spinner leaves the cache line to the thread at work.
+pub(super) struct Backoff {
+    round: u32,
+}
+
+impl Backoff {
+    /// Together a microsecond or two, well below the cost of waking an OS thread.
+    const ROUNDS: u32 = 6;
+
+    #[inline]
+    pub(super) fn new() -> Backoff {
+        Backoff { round: 0 }
+    }
+
+    /// Pauses and returns true, unless it is time to park.
+    #[inline]
+    pub(super) fn spin(&mut self) -> bool {
+        let worthwhile = self.round < Self::ROUNDS && spin_is_useful();
+        if worthwhile {
+            self.after_collision();
+        }
+        worthwhile
+    }
+
+    /// Pauses after losing a race to a thread that has made progress.
+    #[inline]
+    pub(super) fn after_collision(&mut self) {
+        (0..1 << self.round).for_each(|_| spin_loop());
+        self.round = Self::ROUNDS.min(self.round + 1);
+    }
+
+    /// Waits for a thread that is a few instructions from finishing a step. It cannot unmount
+    /// there, so only the kernel can be holding it up.
+    #[cold]
+    pub(super) fn for_straggler(&mut self) {
+        if self.round < Self::ROUNDS { self.after_collision() } else { std::thread::yield_now() }
+    }
+}
+
+/// A waiter's standing with a lock that running threads may take ahead of it.
+///
+/// Without a limit, a thread that only ever pauses while holding the lock would starve the others
+/// of its processor, since they never run while it is free.
+pub(super) struct Turn {
+    was_woken: bool,
+    first_overtaken: Option<Instant>,
+}
+
+impl Turn {
+    /// A handover leaves the lock idle until its new owner runs, so it has to be rare.
+    const LIMIT: Duration = Duration::from_millis(1);
+
+    pub(super) fn new() -> Turn {
+        Turn { was_woken: false, first_overtaken: None }
+    }
+
+    pub(super) fn woken(&mut self) {
+        self.was_woken = true;
+    }
+
+    /// How to queue now. Asks for `handover` once the waiter has been overtaken for too long.
+    pub(super) fn entry(&mut self, handover: Request) -> Entry {
+        let starving = self.was_woken && {
+            let now = Instant::now();
+            now - *self.first_overtaken.get_or_insert(now) >= Self::LIMIT
+        };
+        let request = if starving { handover } else { Request::Nothing };
+        Entry { request, at_front: self.was_woken }
+    }
+}

@@ -1,0 +1,348 @@
+//! The lock-free queue of a buffered channel: many senders, one receiver, perhaps a bound.
+//!
+//! A sender claims a position with one compare-and-swap on the *tail*, writes its slot and stamps
+//! it. The receiver watches the stamp at the *head*. Each side keeps the other's "wake me" flag in
+//! the word that it has to change anyway, so finding a sleeper costs nothing extra.
+//!
+//! | Word | Bits | Set by | Cleared by |
+//! |---|---|---|---|
+//! | tail | The next position to claim | Senders | |
+//! | tail | `LINKING`: the word is frozen | The sender that claims a block's first slot | It, once the block is linked |
+//! | tail | `RECEIVER_PARKED`: `waker` is full | The receiver, if head and tail are equal | Whoever then takes the waker |
+//! | tail | `SENDERS_GONE`, `RECEIVER_GONE` | That side, at its end | |
+//! | head | The next position to read | The receiver | |
+//! | head | `SENDERS_QUEUED` | A sender that queues, or was woken and left others queued | Whoever then wakes one |
+//!
+//! Senders are woken one at a time, and each wakes the next if there is still room. Waking one for
+//! every message would only have most of them find the queue full again.
+
+use std::ptr::{self, NonNull};
+use std::sync::mpsc::{TryRecvError, TrySendError};
+
+use super::block::{Block, Position, Shape, Slot};
+use super::patience::Backoff;
+use crate::runtime::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::runtime::atomic::{AtomicPtr, AtomicU64, UnsafeCell};
+use crate::runtime::wait_queue::{self, Entry, Outcome, Request};
+use crate::runtime::{Wait, Wake, Waker};
+
+const LINKING: u64 = 1;
+const RECEIVER_PARKED: u64 = 2;
+const SENDERS_GONE: u64 = 4;
+const RECEIVER_GONE: u64 = 8;
+const SENDERS_QUEUED: u64 = 1;
+/// Where the position starts, in both words.
+const SHIFT: u32 = 4;
+
+const UNBOUNDED: u64 = u64::MAX;
+
+/// The gap keeps the two ends on different cache lines, without the slow allocation that a large
+/// alignment would need. For the same reason each end has its own copy of the shape.
+#[repr(C)]
+pub(crate) struct Queue<T> {
+    tail: Tail<T>,
+    _gap: [u8; 56],
+    head: Head<T>,
+}
+
+struct Tail<T> {
+    word: AtomicU64,
+    /// The block of the last claimed position.
+    block: AtomicPtr<Block<T>>,
+    /// Positions below this are known to have room, which saves looking at the head.
+    limit: AtomicU64,
+    /// The receiver's while `RECEIVER_PARKED` is clear, unless a sender has just cleared it.
+    waker: UnsafeCell<Option<Waker>>,
+    shape: Shape,
+}
+
+struct Head<T> {
+    word: AtomicU64,
+    /// The block of the last position read. Only the receiver uses this.
+    block: AtomicPtr<Block<T>>,
+    /// Leads to the very first block, as `Block::next` does to the others.
+    first_block: AtomicPtr<Block<T>>,
+    /// A used block, kept for the next sender that needs one.
+    spare_block: AtomicPtr<Block<T>>,
+    bound: u64,
+    shape: Shape,
+}
+
+// SAFETY: each message passes from one thread to one other, and is never shared.
+unsafe impl<T: Send> Send for Queue<T> {}
+// SAFETY: as above. The methods that only one thread may call are unsafe.
+unsafe impl<T: Send> Sync for Queue<T> {}
+
+impl<T> Queue<T> {
+    /// `bound` is not zero.
+    pub(crate) fn new(bound: Option<usize>, shape: Shape) -> Queue<T> {
+        let bound = bound.map_or(UNBOUNDED, |bound| bound as u64);
+        let no_block = || AtomicPtr::new(ptr::null_mut());
+        Queue {
+            tail: Tail {
+                word: AtomicU64::new(0),
+                block: no_block(),
+                limit: AtomicU64::new(bound),
+                waker: UnsafeCell::new(None),
+                shape,
+            },
+            _gap: [0; _],
+            head: Head {
+                word: AtomicU64::new(0),
+                block: no_block(),
+                first_block: no_block(),
+                spare_block: no_block(),
+                bound,
+                shape,
+            },
+        }
+    }
+
+    /// Identifies the queue, and is where its senders wait.
+    pub(crate) fn address(&self) -> usize {
+        ptr::from_ref(self).addr()
+    }
+}
+
+/// The senders' end.
+impl<T> Queue<T> {
+    #[inline]
+    pub(crate) fn push(&self, message: T) -> Result<(), TrySendError<T>> {
+        let mut backoff = Backoff::new();
+        let (tail, block) = loop {
+            let tail = self.tail.word.load(Acquire);
+            let position = tail >> SHIFT;
+            if tail & (RECEIVER_GONE | LINKING) != 0 {
+                if tail & RECEIVER_GONE != 0 {
+                    return Err(TrySendError::Disconnected(message));
+                }
+                backoff.for_straggler();
+                continue;
+            }
+            if position >= self.tail.limit.load(Acquire) && !self.raise_limit_above(position) {
+                return Err(TrySendError::Full(message));
+            }
+            if self.tail.shape.begins_block(position) {
+                if let Some(block) = self.claim_in_new_block(tail) {
+                    break (tail, block.as_ptr());
+                }
+            } else {
+                // If the claim succeeds the tail has not moved, so this was its block.
+                let block = self.tail.block.load(Acquire);
+                if self.move_tail(tail, (position + 1) << SHIFT) {
+                    break (tail, block);
+                }
+            }
+            backoff.after_collision();
+        };
+        let position = tail >> SHIFT;
+        // SAFETY: the position is ours and has room, and its block lives until it has been read.
+        // The claim cleared `RECEIVER_PARKED`.
+        unsafe {
+            Slot::write(Block::slot(block, self.tail.shape, position), position, message);
+            drop(self.take_waker_if_parked(tail));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn move_tail(&self, from: u64, to: u64) -> bool {
+        self.tail.word.compare_exchange(from, to, AcqRel, Relaxed).is_ok()
+    }
+
+    #[inline]
+    fn limit_at(&self, head: u64) -> Position {
+        (head >> SHIFT).saturating_add(self.head.bound)
+    }
+
+    #[inline]
+    fn raise_limit_above(&self, position: Position) -> bool {
+        let limit = self.limit_at(self.head.word.load(Acquire));
+        if position < limit {
+            // A slower sender may overwrite this with a lower limit, which is still true.
+            self.tail.limit.store(limit, Release);
+        }
+        position < limit
+    }
+
+    #[cold]
+    fn claim_in_new_block(&self, tail: u64) -> Option<NonNull<Block<T>>> {
+        // Allocated first, since the allocator may block and others spin while the tail is frozen.
+        let spare = NonNull::new(self.head.spare_block.swap(ptr::null_mut(), Acquire));
+        let block = spare.unwrap_or_else(|| Block::allocate(self.tail.shape));
+        let claimed = ((tail >> SHIFT) + 1) << SHIFT;
+        if !self.move_tail(tail, claimed | LINKING) {
+            // SAFETY: nobody else knows of the block.
+            unsafe { self.retire(block.as_ptr()) };
+            return None;
+        }
+        let previous = self.tail.block.load(Relaxed);
+        // SAFETY: the receiver keeps a block until it has followed its link.
+        unsafe { self.link_after(previous) }.store(block.as_ptr(), Release);
+        self.tail.block.store(block.as_ptr(), Release);
+        self.tail.word.store(claimed, Release);
+        Some(block)
+    }
+
+    /// # Safety
+    /// The caller has cleared `RECEIVER_PARKED` in the word that was `tail`.
+    #[inline]
+    unsafe fn take_waker_if_parked(&self, tail: u64) -> Option<Waker> {
+        // SAFETY: clearing the bit gave the cell to the caller, until the waker fires.
+        let take = || self.tail.waker.with_mut(|waker| unsafe { (*waker).take() });
+        if tail & RECEIVER_PARKED != 0 { take() } else { None }
+    }
+
+    /// Waits until there may be room. After [`Outcome::Woken`] with others remaining, the caller
+    /// must wait again or call [`pass_turn`](Self::pass_turn).
+    pub(crate) fn wait_for_room(&self, at_front: bool, terms: Wait) -> Outcome {
+        let entry = Entry { request: Request::Nothing, at_front };
+        wait_queue::wait_as(self.address(), entry, terms, |_| self.flag_senders_and_see_full())
+    }
+
+    /// Sees to it that the next queued sender is woken, now or once there is room.
+    pub(crate) fn pass_turn(&self) {
+        if !self.flag_senders_and_see_full() {
+            let head = self.head.word.fetch_and(!SENDERS_QUEUED, Relaxed);
+            self.wake_sender_if_queued(head);
+        }
+    }
+
+    fn flag_senders_and_see_full(&self) -> bool {
+        let limit = self.limit_at(self.head.word.fetch_or(SENDERS_QUEUED, Acquire));
+        let tail = self.tail.word.load(Relaxed);
+        tail & RECEIVER_GONE == 0 && tail >> SHIFT >= limit
+    }
+
+    /// Called once, after the last push.
+    pub(crate) fn close_sending(&self) {
+        let close = |tail| Some(tail & !RECEIVER_PARKED | SENDERS_GONE);
+        let (Ok(tail) | Err(tail)) = self.tail.word.fetch_update(AcqRel, Relaxed, close);
+        // SAFETY: just cleared.
+        drop(unsafe { self.take_waker_if_parked(tail) });
+    }
+}
+
+/// The receiver's end. Only one thread at a time may call the unsafe methods.
+impl<T> Queue<T> {
+    /// The next message, if its sender has finished writing it. Does not touch the tail.
+    #[inline]
+    pub(crate) unsafe fn pop_ready(&self) -> Option<T> {
+        let position = self.head.word.load(Relaxed) >> SHIFT;
+        let (shape, previous) = (self.head.shape, self.head.block.load(Relaxed));
+        let mut block = previous;
+        if shape.begins_block(position) {
+            // SAFETY: the head's block is alive.
+            block = NonNull::new(unsafe { self.link_after(previous) }.load(Acquire))?.as_ptr();
+        }
+        // SAFETY: only the receiver retires blocks, and it has not passed this one.
+        let slot = unsafe { &*Block::slot(block, shape, position) };
+        if !slot.holds(position) {
+            return None;
+        }
+        // SAFETY: the head is about to move on, so the message is read only once.
+        let message = unsafe { slot.read() };
+        let head = (position + 1) << SHIFT;
+        if self.head.bound == UNBOUNDED {
+            self.head.word.store(head, Relaxed);
+        } else {
+            self.wake_sender_if_queued(self.head.word.swap(head, Release));
+        }
+        if block != previous {
+            self.head.block.store(block, Relaxed);
+            // SAFETY: all of its slots have been written and read, and its link followed.
+            unsafe { self.retire(previous) };
+        }
+        Some(message)
+    }
+
+    /// The next message. Waits for a sender that has claimed its slot, since later sends may have
+    /// returned already, and they must not seem to be missing.
+    #[inline]
+    pub(crate) unsafe fn pop(&self) -> Result<T, TryRecvError> {
+        let mut backoff = Backoff::new();
+        loop {
+            // SAFETY: the caller is the receiver.
+            if let Some(message) = unsafe { self.pop_ready() } {
+                return Ok(message);
+            }
+            let tail = self.tail.word.load(Acquire);
+            if tail >> SHIFT == self.head.word.load(Relaxed) >> SHIFT {
+                let ended = tail & SENDERS_GONE != 0;
+                return Err(if ended { TryRecvError::Disconnected } else { TryRecvError::Empty });
+            }
+            backoff.for_straggler();
+        }
+    }
+
+    /// Waits until a position has been claimed or the senders are gone.
+    #[inline]
+    pub(crate) unsafe fn wait_for_message(&self, terms: Wait) -> Wake {
+        let empty = self.head.word.load(Relaxed) & !SENDERS_QUEUED;
+        let parked = empty | RECEIVER_PARKED;
+        // SAFETY: used only where the bit is clear, and no sender has cleared it.
+        let exchange = |new| self.tail.waker.with_mut(|waker| unsafe { waker.replace(new) });
+        let publish = |waker| {
+            exchange(Some(waker));
+            if !self.move_tail(empty, parked) {
+                exchange(None);
+            }
+        };
+        terms.block(publish, || self.move_tail(parked, empty).then(|| exchange(None))?)
+    }
+
+    /// Refuses further messages, and drops those that are queued.
+    pub(crate) unsafe fn close_receiving(&self) {
+        let mut backoff = Backoff::new();
+        let close = |tail| (tail & LINKING == 0).then_some(tail | RECEIVER_GONE);
+        while self.tail.word.fetch_update(AcqRel, Relaxed, close).is_err() {
+            backoff.for_straggler();
+        }
+        if self.head.bound != UNBOUNDED {
+            wait_queue::wake(self.address(), usize::MAX);
+        }
+        // SAFETY: the caller is the receiver.
+        while unsafe { self.pop() }.is_ok() {}
+    }
+
+    #[inline]
+    fn wake_sender_if_queued(&self, head: u64) {
+        if head & SENDERS_QUEUED != 0 {
+            wait_queue::wake(self.address(), 1);
+        }
+    }
+
+    /// # Safety
+    /// `block` is null, or alive for as long as the result is used.
+    #[inline]
+    unsafe fn link_after(&self, block: *mut Block<T>) -> &AtomicPtr<Block<T>> {
+        // SAFETY: promised by the caller.
+        if block.is_null() { &self.head.first_block } else { unsafe { &(*block).next } }
+    }
+
+    /// Makes `block` the spare, unless it is null.
+    ///
+    /// # Safety
+    /// It holds no message, and no other thread will use it.
+    #[cold]
+    unsafe fn retire(&self, block: *mut Block<T>) {
+        if !block.is_null() {
+            // SAFETY: both this block and the one that the swap returns are the caller's alone.
+            unsafe {
+                (*block).next.store(ptr::null_mut(), Relaxed);
+                Block::free(self.head.spare_block.swap(block, AcqRel), self.head.shape);
+            }
+        }
+    }
+}
+
+impl<T> Drop for Queue<T> {
+    fn drop(&mut self) {
+        // SAFETY: no other thread is left. With every message read, just these two blocks remain.
+        unsafe {
+            while self.pop().is_ok() {}
+            Block::free(self.head.block.load(Relaxed), self.head.shape);
+            Block::free(self.head.spare_block.load(Relaxed), self.head.shape);
+        }
+    }
+}

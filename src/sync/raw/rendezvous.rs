@@ -1,0 +1,98 @@
+//! A channel with no buffer. Whoever comes first waits, and the other moves the message.
+//!
+//! One wait queue holds either senders or the receiver, and its lock guards everything: the
+//! `closed` flag, and the parcel on each waiter's stack.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+
+use crate::runtime::Wait;
+use crate::runtime::atomic::AtomicBool;
+use crate::runtime::atomic::Ordering::Relaxed;
+use crate::runtime::wait_queue::{self, Entry, Outcome, Queue, Request};
+
+/// A sender brings a full one and the receiver an empty one, and they swap.
+type Parcel<T> = Cell<Option<T>>;
+
+pub(crate) struct Rendezvous<T> {
+    closed: AtomicBool,
+    _passes: PhantomData<fn(T) -> T>,
+}
+
+/// Why two threads did not meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Miss {
+    NobodyCame,
+    Closed,
+    Cancelled,
+}
+
+impl<T> Rendezvous<T> {
+    pub(crate) fn new() -> Rendezvous<T> {
+        Rendezvous { closed: AtomicBool::new(false), _passes: PhantomData }
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        ptr::from_ref(self).addr()
+    }
+
+    /// Without `terms`, does not wait.
+    pub(crate) fn send(&self, message: T, terms: Option<Wait>) -> Result<(), (Miss, T)> {
+        let parcel = Parcel::new(Some(message));
+        let met = self.meet(&parcel, Request::Send(NonNull::from(&parcel).cast()), terms);
+        met.map_err(|miss| (miss, parcel.take().expect("nobody took the message")))
+    }
+
+    /// Without `terms`, does not wait.
+    pub(crate) fn receive(&self, terms: Option<Wait>) -> Result<T, Miss> {
+        let parcel = Parcel::new(None);
+        self.meet(&parcel, Request::Receive(NonNull::from(&parcel).cast()), terms)?;
+        Ok(parcel.take().expect("a sender left its message"))
+    }
+
+    pub(crate) fn close(&self) {
+        let mut queue = wait_queue::lock(self.address());
+        self.closed.store(true, Relaxed);
+        queue.wake(usize::MAX);
+    }
+
+    fn meet(&self, parcel: &Parcel<T>, request: Request, terms: Option<Wait>) -> Result<(), Miss> {
+        let Some(terms) = terms else {
+            return self.swap_with_first(&mut wait_queue::lock(self.address()), parcel, request);
+        };
+        let mut entry = Entry { request, at_front: false };
+        loop {
+            let mut attempt = Err(Miss::NobodyCame);
+            match wait_queue::wait_as(self.address(), entry, terms, |queue| {
+                attempt = self.swap_with_first(queue, parcel, request);
+                attempt == Err(Miss::NobodyCame)
+            }) {
+                Outcome::Refused | Outcome::TimedOut => return attempt,
+                Outcome::Granted => return Ok(()),
+                Outcome::Cancelled => return Err(Miss::Cancelled),
+                Outcome::Woken { .. } => entry.at_front = true,
+            }
+        }
+    }
+
+    fn swap_with_first(
+        &self,
+        queue: &mut Queue,
+        parcel: &Parcel<T>,
+        request: Request,
+    ) -> Result<(), Miss> {
+        match (request, queue.first()) {
+            (Request::Send(_), Some(Request::Receive(theirs)))
+            | (Request::Receive(_), Some(Request::Send(theirs))) => {
+                // SAFETY: a thread queued here is in `meet` on this channel, and leaves its parcel
+                // alone until it is out of the queue.
+                parcel.swap(unsafe { theirs.cast::<Parcel<T>>().as_ref() });
+                queue.dismiss_first(true);
+                Ok(())
+            }
+            _ if self.closed.load(Relaxed) => Err(Miss::Closed),
+            _ => Err(Miss::NobodyCame),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! A one-word lock for many readers or one writer, which prefers writers.
+//!
+//! | Bits | Meaning | Set by | Cleared by |
+//! |---|---|---|---|
+//! | `WRITER` | A writer holds it | Whoever finds it free | That writer |
+//! | `WRITERS_QUEUED` | Whoever frees it wakes a writer | A writer as it queues, or a woken one that left others behind | The waker |
+//! | `READERS_QUEUED` | Failing that, all readers | A reader as it queues | The waker |
+//! | The rest | How many readers hold it | Readers, while no other bit is set | Those readers |
+//!
+//! Whoever frees the lock with a `QUEUED` bit set answers for the waiters, until it has woken a
+//! writer (which will hold and free the lock in its turn), has woken the readers, or has seen that
+//! the lock is held again. Readers and writers wait on different addresses, and each `QUEUED` bit
+//! is cleared under the lock of its own queue.
+
+use std::ptr;
+
+use super::patience::{Backoff, Turn};
+use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::runtime::atomic::{AtomicU32, const_fn};
+use crate::runtime::wait_queue::{self, Outcome, Queue, Request};
+use crate::runtime::{Reason, Wait};
+
+const WRITER: u32 = 1;
+const WRITERS_QUEUED: u32 = 2;
+const READERS_QUEUED: u32 = 4;
+const QUEUED: u32 = WRITERS_QUEUED | READERS_QUEUED;
+const READER: u32 = 8;
+
+fn is_free(state: u32) -> bool {
+    state & !QUEUED == 0
+}
+
+fn admits_readers(state: u32) -> bool {
+    state & (WRITER | QUEUED) == 0
+}
+
+pub(crate) struct RawRwLock {
+    state: AtomicU32,
+}
+
+impl RawRwLock {
+    const_fn! {
+        #[inline]
+        pub(crate) fn new() -> RawRwLock {
+            RawRwLock { state: AtomicU32::new(0) }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn try_read(&self) -> bool {
+        self.acquire(|state| state.checked_add(READER).filter(|_| admits_readers(state)))
+    }
+
+    #[inline]
+    pub(crate) fn read(&self) {
+        if !self.try_read() {
+            self.read_contended();
+        }
+    }
+
+    /// Only a reader that holds the lock may call this.
+    #[inline]
+    pub(crate) fn unlock_read(&self) {
+        let state = self.state.fetch_sub(READER, Release) - READER;
+        if state != 0 && is_free(state) {
+            self.wake_next();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn try_write(&self) -> bool {
+        self.try_write_as(WRITER)
+    }
+
+    #[inline]
+    pub(crate) fn write(&self) {
+        if self.state.compare_exchange(0, WRITER, Acquire, Relaxed).is_err() {
+            self.write_contended();
+        }
+    }
+
+    /// Only the writer that holds the lock may call this.
+    #[inline]
+    pub(crate) fn unlock_write(&self) {
+        if self.state.fetch_sub(WRITER, Release) != WRITER {
+            self.wake_next();
+        }
+    }
+
+    /// Makes the writer that holds the lock a reader, and lets all waiting readers in.
+    #[inline]
+    pub(crate) fn downgrade(&self) {
+        if self.state.fetch_add(READER - WRITER, Release) & READERS_QUEUED != 0 {
+            self.dismiss_readers(wait_queue::lock(self.readers_address()), true);
+        }
+    }
+
+    #[inline]
+    fn acquire(&self, change: impl FnMut(u32) -> Option<u32>) -> bool {
+        self.state.fetch_update(Acquire, Relaxed, change).is_ok()
+    }
+
+    #[inline]
+    fn try_write_as(&self, bits: u32) -> bool {
+        self.acquire(|state| is_free(state).then_some(state | bits))
+    }
+
+    #[cold]
+    fn read_contended(&self) {
+        let mut turn = Turn::new();
+        while !self.spin_until(|| self.try_read()) {
+            let room = self.state.load(Relaxed).checked_add(READER);
+            assert!(room.is_some(), "too many active read locks on RwLock");
+            let mark = |state| (!admits_readers(state)).then_some(state | READERS_QUEUED);
+            if self.wait("rwlock read", self.readers_address(), &mut turn, mark) == Outcome::Granted
+            {
+                return;
+            }
+        }
+    }
+
+    #[cold]
+    fn write_contended(&self) {
+        let mut turn = Turn::new();
+        let mut once_locked = WRITER;
+        while !self.spin_until(|| self.try_write_as(once_locked)) {
+            let mark = |state| (!is_free(state)).then_some(state | WRITERS_QUEUED);
+            match self.wait("rwlock write", self.writers_address(), &mut turn, mark) {
+                Outcome::Granted => return,
+                Outcome::Woken { others_remain: true } => once_locked = WRITER | WRITERS_QUEUED,
+                _ => {}
+            }
+        }
+    }
+
+    fn spin_until(&self, attempt: impl Fn() -> bool) -> bool {
+        let mut backoff = Backoff::new();
+        while !attempt() {
+            if self.state.load(Relaxed) & QUEUED != 0 || !backoff.spin() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Waits on `address`, if `mark` finds the lock unavailable and sets the `QUEUED` bit.
+    fn wait(
+        &self,
+        kind: &'static str,
+        address: usize,
+        turn: &mut Turn,
+        mark: impl FnMut(u32) -> Option<u32>,
+    ) -> Outcome {
+        let terms = Wait::new(Reason::Object(kind, self.writers_address()));
+        let outcome = wait_queue::wait_as(address, turn.entry(Request::LockRwLock), terms, |_| {
+            self.state.fetch_update(Relaxed, Relaxed, mark).is_ok()
+        });
+        if outcome != Outcome::Refused {
+            turn.woken();
+        }
+        outcome
+    }
+
+    #[cold]
+    fn wake_next(&self) {
+        loop {
+            let state = self.state.load(Relaxed);
+            if state == 0 || !is_free(state) {
+                return;
+            }
+            if state & WRITERS_QUEUED == 0 {
+                let readers = wait_queue::lock(self.readers_address());
+                let starving = readers.first() == Some(Request::LockRwLock);
+                return self.dismiss_readers(readers, starving);
+            }
+            if self.wake_writer() {
+                return;
+            }
+        }
+    }
+
+    fn wake_writer(&self) -> bool {
+        let mut writers = wait_queue::lock(self.writers_address());
+        let granted = writers.first() == Some(Request::LockRwLock)
+            && self.try_write_as(WRITER | WRITERS_QUEUED);
+        if !granted {
+            self.state.fetch_and(!WRITERS_QUEUED, Relaxed);
+        }
+        writers.dismiss_first(granted)
+    }
+
+    /// Wakes all readers. With `admit`, they hold the lock already, unless a writer does.
+    fn dismiss_readers(&self, mut readers: Queue, admit: bool) {
+        self.state.fetch_and(!READERS_QUEUED, Relaxed);
+        let add_reader = |state: u32| state.checked_add(READER).filter(|_| state & WRITER == 0);
+        while !readers.is_empty() {
+            readers.dismiss_first(admit && self.acquire(add_reader));
+        }
+    }
+
+    fn writers_address(&self) -> usize {
+        ptr::from_ref(self).addr()
+    }
+
+    /// Also within the word, so no other object has it.
+    fn readers_address(&self) -> usize {
+        self.writers_address() + 1
+    }
+}
