@@ -205,7 +205,7 @@ fn calls() -> Vec<Row> {
 fn toolkit() -> Vec<Row> {
     let as_tokio = [Goal::new(Vstd, Peer(Tokio)).target(1.0)];
     let row = |workload, variant: &str, title: &str, threads, size| {
-        Row::new(workload, variant, title, threads, size).with(TOKIO)
+        Row::new(workload, variant, title, threads, size).with(&[Vstd]).with(TOKIO)
     };
     let timed = [
         row("semaphore", "free", "Semaphore, uncontended", 1, 1),
@@ -219,6 +219,8 @@ fn toolkit() -> Vec<Row> {
     });
     let mut rows = on_one_and_two_cores(timed.map(|row| row.ms(60).figure(Time, as_tokio)));
     rows.extend(cancelled);
+    let unwound = row("cancel-unwind", "", "Cancel 10,000 by unwinding, each", 10_000, 0);
+    rows.push(unwound.on(2).figure(Time, [best()]));
     rows
 }
 

@@ -6,5 +6,5 @@ use std as rt;
 mod workloads;
 
 fn main() {
-    workloads::run(harness::Job::from_args().limit_platform_threads());
+    workloads::launch(harness::Job::from_args().limit_platform_threads(), workloads::run);
 }

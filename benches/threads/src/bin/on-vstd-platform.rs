@@ -13,5 +13,5 @@ mod rt {
 mod workloads;
 
 fn main() {
-    workloads::run(harness::Job::from_args().limit_platform_threads());
+    workloads::launch(harness::Job::from_args().limit_platform_threads(), workloads::run);
 }

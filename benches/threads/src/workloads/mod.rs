@@ -1,6 +1,6 @@
 //! A program written for std. Each binary says what `crate::rt` is.
 
-mod basic;
+pub mod basic;
 mod channels;
 mod locks;
 mod sockets;
@@ -10,14 +10,15 @@ mod stalls;
 use crate::rt::thread;
 use harness::Job;
 
-pub fn run(job: Job) {
+/// Runs a job in a spawned thread, or on `main` if its name says so.
+pub fn launch(job: Job, run: fn(Job)) {
     match job.workload.strip_prefix("main-") {
-        Some(workload) => run_here(Job { workload, ..job }),
-        None => thread::spawn(move || run_here(job)).join().unwrap(),
+        Some(workload) => run(Job { workload, ..job }),
+        None => thread::spawn(move || run(job)).join().unwrap(),
     }
 }
 
-fn run_here(job: Job) {
+pub fn run(job: Job) {
     match job.workload {
         "ping-pong" => job.measure(channels::ping_pong),
         "timed-recv" => job.measure(channels::timed_recv),

@@ -24,7 +24,7 @@ fn main() {
         "sleepers" => measure(rt, job, tasks::sleepers),
         "sleepers-again" => job.measure_again(|job, n| in_task(rt, tasks::sleepers(job, n))),
         "live" => in_task(rt, tasks::live(job)),
-        "cancel" => in_task(rt, tasks::cancel(job)),
+        "cancel" | "cancel-unwind" => in_task(rt, tasks::cancel(job)),
         "ping-pong" => measure(rt, job, sync::ping_pong),
         "timed-recv" => measure(rt, job, sync::timed_recv),
         "bounded" => measure(rt, job, sync::bounded),
