@@ -84,8 +84,9 @@ impl Contender {
     pub fn command(self, row: &Row) -> Command {
         let path = output_dir().join(self.binary());
         let mut command = Command::new(if self == Java { "java".as_ref() } else { &*path });
+        // Default settings, except that a cap on carriers protects the machine and so is kept.
         for (name, _) in env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"VSTD_") {
+            if name.as_encoded_bytes().starts_with(b"VSTD_") && name != "VSTD_MAX_CARRIERS" {
                 command.env_remove(name);
             }
         }
