@@ -117,3 +117,25 @@ fn a_port_that_cannot_be_used_gets_a_plain_error() {
     assert_complains(&client(&[&port], ""), 1, "Connection refused");
     assert_complains(&run(example("echo_server").arg(&port)), 1, "Address already in use");
 }
+
+#[test]
+fn echo_checks_thousands_of_connections_and_reports() {
+    isolated_if_virtual(&[], || {
+        // The example must raise the soft limit for itself, and keep within the hard one.
+        let limit = libc::rlimit { rlim_cur: 256, rlim_max: 4096 };
+        // SAFETY: the call is given a live `rlimit`.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+        let outcome = run(&mut example("echo"));
+        outcome.assert_success();
+        let field = |name: &str| {
+            let line = outcome.stdout.lines().find_map(|line| line.strip_prefix(name));
+            line.unwrap_or_else(|| panic!("no {name} in {outcome:?}")).trim()
+        };
+        let connections: usize = field("connections").split(',').next().unwrap().parse().unwrap();
+        assert!((1500..2048).contains(&connections));
+        assert!(field("requests/s").parse::<u64>().unwrap() > 0);
+        assert!(field("OS threads").parse::<usize>().unwrap() < connections / 10);
+        assert!(field("latency").contains("p99") && field("memory").ends_with("kB"));
+        assert!(["io_uring", "epoll"].contains(&field("backend")));
+    });
+}
