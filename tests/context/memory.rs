@@ -23,7 +23,7 @@ fn each_wave_gives_back_its_memory_and_page_tables() {
             });
         }
     };
-    isolated(&[], waves);
+    isolated(&[("VSTD_MAX_CARRIERS", "200")], waves);
 }
 
 #[test]

@@ -36,16 +36,17 @@ fn assert_overflowed(outcome: &Outcome, name: &str) {
 #[test]
 fn overflow_names_the_thread_and_aborts() {
     for guard in ["auto", "mprotect"] {
-        let outcome = in_subprocess(&[("VSTD_STACK_GUARD", guard)], || {
-            let deep = Builder::new().name("deep".to_owned()).spawn(|| {
-                // Enough others run meanwhile to take away a rotating guard.
-                let _others =
-                    threads_are_virtual().then(|| on_thread(|| Crowd::of(9000, Builder::new)));
-                change_carrier();
-                use_stack(usize::MAX);
+        let outcome =
+            in_subprocess(&[("VSTD_STACK_GUARD", guard), ("VSTD_MAX_CARRIERS", "200")], || {
+                let deep = Builder::new().name("deep".to_owned()).spawn(|| {
+                    // Enough others run meanwhile to take away a rotating guard.
+                    let _others =
+                        threads_are_virtual().then(|| on_thread(|| Crowd::of(9000, Builder::new)));
+                    change_carrier();
+                    use_stack(usize::MAX);
+                });
+                deep.unwrap().join().unwrap();
             });
-            deep.unwrap().join().unwrap();
-        });
         assert_overflowed(&outcome, "deep");
     }
 }

@@ -47,7 +47,7 @@ fn commands_run_beside_fifty_thousand_threads() {
         }
         assert_eq!(command.arg("hello").output().unwrap().stdout, b"hello\n");
     };
-    isolated(&[], || {
+    isolated(&[("VSTD_MAX_CARRIERS", "200")], || {
         let count = if threads_are_virtual() && !is_emulated() { 50_000 } else { 50 };
         let _parked = Crowd::of(count, Builder::new);
         for forks in [false, true] {
