@@ -24,8 +24,9 @@ use super::{guard, inspect, os, roster};
 const SMALLEST_STACK: usize = 64 << 10;
 /// Each class doubles the stack, up to 32 TiB.
 pub(super) const CLASSES: usize = 30;
-/// Slots are page-aligned, so their hot lines would all compete for the same cache sets. Each is
-/// shifted by one of a few amounts, small enough to keep a parked thread within two pages.
+/// Bytes of stack that a thread has used by the time it parks.
+const SHALLOWEST_THREAD: usize = 512;
+const TYPICAL_THREAD: usize = 2560;
 const COLOURS: usize = 8;
 const COLOUR_STEP: usize = 128;
 
@@ -58,11 +59,28 @@ impl Class {
     }
 }
 
-/// The pages at the top of a slot that hold everything but the stack.
+/// The pages at the top of a slot that any thread touches.
 pub(super) fn top_len() -> usize {
+    (overhead() + SHALLOWEST_THREAD).next_multiple_of(os::page_size())
+}
+
+/// The most that the block and header take from the top of a slot, colour aside.
+fn overhead() -> usize {
     let layout = layout();
-    let slack = layout.align + COLOURS * COLOUR_STEP;
-    (header_distance(layout) + layout.above + slack).next_multiple_of(os::page_size())
+    header_distance(layout)
+        + layout.above.next_multiple_of(alignment(layout))
+        + alignment(layout).saturating_sub(os::page_size())
+}
+
+fn alignment(layout: &Layout) -> usize {
+    layout.align.max(align_of::<Header>())
+}
+
+/// Slots are page-aligned, so their hot lines would all compete for the same cache sets. Each is
+/// shifted down by one of a few amounts, as far as that is unlikely to cost it another page.
+fn colour(serial: usize) -> usize {
+    let spare = (top_len() - overhead()).saturating_sub(TYPICAL_THREAD);
+    serial % (1 + spare / COLOUR_STEP).min(COLOURS) * COLOUR_STEP
 }
 
 #[inline]
@@ -142,9 +160,8 @@ impl Slot {
         let (layout, stride, pid) = (layout(), class.stride(), std::process::id());
         let place = |&start: &usize| {
             let serial = take_serial();
-            let top = start + stride - serial % COLOURS * COLOUR_STEP;
-            let align = layout.align.max(align_of::<Header>());
-            let block = Block(((top - layout.above) & !(align - 1)) as *mut u8);
+            let top = start + stride - colour(serial);
+            let block = Block(((top - layout.above) & !(alignment(layout) - 1)) as *mut u8);
             let header = block.at::<Header>(-(header_distance(layout) as isize));
             // SAFETY: `top_len` leaves room for both.
             unsafe {
