@@ -130,9 +130,14 @@ pub fn isolated(vars: &[(&str, &str)], body: impl FnOnce()) {
     in_subprocess(vars, body).assert_success();
 }
 
-/// The number of OS threads in this process.
+/// Whether qemu runs the tests. It has its own address space, limits and figures in `/proc`.
+pub fn is_emulated() -> bool {
+    env::var("TEST_SUPPORT_RUNNER").is_ok_and(|runner| runner.contains("qemu"))
+}
+
+/// The number of OS threads in this process, less the one that qemu keeps for itself.
 pub fn os_threads() -> usize {
-    fs::read_dir("/proc/self/task").unwrap().count()
+    fs::read_dir("/proc/self/task").unwrap().count() - usize::from(is_emulated())
 }
 
 /// The number of descriptors that this process has open.

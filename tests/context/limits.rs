@@ -4,10 +4,10 @@ use std::hint::black_box;
 use std::time::Duration;
 use std::{fs, ptr};
 
-use test_support::isolated;
+use test_support::{is_emulated, isolated};
 use vstd::thread::Builder;
 
-use crate::support::{Crowd, is_emulated, on_thread, status_bytes, threads_are_virtual};
+use crate::support::{Crowd, on_thread, status_bytes, threads_are_virtual};
 
 const MOST_THREADS: usize = 5000;
 

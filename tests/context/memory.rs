@@ -1,9 +1,9 @@
 //! Memory is held only while threads need it.
 
-use test_support::{eventually, isolated};
+use test_support::{eventually, is_emulated, isolated};
 use vstd::thread::Builder;
 
-use crate::support::{Crowd, is_emulated, memory_used, status_bytes, threads_are_virtual};
+use crate::support::{Crowd, memory_used, status_bytes, threads_are_virtual};
 
 #[test]
 fn each_wave_gives_back_its_memory_and_page_tables() {

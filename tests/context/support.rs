@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, mpsc};
-use std::{env, fs, io};
+use std::{fs, io};
 
 use vstd::thread::{self, Builder, JoinHandle};
 
@@ -16,11 +16,6 @@ pub fn on_thread<R: Send>(body: impl FnOnce() -> R + Send) -> R {
 /// False where vstd has fallen back to OS threads.
 pub fn threads_are_virtual() -> bool {
     on_thread(thread::is_virtual)
-}
-
-/// An emulator has its own address space, limits and figures in `/proc`.
-pub fn is_emulated() -> bool {
-    env::var("TEST_SUPPORT_RUNNER").is_ok_and(|runner| runner.contains("qemu"))
 }
 
 pub fn os_thread_id() -> i64 {

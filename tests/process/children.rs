@@ -6,12 +6,10 @@ use std::process::{self, Command, Stdio};
 use std::time::Duration;
 use std::{hint, panic};
 
-use test_support::{eventually, in_subprocess, isolated};
+use test_support::{eventually, in_subprocess, is_emulated, isolated};
 use vstd::thread::{self, Builder};
 
-use crate::support::{
-    Crowd, change_carrier, is_emulated, on_thread, os_thread_id, threads_are_virtual,
-};
+use crate::support::{Crowd, change_carrier, on_thread, os_thread_id, threads_are_virtual};
 
 #[test]
 fn exit_on_a_virtual_thread_flushes_and_runs_handlers() {

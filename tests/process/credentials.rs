@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::{fs, hint};
 
-use test_support::{eventually, isolated};
+use test_support::{eventually, is_emulated, isolated};
 use vstd::thread::{self, Builder};
 
 use crate::support::{Crowd, on_thread};
@@ -60,7 +60,7 @@ fn the_setuid_family_returns_on_any_thread() {
 fn dropping_privilege_on_a_virtual_thread_reaches_every_os_thread() {
     const NOBODY: u32 = 65534;
     // SAFETY: no preconditions.
-    if unsafe { libc::geteuid() } != 0 || crate::support::is_emulated() {
+    if unsafe { libc::geteuid() } != 0 || is_emulated() {
         return;
     }
     isolated(&[], || {

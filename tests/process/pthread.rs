@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::Duration;
 use std::{env, fs, mem, ptr};
 
-use test_support::{in_subprocess, isolated, within_deadline};
+use test_support::{in_subprocess, is_emulated, isolated, within_deadline};
 use vstd::os::fd::AsRawFd;
 use vstd::os::unix::thread::JoinHandleExt;
 use vstd::thread::{self, Builder};
 
-use crate::support::{change_carrier, is_emulated, on_thread, threads_are_virtual};
+use crate::support::{change_carrier, on_thread, threads_are_virtual};
 
 type Configure = unsafe extern "C" fn(*mut libc::pthread_mutexattr_t, c_int) -> c_int;
 
