@@ -7,6 +7,8 @@
 #![allow(dead_code, unused_imports, reason = "the models use only part of each file")]
 
 mod checks;
+#[path = "../../src/concurrent/referee.rs"]
+mod referee;
 mod runtime;
 
 /// Explores the interleavings of `scenario` that have up to three preemptions.

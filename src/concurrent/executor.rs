@@ -1,6 +1,5 @@
 //! A fresh thread for each task, and one place to wait for them all.
 
-use std::sync::Arc;
 use std::{fmt, io, mem, thread};
 
 use super::limit::{Limit, Place};
@@ -35,7 +34,7 @@ use crate::runtime::{OnCancel, Wake, cancel};
 /// Dropping it continues a panic that [`close`](Self::close) would have returned.
 pub struct Executor {
     launcher: Launcher,
-    limit: Option<Arc<Limit>>,
+    limit: Option<Limit>,
     is_closed: bool,
 }
 

@@ -1,58 +1,34 @@
 //! Bounds an executor's tasks in flight.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::runtime::{Lock, Reason, Wait, Wake, Waker, cancel};
+use crate::runtime::semaphore::{MAX_PERMITS, RawSemaphore};
+use crate::runtime::{Wake, cancel};
 
-pub(super) struct Limit(Lock<Places>);
-
-struct Places {
-    free: usize,
-    waiting: VecDeque<Waker>,
-}
+pub(super) struct Limit(Arc<RawSemaphore>);
 
 /// The right to have one task in flight.
-pub(super) struct Place(Arc<Limit>);
+pub(super) struct Place(Arc<RawSemaphore>);
 
 impl Limit {
-    pub(super) fn new(free: usize) -> Arc<Limit> {
-        Arc::new(Limit(Lock::new(Places { free, waiting: VecDeque::new() })))
+    pub(super) fn new(tasks: usize) -> Limit {
+        Limit(Arc::new(RawSemaphore::new(tasks.min(MAX_PERMITS))))
     }
 
-    pub(super) fn try_take(self: &Arc<Limit>) -> Option<Place> {
-        let mut places = self.0.lock();
-        places.free = places.free.checked_sub(1)?;
-        Some(Place(self.clone()))
+    pub(super) fn try_take(&self) -> Option<Place> {
+        self.0.try_acquire(1).then(|| Place(self.0.clone()))
     }
 
-    pub(super) fn take(self: &Arc<Limit>) -> Place {
-        let id = std::cell::Cell::new(0);
-        let publish = |waker: Waker| {
-            id.set(waker.id());
-            let mut places = self.0.lock();
-            match places.free.checked_sub(1) {
-                Some(free) => places.free = free,
-                None => places.waiting.push_back(waker),
-            }
-        };
-        let withdraw = || {
-            let waiting = &mut self.0.lock().waiting;
-            waiting.remove(waiting.iter().position(|waker| waker.id() == id.get())?)
-        };
-        let wait = Wait::new(Reason::Object("executor limit", Arc::as_ptr(self).addr()));
-        if wait.unwinding().block(publish, withdraw) == Wake::Cancelled {
-            cancel::unwind();
-        }
-        Place(self.clone())
+    pub(super) fn take(&self) -> Place {
+        self.try_take().unwrap_or_else(|| match self.0.acquire(1, None) {
+            Wake::Cancelled => cancel::unwind(),
+            _ => Place(self.0.clone()),
+        })
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        let mut places = self.0.0.lock();
-        if places.waiting.pop_front().is_none() {
-            places.free += 1;
-        }
+        self.0.release(1);
     }
 }

@@ -23,9 +23,9 @@
 //! # Cancellation
 //! Only tasks, subtasks and the bodies of scopes can be cancelled, and it cannot be undone.
 //!
-//! A blocked call that can return an error does so, each time: a socket call's satisfies
-//! [`Cancelled::caused`], and a channel's is that of a disconnection. One that cannot (`sleep`,
-//! `park`, `Condvar::wait`, `JoinHandle::join`) unwinds without a message, once. If the awaited
+//! A blocked call whose error can say so returns it, each time: a socket call's satisfies
+//! [`Cancelled::caused`]. The others (`sleep`, `park`, `recv`, `Condvar::wait`,
+//! `JoinHandle::join`) unwind without a message, once. If the awaited
 //! thing arrives at the same moment, the call returns it instead. Waits for a lock go on.
 
 mod cancellation;
@@ -49,3 +49,7 @@ pub use policy::{FirstSuccess, Policy, PolicyScope, first_success};
 pub use scope::{Scope, ScopeBuilder, Subtask, scope};
 pub use scoped_value::ScopedValue;
 pub use task::Task;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/concurrency.md")]
+struct Guide;

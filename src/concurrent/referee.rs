@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 
 use crate::runtime::Lock;
 
-pub(super) struct Referee<J, T>(Lock<Desk<J, T>>);
+pub(crate) struct Referee<J, T>(Lock<Desk<J, T>>);
 
 struct Desk<J, T> {
     judge: Option<J>,
@@ -17,13 +17,13 @@ struct Desk<J, T> {
 }
 
 impl<J, T> Referee<J, T> {
-    pub(super) fn new(judge: J) -> Referee<J, T> {
+    pub(crate) fn new(judge: J) -> Referee<J, T> {
         Referee(Lock::new(Desk { judge: Some(judge), queue: VecDeque::new() }))
     }
 
     /// Has `show` called with `result`, here or on the thread that is judging. No lock is held
     /// meanwhile, so it may block. It must not unwind.
-    pub(super) fn submit(&self, mut result: T, show: impl Fn(&mut J, T)) {
+    pub(crate) fn submit(&self, mut result: T, show: impl Fn(&mut J, T)) {
         let mut desk = self.0.lock();
         let Some(mut judge) = desk.judge.take() else { return desk.queue.push_back(result) };
         loop {
@@ -37,7 +37,7 @@ impl<J, T> Referee<J, T> {
     }
 
     /// Takes the judge, once every call to `submit` has returned.
-    pub(super) fn dismiss(&self) -> J {
+    pub(crate) fn dismiss(&self) -> J {
         self.0.lock().judge.take().expect("nobody is judging")
     }
 }

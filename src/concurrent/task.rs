@@ -12,7 +12,7 @@ use std::{fmt, io, thread};
 use super::{Cancelled, TaskError};
 use crate::runtime::family::Family;
 use crate::runtime::spawn::{self, Options, Spawned};
-use crate::runtime::{Wake, cancel, current, deadline_after};
+use crate::runtime::{__rust_begin_short_backtrace, Wake, cancel, current, deadline_after};
 
 /// What a task's thread leaves for the handle.
 pub(super) type Outcome<T> = Result<T, Unwound>;
@@ -69,7 +69,7 @@ pub(super) fn run<T>(f: impl FnOnce() -> T) -> Outcome<T> {
             cancel::shield(|| drop(f));
             return Err(Unwound::CANCELLED);
         }
-        Ok(f())
+        Ok(__rust_begin_short_backtrace(f))
     };
     panic::catch_unwind(AssertUnwindSafe(|| cancel::run_task(unless_cancelled)))
         .unwrap_or_else(|payload| Err(Unwound::new(payload)))

@@ -22,11 +22,11 @@ impl Group {
     }
 
     #[inline]
-    pub(super) fn enter(&self) {
+    pub(crate) fn enter(&self) {
         self.members.fetch_add(1, Relaxed);
     }
 
-    pub(super) fn leave(&self, unseen_panic: bool) {
+    pub(crate) fn leave(&self, unseen_panic: bool) {
         if unseen_panic {
             self.unseen_panic.store(true, Relaxed);
         }

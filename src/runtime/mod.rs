@@ -22,6 +22,7 @@ mod parker;
 pub(crate) mod record;
 #[cfg_attr(not(virtual_threads), path = "no_scheduler.rs")]
 mod scheduler;
+pub(crate) mod semaphore;
 pub(crate) mod settings;
 mod setup;
 mod signal;
@@ -35,6 +36,7 @@ mod waker;
 pub use crate::driver::Backend;
 pub(crate) use current::{can_unmount, pinned};
 pub(crate) use lock::{Lock, LockGuard};
+pub(crate) use packet::__rust_begin_short_backtrace;
 #[cfg(unix)]
 pub(crate) use scheduler::with_signals_blocked;
 pub(crate) use scheduler::{checkpoint, may_block, spin_is_useful, yield_now};

@@ -15,29 +15,29 @@ use super::Lock;
 use super::atomic::AtomicBool;
 use super::atomic::Ordering::{Acquire, Release};
 
-pub(super) struct Signal<L> {
+pub(crate) struct Signal<L> {
     raised: AtomicBool,
     listeners: Lock<Slab<L>>,
 }
 
 /// Keeps a listener on a [`Signal`].
-pub(super) struct Listening<'a, L> {
+pub(crate) struct Listening<'a, L> {
     signal: &'a Signal<L>,
     key: usize,
 }
 
 impl<L> Signal<L> {
-    pub(super) fn new() -> Signal<L> {
+    pub(crate) fn new() -> Signal<L> {
         Signal { raised: AtomicBool::new(false), listeners: Lock::new(Slab::new()) }
     }
 
     #[inline]
-    pub(super) fn is_raised(&self) -> bool {
+    pub(crate) fn is_raised(&self) -> bool {
         self.raised.load(Acquire)
     }
 
     /// Hands the listener back if it is too late.
-    pub(super) fn listen(&self, listener: L) -> Result<Listening<'_, L>, L> {
+    pub(crate) fn listen(&self, listener: L) -> Result<Listening<'_, L>, L> {
         let mut listeners = self.listeners.lock();
         if self.is_raised() {
             return Err(listener);
@@ -46,7 +46,7 @@ impl<L> Signal<L> {
     }
 
     /// Returns the listeners, whom the caller must tell.
-    pub(super) fn raise(&self) -> impl Iterator<Item = L> + use<L> {
+    pub(crate) fn raise(&self) -> impl Iterator<Item = L> + use<L> {
         let mut listeners = self.listeners.lock();
         self.raised.store(true, Release);
         mem::take(&mut *listeners).into_iter().map(|(_, listener)| listener)

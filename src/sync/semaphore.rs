@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
-use super::raw::semaphore::{self, RawSemaphore};
+use crate::runtime::semaphore::{self, RawSemaphore};
 use crate::runtime::{Wake, cancel, checkpoint, deadline_after};
 
 /// A stock of permits, handed out first come, first served.

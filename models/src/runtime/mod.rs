@@ -1,12 +1,16 @@
 pub(crate) mod atomic;
 pub(crate) mod blocker;
 mod futex;
+#[path = "../../../src/runtime/group.rs"]
+pub(crate) mod group;
 mod lock;
 #[path = "../../../src/runtime/parker.rs"]
 pub(crate) mod parker;
 #[path = "../../../src/runtime/io/readiness.rs"]
 pub(crate) mod readiness;
 mod scheduler;
+#[path = "../../../src/runtime/signal.rs"]
+pub(crate) mod signal;
 #[path = "../../../src/runtime/wait.rs"]
 mod wait;
 #[path = "../../../src/runtime/waker.rs"]

@@ -53,8 +53,8 @@ pub struct SyncSender<T> {
 /// # Cancellation
 ///
 /// A cancelled task that has to wait for a message unwinds, because an error would tell it that
-/// the stream is complete. No message is taken. Under `panic = "abort"` it has no other way
-/// out, and the call does fail as if the senders were gone.
+/// the stream is complete. No message is taken. Once it has unwound, or under
+/// `panic = "abort"`, it has no other way out, and the call does fail as if the senders were gone.
 pub struct Receiver<T> {
     end: ReceivingEnd<T>,
 }
@@ -125,7 +125,7 @@ impl<T> Receiver<T> {
             Miss::NobodyCame => RecvTimeoutError::Timeout,
             Miss::Closed => RecvTimeoutError::Disconnected,
             Miss::Cancelled => {
-                cancel::unwind_or_return();
+                cancel::unwind_if_cancelled();
                 RecvTimeoutError::Disconnected
             }
         })

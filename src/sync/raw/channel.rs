@@ -21,7 +21,7 @@ fn send_terms(address: usize) -> Wait {
 }
 
 fn receive_terms(address: usize, deadline: Option<Instant>) -> Wait {
-    Wait::new(Reason::Object("channel receive", address)).until(deadline).unwinding_or_spurious()
+    Wait::new(Reason::Object("channel receive", address)).until(deadline).cancellable()
 }
 
 impl<T> Channel<T> {

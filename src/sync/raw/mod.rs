@@ -13,4 +13,3 @@ mod patience;
 pub(super) mod queue;
 pub(super) mod rendezvous;
 pub(super) mod rwlock;
-pub(super) mod semaphore;

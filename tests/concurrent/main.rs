@@ -1,0 +1,11 @@
+//! Executors, cancellation, structured scopes and scoped values.
+
+mod cancellation;
+mod examples;
+mod executor;
+mod locks;
+mod races;
+mod scopes;
+mod sockets;
+mod support;
+mod values;
