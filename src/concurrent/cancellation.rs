@@ -46,7 +46,7 @@ pub fn check_cancelled() -> Result<(), Cancelled> {
 ///         thread::sleep(Duration::from_millis(5));
 ///         committed = true;
 ///     });
-///     Ok(())
+///     Ok(concurrent::check_cancelled()?)
 /// });
 /// assert!(committed && matches!(outcome, Err(TaskError::TimedOut)));
 /// ```

@@ -55,7 +55,7 @@ impl<E: From<TaskError> + Send> Nursery<E> {
     }
 
     /// Runs the scope's body and waits for its subtasks, whatever happens. There is a value only
-    /// if nothing ended the scope early.
+    /// if nothing cut the scope short.
     pub(super) fn run<R>(&self, body: impl FnOnce() -> Result<R, E>) -> Result<R, Ending<E>> {
         let family = self.family();
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
@@ -74,11 +74,12 @@ impl<E: From<TaskError> + Send> Nursery<E> {
         let verdict = self.verdict.lock().take();
         match (verdict, value) {
             (Some(verdict), _) => Err(Ending::Decided(verdict)),
-            _ if family.is_overdue() => Err(Ending::Overdue),
-            (None, Some(value)) if !family.is_cancelled() => match unjoined {
+            // Completion wins over a cancellation that interrupted nothing, so no value is lost.
+            (None, Some(value)) if !family.was_cut_short() => match unjoined {
                 Some(payload) => Err(Ending::failed(TaskError::from_payload(payload))),
                 None => Ok(value),
             },
+            _ if family.is_overdue() => Err(Ending::Overdue),
             _ => Err(Ending::failed(TaskError::Cancelled)),
         }
     }
@@ -102,7 +103,7 @@ impl<E> Nursery<E> {
     #[cold]
     pub(super) fn decide(&self, verdict: Verdict<E>) -> Result<(), Verdict<E>> {
         match &mut *self.verdict.lock() {
-            first @ None if !self.family().is_cancelled() => *first = Some(verdict),
+            first @ None if !self.family().note_given_up() => *first = Some(verdict),
             _ => return Err(verdict),
         }
         self.family().cancel();

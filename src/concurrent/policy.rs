@@ -191,7 +191,7 @@ impl<'scope, T: Send, E: From<TaskError> + Send, P: Policy<T, E>> PolicyScope<'s
 
     fn show(&self, policy: &mut P, result: Result<T, E>) {
         let judge = || {
-            if !self.nursery.family().is_cancelled() && policy.on_result(result).is_break() {
+            if !self.nursery.family().note_given_up() && policy.on_result(result).is_break() {
                 let _ = self.nursery.decide(Verdict::Satisfied);
             }
         };

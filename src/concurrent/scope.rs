@@ -83,8 +83,8 @@ impl ScopeBuilder {
         ScopeBuilder { name: Some(name.into()), ..self }
     }
 
-    /// Cancels the scope, its body included, at `deadline`. It then fails with
-    /// [`TaskError::TimedOut`]. An enclosing scope's deadline applies too.
+    /// Cancels the scope, its body included, at `deadline`. If that interrupts anything the scope
+    /// fails with [`TaskError::TimedOut`]. An enclosing scope's deadline applies too.
     pub fn deadline(self, deadline: Instant) -> ScopeBuilder {
         ScopeBuilder { deadline: Some(deadline), ..self }
     }
@@ -189,7 +189,7 @@ impl<'scope, E: From<TaskError> + Send> Scope<'scope, '_, E> {
     #[cold]
     fn report<T>(&self, failure: Outcome<Result<T, E>>) -> Outcome<Result<T, E>> {
         let cancelled_alone = current::with_own_record(|record| record.cancel.is_requested());
-        if !self.fails_fast || self.nursery.family().is_cancelled() {
+        if self.nursery.family().note_given_up() || !self.fails_fast {
             return failure;
         }
         let error = match failure {

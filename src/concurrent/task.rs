@@ -194,7 +194,12 @@ impl<T> Task<T> {
             return Err(TaskError::Cancelled);
         }
         let spawned = self.spawned.take().expect("the handle has not been consumed");
-        spawned.join().map_err(TaskError::from_payload)?.map_err(TaskError::from)
+        // A wait that gave up must not go on for the thread's destructors.
+        let result = if wake == Wake::Woken { Some(spawned.join()) } else { spawned.into_result() };
+        result
+            .expect("the closure has returned")
+            .map_err(TaskError::from_payload)?
+            .map_err(TaskError::from)
     }
 }
 

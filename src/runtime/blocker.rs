@@ -68,6 +68,15 @@ impl Blocker {
         wait.deadline.is_some_and(|deadline| deadline <= Instant::now()).then_some(Wake::TimedOut)
     }
 
+    /// Called when a wait does end for the reason that was given.
+    #[inline]
+    pub(super) fn give_up(&self, reason: Wake) -> Wake {
+        if reason == Wake::Cancelled {
+            cancel::note_given_up();
+        }
+        reason
+    }
+
     /// Suspends the thread unless its parker has changed since `seen`. May return early.
     #[inline]
     pub(super) fn sleep(&self, seen: Seen, wait: &Wait) {

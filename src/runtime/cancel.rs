@@ -216,7 +216,11 @@ pub(crate) fn with_child_family<R>(
     }
     let linked = with_region(|region| {
         let _link = region.link(Listener::Family(family.clone()));
-        f(&family)
+        let result = f(&family);
+        if family.was_cut_short() {
+            region.family.note_given_up();
+        }
+        result
     });
     linked.expect("a cancellable thread is in a region")
 }
@@ -274,16 +278,24 @@ pub(crate) fn is_cancellable() -> bool {
     with_region(|region| region.allows(OnCancel::ReturnError)).unwrap_or(false)
 }
 
-/// Whether the caller has been cancelled, and is not shielded.
+/// Whether the caller has been cancelled, and is not shielded. If so it is taken to give up.
 #[inline]
 pub(crate) fn is_requested() -> bool {
-    with_region(|region| region.is_cancelled()).unwrap_or(false)
+    with_region(|region| region.is_cancelled()).unwrap_or(false) && {
+        note_given_up();
+        true
+    }
+}
+
+#[cold]
+pub(super) fn note_given_up() {
+    with_region(|region| region.family.note_given_up());
 }
 
 /// Whether a call that can return an error should report a cancellation now.
 #[inline]
 pub(crate) fn is_pending() -> bool {
-    is_requested() && !thread::panicking()
+    is_cancellable() && is_requested()
 }
 
 /// Whether the caller is unwinding after a cancellation: by [`unwind`], or by unwrapping the
@@ -315,8 +327,7 @@ pub(crate) fn unwind_or_return() {
 
 /// Unwinds if the caller has been cancelled and may do so.
 pub(crate) fn unwind_if_cancelled() {
-    if with_region(|region| region.allows(OnCancel::Unwind) && region.is_cancelled()) == Some(true)
-    {
+    if with_region(|region| region.allows(OnCancel::Unwind)) == Some(true) && is_requested() {
         unwind();
     }
 }

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::num::NonZero;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -34,6 +34,7 @@ pub(crate) struct Family {
     pub(crate) deadline: Option<Instant>,
     pub(crate) members: Group,
     pub(super) cancellation: Signal<Listener>,
+    cut_short: AtomicBool,
     unclaimed: Lock<Unclaimed>,
 }
 
@@ -87,6 +88,7 @@ impl Family {
             deadline,
             members: Group::new(),
             cancellation: Signal::new(),
+            cut_short: AtomicBool::new(false),
             unclaimed: Lock::new(Unclaimed::Open(None)),
         })
     }
@@ -103,6 +105,21 @@ impl Family {
     #[inline]
     pub(crate) fn is_overdue(&self) -> bool {
         self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+
+    /// Notes that some work was given up. If the family is cancelled, which is returned, its
+    /// results can no longer be taken for complete.
+    pub(crate) fn note_given_up(&self) -> bool {
+        let is_cancelled = self.is_cancelled();
+        if is_cancelled && !self.was_cut_short() {
+            self.cut_short.store(true, Relaxed);
+        }
+        is_cancelled
+    }
+
+    /// Whether its cancellation has had an effect. Final once the members have been waited for.
+    pub(crate) fn was_cut_short(&self) -> bool {
+        self.cut_short.load(Relaxed)
     }
 
     /// Whether the calling thread is a member, or works for one.

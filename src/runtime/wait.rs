@@ -126,7 +126,7 @@ impl Wait {
             if let Some(waker) = withdraw.take().and_then(|withdraw| withdraw()) {
                 assert_eq!(waker.id(), parker.addr().get(), "withdrew another thread's waker");
                 waker.defuse();
-                break given_up;
+                break blocker.give_up(given_up);
             }
             self = Wait::new(self.reason);
         };

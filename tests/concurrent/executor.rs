@@ -68,6 +68,18 @@ fn join_timeout_hands_back_a_running_task() {
 }
 
 #[test]
+fn join_timeout_does_not_wait_for_a_stuck_destructor() {
+    thread_local!(static KEPT: std::cell::OnceCell<Box<dyn Send>> = const { std::cell::OnceCell::new() });
+    on_both_kinds(|| {
+        let (executor, (_release, stuck)) = (Executor::new(), mpsc::channel::<()>());
+        let destructor = Box::new(OnDrop(move || _ = stuck.recv()));
+        let task = executor.submit(|| KEPT.with(|kept| kept.set(destructor).is_ok()));
+        eventually("its closure has returned", || task.is_finished());
+        assert!(task.join_timeout(BRIEF).unwrap().unwrap());
+    });
+}
+
+#[test]
 fn the_limit_is_never_exceeded() {
     on_both_kinds(|| {
         let executor = Executor::builder().limit(3).build();

@@ -59,6 +59,23 @@ fn a_message_is_received_or_still_there() {
 }
 
 #[test]
+fn a_scope_that_times_out_has_taken_no_message() {
+    on_both_kinds(|| {
+        for round in 0..ROUNDS {
+            let (sender, receiver) = mpsc::channel();
+            let sender = thread::spawn(move || {
+                thread::sleep(jitter(round / 3));
+                sender.send(round).unwrap();
+            });
+            let timed = ScopeBuilder::new().timeout(jitter(round));
+            let received: Outcome<_> = timed.all_succeed(|_| Ok(receiver.recv()));
+            assert_eq!(received.unwrap_or_else(|_| receiver.recv()), Ok(round));
+            sender.join().unwrap();
+        }
+    });
+}
+
+#[test]
 fn permits_survive_cancellations_and_timeouts() {
     on_both_kinds(|| {
         let (executor, permits) = (Executor::new(), Arc::new(Semaphore::new(2)));

@@ -248,6 +248,25 @@ fn a_deadline_reaches_subtasks_while_the_owner_is_busy() {
     });
 }
 
+#[test]
+fn a_deadline_fails_the_scope_exactly_when_it_interrupts_something() {
+    let with_body = |body: fn()| {
+        ScopeBuilder::new().timeout(std::time::Duration::ZERO).all_succeed(|_| {
+            body();
+            Ok(7)
+        })
+    };
+    on_both_kinds(|| {
+        assert_eq!(with_body(|| concurrent::shield(|| thread::sleep(BRIEF))).unwrap(), 7);
+        assert_timed_out(with_body(|| _ = concurrent::sleep(AGES)));
+        assert_timed_out(with_body(|| while !concurrent::is_cancelled() {}));
+        assert_timed_out(with_body(|| _ = concurrent::scope(|_| forever::<Outcome>())));
+        assert_timed_out(with_body(|| {
+            thread::scope(|s| drop(s.spawn(|| concurrent::sleep(AGES))))
+        }));
+    });
+}
+
 fn nest(depth: usize, leaves: &Counter) -> Outcome {
     if depth == 0 {
         leaves.add();

@@ -74,6 +74,10 @@ impl Blocker {
         wait.deadline.map(|_| Wake::TimedOut)
     }
 
+    pub(crate) fn give_up(&self, reason: Wake) -> Wake {
+        reason
+    }
+
     pub(crate) fn sleep(&self, seen: Seen, _: &Wait) {
         self.suspended.store(true, Relaxed);
         if self.parker.commit(seen) {
