@@ -121,7 +121,9 @@ pub fn in_subprocess(vars: &[(&str, &str)], body: impl FnOnce()) -> Outcome {
         body();
         process::exit(0);
     }
-    run(this_test_again().env(CHILD_MARKER, "1").envs(vars.iter().copied()).stdin(Stdio::null()))
+    // If a crowd of threads fails to unmount, the test should hang, not exhaust the machine.
+    let defaults = [(CHILD_MARKER, "1"), ("VSTD_MAX_CARRIERS", "1000")];
+    run(this_test_again().envs(defaults).envs(vars.iter().copied()).stdin(Stdio::null()))
 }
 
 /// Like [`in_subprocess`], for a body that must succeed.

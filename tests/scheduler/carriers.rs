@@ -16,7 +16,7 @@ use crate::{BYSTANDERS, has_virtual_threads, join_all, on_virtual_threads, spawn
 
 #[test]
 fn four_hundred_threads_share_a_std_mutex_held_across_a_sleep() {
-    on_virtual_threads("2", || {
+    isolated(&[("VSTD_MAX_CARRIERS", "")], || {
         let (count, arrived) = (Arc::new(Mutex::new(0)), Arc::new(AtomicUsize::new(0)));
         let theirs = count.clone();
         join_all(spawn_many(400, move || {
