@@ -20,7 +20,7 @@ impl Limit {
     }
 
     pub(super) fn take(&self) -> Place {
-        self.try_take().unwrap_or_else(|| match self.0.acquire(1, None) {
+        self.try_take().unwrap_or_else(|| match self.0.acquire("executor limit", 1, None) {
             Wake::Cancelled => cancel::unwind(),
             _ => Place(self.0.clone()),
         })

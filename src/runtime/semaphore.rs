@@ -50,8 +50,14 @@ impl RawSemaphore {
     }
 
     /// Waits in line. The caller has the permits exactly if the result is [`Wake::Woken`].
-    pub(crate) fn acquire(&self, permits: usize, deadline: Option<Instant>) -> Wake {
-        let terms = Wait::new(Reason::Object("semaphore", self.address())).until(deadline);
+    /// Dumps show the wait as one for a `kind`.
+    pub(crate) fn acquire(
+        &self,
+        kind: &'static str,
+        permits: usize,
+        deadline: Option<Instant>,
+    ) -> Wake {
+        let terms = Wait::new(Reason::Object(kind, self.address())).until(deadline);
         let mut entry = Entry { request: Request::Permits(permits), at_front: false };
         let wake = loop {
             let should_wait = |queue: &mut Queue| {

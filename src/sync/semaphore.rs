@@ -198,11 +198,14 @@ impl Semaphore {
         permits: usize,
         deadline: impl FnOnce() -> Option<Instant>,
     ) -> Option<SemaphoreGuard<'_>> {
-        self.try_acquire_many(permits).or_else(|| match self.raw.acquire(permits, deadline()) {
+        if let Some(guard) = self.try_acquire_many(permits) {
+            return Some(guard);
+        }
+        match self.raw.acquire("semaphore", permits, deadline()) {
             Wake::Woken => Some(SemaphoreGuard { semaphore: self, permits }),
             Wake::TimedOut => None,
             Wake::Cancelled => cancel::unwind(),
-        })
+        }
     }
 
     fn own(self: &Arc<Self>, guard: SemaphoreGuard<'_>) -> OwnedSemaphoreGuard {

@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::switch;
-use crate::runtime::wait_queue;
 
 static IS_CHILD: AtomicBool = AtomicBool::new(false);
 
@@ -19,8 +18,6 @@ pub(super) fn watch() {
     extern "C" fn in_child() {
         IS_CHILD.store(true, Relaxed);
         switch::forget_carrier();
-        // SAFETY: a forked child has one thread, and no code forks while it holds a queue.
-        unsafe { wait_queue::reset_after_fork() };
     }
 
     static REGISTERED: Once = Once::new();

@@ -8,5 +8,4 @@ mod table;
 mod tree;
 
 pub(crate) use queue::{Entry, Outcome, Queue, lock, wait, wait_as, wake};
-pub(crate) use table::reset_after_fork;
 pub(crate) use tree::Request;

@@ -7,7 +7,7 @@ use crate::runtime::Lock;
 
 const BUCKET_BITS: u32 = 12;
 
-/// The cell exists for [`reset_after_fork`] alone.
+/// The cell is only for the reset after a fork.
 struct Bucket(UnsafeCell<Lock<Tree>>);
 
 // SAFETY: the lock is only ever shared, except while the process has a single thread.
@@ -19,6 +19,8 @@ static BUCKETS: [Bucket; 1 << BUCKET_BITS] =
 /// The bucket that holds the waiters on `address`, and their key within it.
 #[inline]
 pub(super) fn find(address: usize) -> (&'static Lock<Tree>, Key) {
+    #[cfg(linux_kernel)]
+    reset_in_forked_children();
     // An odd multiplier permutes the addresses, and this one mixes them best into the high bits.
     let hash = (address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     let bucket = &BUCKETS[(hash >> (u64::BITS - BUCKET_BITS)) as usize];
@@ -26,13 +28,23 @@ pub(super) fn find(address: usize) -> (&'static Lock<Tree>, Key) {
     (unsafe { &*bucket.0.get() }, hash.rotate_left(BUCKET_BITS))
 }
 
-/// Forgets every waiter and unlocks every bucket: their threads do not exist in a forked child.
-///
-/// # Safety
-/// The caller is the only thread of the process, and holds no [`Queue`](super::Queue).
-pub(crate) unsafe fn reset_after_fork() {
-    for bucket in &BUCKETS {
-        // SAFETY: nothing else uses the bucket.
-        unsafe { bucket.0.get().write(Lock::new(Tree::new())) };
+/// A forked child has none of the threads that wait here or hold a bucket, so it starts afresh.
+/// This is not left to the scheduler, which a program of platform threads never starts.
+#[cfg(linux_kernel)]
+#[inline]
+fn reset_in_forked_children() {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    extern "C" fn reset() {
+        for bucket in &BUCKETS {
+            // SAFETY: the child has one thread, and no code forks while it holds a bucket.
+            unsafe { bucket.0.get().write(Lock::new(Tree::new())) };
+        }
+    }
+
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !REGISTERED.load(Relaxed) && !REGISTERED.swap(true, Relaxed) {
+        // SAFETY: the handler only writes memory, which is safe in a forked child.
+        unsafe { libc::pthread_atfork(None, None, Some(reset)) };
     }
 }

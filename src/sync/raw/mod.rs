@@ -10,6 +10,6 @@ pub(super) mod condvar;
 pub(super) mod mutex;
 pub(super) mod once;
 mod patience;
-pub(super) mod queue;
-pub(super) mod rendezvous;
+mod queue;
+mod rendezvous;
 pub(super) mod rwlock;
