@@ -1,4 +1,4 @@
-//! [`std::panic`], whose default hook here also knows the names of virtual threads.
+//! [`std::panic`](mod@std::panic), whose default hook here also knows the names of virtual threads.
 
 pub use std::panic::*;
 

@@ -21,7 +21,7 @@
 //! | The initialiser of a [`Once`], [`OnceLock`] or [`LazyLock`] | Runs to its end, shielded: other threads depend on it. |
 //! | [`Mutex::lock`], [`RwLock::read`], [`RwLock::write`] | Keeps waiting. |
 //!
-//! Under `panic = "abort"` a condition variable wakes spuriously and a receive fails, once. The
+//! Under `panic = "abort"` a condition variable wakes spuriously, once, and a receive fails. The
 //! other calls that would unwind keep waiting.
 //!
 //! Unwinding for cancellation poisons a lock only if its guard has lent out `&mut T` since it was
