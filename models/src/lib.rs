@@ -7,6 +7,7 @@
 #![allow(dead_code, unused_imports, reason = "the models use only part of each file")]
 
 mod checks;
+mod context;
 #[path = "../../src/concurrent/referee.rs"]
 mod referee;
 mod runtime;

@@ -9,6 +9,7 @@ mod arch;
 mod arena;
 mod block;
 mod destructors;
+mod footprint;
 mod guard;
 mod host;
 mod inspect;
@@ -28,6 +29,7 @@ mod trim;
 use std::io;
 
 pub(crate) use destructors::run_destructors;
+pub(crate) use footprint::{Footprint, prefetch};
 pub(crate) use guard::GuardMode;
 pub(crate) use host::{Context, Host, Housekeeping, as_carrier, suspend};
 pub(crate) use inspect::{Registers, StackView, for_each_argument};

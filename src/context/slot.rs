@@ -84,7 +84,7 @@ fn colour(serial: usize) -> usize {
 }
 
 #[inline]
-fn header_distance(layout: &Layout) -> usize {
+pub(super) fn header_distance(layout: &Layout) -> usize {
     (layout.below + size_of::<Header>()).next_multiple_of(align_of::<Header>())
 }
 

@@ -10,13 +10,11 @@ use std::ptr;
 use super::syscall::{adopt, check};
 
 /// A reusable buffer for the events of one [`Epoll::wait`].
-pub(crate) struct Events(Vec<libc::epoll_event>);
+pub(crate) struct ReadyList(Vec<libc::epoll_event>);
 
-impl Events {
-    const CAPACITY: usize = 256;
-
-    pub(crate) fn new() -> Self {
-        Self(Vec::with_capacity(Self::CAPACITY))
+impl ReadyList {
+    pub(crate) fn new(capacity: usize) -> Self {
+        Self(Vec::with_capacity(capacity))
     }
 
     /// Keeps the events whose token `keep` accepts.
@@ -24,9 +22,14 @@ impl Events {
         self.0.retain(|event| keep(event.u64));
     }
 
-    /// Removes every event, yielding its token and its `EPOLL*` bits.
-    pub(crate) fn drain(&mut self) -> impl ExactSizeIterator<Item = (u64, u32)> {
-        self.0.drain(..).map(|event| (event.u64, event.events))
+    /// Each event's token and `EPOLL*` bits.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (u64, u32)> {
+        self.0.iter().map(|event| (event.u64, event.events))
+    }
+
+    /// Returns how many events there were.
+    pub(crate) fn clear(&mut self) -> usize {
+        self.0.drain(..).len()
     }
 }
 
@@ -70,11 +73,11 @@ impl Epoll {
     }
 
     /// Replaces the contents of `events`. A signal ends the wait with none.
-    pub(crate) fn wait(&self, events: &mut Events, timeout_ms: Option<u32>) -> io::Result<()> {
+    pub(crate) fn wait(&self, events: &mut ReadyList, timeout_ms: Option<u32>) -> io::Result<()> {
         let timeout = timeout_ms.map_or(-1, |ms| c_long::from(ms.min(i32::MAX as u32)));
         let (fd, buffer) = (c_long::from(self.0.as_raw_fd()), &mut events.0);
         buffer.clear();
-        let (start, room, no_mask) = (buffer.as_mut_ptr(), Events::CAPACITY, ptr::null::<u8>());
+        let (start, room, no_mask) = (buffer.as_mut_ptr(), buffer.capacity(), ptr::null::<u8>());
         // SAFETY: the buffer has room for that many events.
         let returned = unsafe {
             libc::syscall(libc::SYS_epoll_pwait, fd, start, room, timeout, no_mask, 0_usize)

@@ -1,6 +1,6 @@
 //! One read or write on a socket, described so that either backend can make it.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_long};
 use std::io::{self, IoSliceMut};
 use std::marker::PhantomData;
 use std::mem::{self, MaybeUninit};
@@ -45,6 +45,20 @@ impl<'a> Transfer<'a> {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.buffer.len()
+    }
+
+    /// Makes the transfer if that needs no wait. libc's wrappers are bypassed, since as points of
+    /// pthread cancellation they cost two atomic operations and a cache line.
+    #[inline(always)]
+    pub(crate) fn attempt(&mut self) -> io::Result<usize> {
+        let (call, flags) = match self.direction {
+            Direction::Read => (libc::SYS_recvfrom, libc::MSG_DONTWAIT),
+            Direction::Write => (libc::SYS_sendto, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL),
+        };
+        let (fd, flags) = (c_long::from(self.fd.as_raw_fd()), c_long::from(flags));
+        let (start, no_address) = (self.buffer.cast::<u8>(), 0_usize);
+        // SAFETY: the buffer's borrow is live, and unique if the call writes to it.
+        check(unsafe { libc::syscall(call, fd, start, self.len(), flags, no_address, no_address) })
     }
 
     /// Makes the transfer with a system call of its own. A send never raises `SIGPIPE`.

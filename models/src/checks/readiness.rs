@@ -24,7 +24,7 @@ impl Socket {
     /// However many messages arrive together, there is one edge.
     fn deliver(&self, count: usize) {
         self.messages.fetch_add(count, Relaxed);
-        self.readiness.edge(false);
+        drop(self.readiness.edge(false));
     }
 
     /// Returns whether it got a message before `deadline`.

@@ -8,18 +8,18 @@ use crate::driver::transfer::Transfer;
 use crate::driver::uring::{Request, Ring};
 use crate::runtime::{self, Lock, Reason, Wait, Waker};
 
-/// Beyond this the copy dwarfs the call, and would only hold up the rest of the batch.
-const LARGEST_BATCHED: usize = 128 << 10;
+/// Larger buffers would push each other out of the cache before their threads got to use them.
+const LARGEST_BATCHED: usize = 8 << 10;
 
 /// How many flushes go without a ring before the kernel is asked for one again.
 const FLUSHES_BETWEEN_REFUSALS: u32 = 4096;
 
 /// Makes `transfer` without waiting for the socket: in the caller's batch, if it has one.
-#[inline]
+#[inline(always)]
 pub(crate) fn transfer(mut transfer: Transfer<'_>, reason: Reason) -> io::Result<usize> {
     match runtime::batch() {
         Some(batch) if transfer.len() <= LARGEST_BATCHED => batch.perform(transfer, reason),
-        _ => transfer.perform(libc::MSG_DONTWAIT),
+        _ => transfer.attempt(),
     }
 }
 
@@ -89,6 +89,7 @@ impl Batch {
     }
 
     /// Parks until the next flush. That is never far off, so nothing else ends the wait.
+    #[inline]
     fn perform(&self, transfer: Transfer<'_>, reason: Reason) -> io::Result<usize> {
         let mut request = Request::new(transfer);
         let place = NonNull::from(&mut request).cast();
@@ -136,6 +137,6 @@ impl Batch {
 fn complete(entries: &mut Vec<Entry>) {
     for mut entry in entries.drain(..) {
         let Request { transfer, result } = entry.as_mut();
-        result.get_or_insert_with(|| transfer.perform(libc::MSG_DONTWAIT));
+        result.get_or_insert_with(|| transfer.attempt());
     }
 }

@@ -63,8 +63,10 @@ enum Limit {
 pub(crate) enum Attempt {
     /// As the plain call.
     Plain,
-    /// Without blocking, on behalf of a wait with this reason.
-    Immediate(Reason),
+    /// Without blocking.
+    Immediate,
+    /// Without blocking, and together with other threads' if that pays, waiting for this reason.
+    Batched(Reason),
 }
 
 impl Attempt {
@@ -72,15 +74,16 @@ impl Attempt {
     pub(crate) fn flags(self) -> c_int {
         match self {
             Attempt::Plain => 0,
-            Attempt::Immediate(_) => libc::MSG_DONTWAIT,
+            Attempt::Immediate | Attempt::Batched(_) => libc::MSG_DONTWAIT,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn transfer(self, mut transfer: Transfer<'_>) -> io::Result<usize> {
         match self {
             Attempt::Plain => transfer.perform(0),
-            Attempt::Immediate(reason) => runtime::io::transfer(transfer, reason),
+            Attempt::Immediate => transfer.attempt(),
+            Attempt::Batched(reason) => runtime::io::transfer(transfer, reason),
         }
     }
 }
@@ -163,6 +166,7 @@ impl<'a, W: Waiting> Call<'a, W> {
 
     /// Like [`Self::run`], even for a caller that could let the kernel wait. A timeout is followed
     /// by one more attempt, so whatever arrives in time wins.
+    #[inline]
     pub(crate) fn run_without_blocking<R>(
         &mut self,
         mut attempt: impl FnMut(Attempt) -> io::Result<R>,
@@ -171,15 +175,19 @@ impl<'a, W: Waiting> Call<'a, W> {
     }
 
     /// Like [`Self::run_without_blocking`], and tells each attempt which descriptor to use.
+    #[inline]
     pub(crate) fn run_on<R>(
         &mut self,
         mut attempt: impl FnMut(BorrowedFd<'_>, Attempt) -> io::Result<R>,
     ) -> io::Result<R> {
         self.waiter.begin();
+        // A read that nothing has announced is likely to fail, which is not worth a park.
+        let batched = Attempt::Batched(self.reason);
+        let mut how = if self.direction == Direction::Read { Attempt::Immediate } else { batched };
         loop {
             self.waiter.look();
             if !self.is_sure_to_fail() {
-                match attempt(self.waiter.fd(), Attempt::Immediate(self.reason)) {
+                match attempt(self.waiter.fd(), how) {
                     Err(error) if error.raw_os_error() == Some(libc::EAGAIN) => self.note_drained(),
                     result => return result,
                 }
@@ -190,7 +198,7 @@ impl<'a, W: Waiting> Call<'a, W> {
             }
             let wait = Wait::new(self.reason).until(deadline).cancellable();
             match if self.is_announced { self.waiter.wait(wait) } else { self.waiter.pause(wait) } {
-                Wake::Woken => {}
+                Wake::Woken => how = batched,
                 Wake::TimedOut => self.limit = Limit::Reached,
                 Wake::Cancelled => return Err(cancel::error()),
             }

@@ -27,8 +27,7 @@ pub(crate) use watch::Watch;
 pub(crate) use watch::transfer;
 #[cfg(virtual_threads)]
 pub(crate) use {
-    crate::driver::epoll::Events,
     batch::{Batch, transfer},
     borrowed::wait_for_any,
-    reactor::{Reactor, Signals},
+    reactor::{Events, Reactor, Signals},
 };

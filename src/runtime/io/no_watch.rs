@@ -8,7 +8,7 @@ use crate::driver::transfer::{Direction, Transfer};
 use crate::runtime::{Reason, Wait, Wake};
 
 pub(crate) fn transfer(mut transfer: Transfer<'_>, _: Reason) -> io::Result<usize> {
-    transfer.perform(libc::MSG_DONTWAIT)
+    transfer.attempt()
 }
 
 pub(crate) struct Watch;

@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use super::source::{Source, Sources};
 use crate::driver::alarm::Alarm;
-use crate::driver::epoll::{Epoll, Events, Flag};
+use crate::driver::epoll::{Epoll, Flag, ReadyList};
 use crate::driver::syscall::CLOSED;
+use crate::runtime::Waker;
 
 // A source's token is its descriptor, so these cannot clash with one.
 const WAKE: u64 = u64::MAX;
@@ -23,6 +24,25 @@ pub(crate) struct Signals {
     pub(crate) woken: bool,
     pub(crate) broadcast: bool,
     pub(crate) alarm: bool,
+}
+
+/// A carrier's buffers for polling.
+pub(crate) struct Events {
+    ready: ReadyList,
+    wakers: Vec<Waker>,
+}
+
+impl Events {
+    /// The most that one poll returns. With few, what the kernel and the dispatch have touched is
+    /// still in the cache when the threads run, which is worth far more than the calls it takes.
+    pub(crate) const CAPACITY: usize = 32;
+
+    pub(crate) fn new() -> Self {
+        Self {
+            ready: ReadyList::new(Self::CAPACITY),
+            wakers: Vec::with_capacity(2 * Self::CAPACITY),
+        }
+    }
 }
 
 pub(crate) struct Reactor {
@@ -49,9 +69,9 @@ impl Reactor {
     /// Waits for events; `None` is for ever. Sockets' events are left in `events`, and must be
     /// [dispatched](Self::dispatch) before its next use, since an edge is reported only once.
     pub(crate) fn poll(&self, events: &mut Events, timeout_ms: Option<u32>) -> Signals {
-        self.epoll.wait(events, timeout_ms).expect(CLOSED);
+        self.epoll.wait(&mut events.ready, timeout_ms).expect(CLOSED);
         let mut signals = Signals::default();
-        events.retain(|token| {
+        events.ready.retain(|token| {
             match token {
                 WAKE => signals.woken = true,
                 BROADCAST => signals.broadcast = true,
@@ -65,10 +85,13 @@ impl Reactor {
 
     /// Wakes the threads that wait for `events`, and returns the number of events.
     pub(crate) fn dispatch(&self, events: &mut Events) -> usize {
-        let events = events.drain();
-        let count = events.len();
-        events.for_each(|(token, bits)| self.sources.get(token as RawFd).report(bits));
-        count
+        let Events { ready, wakers } = events;
+        let source = |token| self.sources.get(token as RawFd);
+        // In three passes, each of which fetches the memory that the next one touches.
+        ready.iter().for_each(|(token, _)| source(token).prefetch());
+        ready.iter().for_each(|(token, bits)| source(token).report(bits, wakers));
+        wakers.drain(..).for_each(Waker::wake);
+        ready.clear()
     }
 
     /// Ends one carrier's poll, or the next poll. Calls made before that poll returns count as
@@ -92,6 +115,7 @@ impl Reactor {
         self.users.load(Relaxed) != 0
     }
 
+    #[inline]
     pub(super) fn source(&self, fd: BorrowedFd<'_>) -> &Source {
         self.sources.get(fd.as_raw_fd())
     }

@@ -15,7 +15,9 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::mem;
 
+use crate::context::{Footprint, prefetch};
 use crate::runtime::atomic::{AtomicU64, Ordering};
 use crate::runtime::{Lock, Wait, Wake, Waker};
 
@@ -33,11 +35,45 @@ impl Stamp {
     }
 }
 
+struct Waiter {
+    ticket: u64,
+    waker: Waker,
+    footprint: Footprint,
+}
+
 #[derive(Default)]
+#[repr(C)]
 struct Queue {
-    /// Tickets rise from front to back, so that a waiter finds its place quickly among many.
-    waiters: VecDeque<(u64, Waker)>,
     last_ticket: u64,
+    /// Nearly always the only waiter, so it is kept beside the lock. `None` only if all are gone.
+    first: Option<Waiter>,
+    /// Tickets rise from front to back, so that a waiter finds its place quickly among many.
+    rest: VecDeque<Waiter>,
+}
+
+impl Queue {
+    #[inline]
+    fn push(&mut self, waker: Waker, footprint: Footprint) -> u64 {
+        self.last_ticket += 1;
+        let waiter = Waiter { ticket: self.last_ticket, waker, footprint };
+        match self.first {
+            None => self.first = Some(waiter),
+            Some(_) => self.rest.push_back(waiter),
+        }
+        self.last_ticket
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<Waiter> {
+        mem::replace(&mut self.first, self.rest.pop_front())
+    }
+
+    fn remove(&mut self, ticket: u64) -> Option<Waiter> {
+        if self.first.as_ref()?.ticket == ticket {
+            return self.pop();
+        }
+        self.rest.remove(self.rest.binary_search_by_key(&ticket, |waiter| waiter.ticket).ok()?)
+    }
 }
 
 pub(crate) struct Readiness {
@@ -57,36 +93,34 @@ impl Readiness {
     }
 
     /// Blocks until it is the caller's turn, unless there has been an edge since `seen`.
+    #[inline]
     pub(crate) fn wait(&self, seen: Stamp, wait: Wait) -> Wake {
         let ticket = Cell::new(0);
         let publish = |waker| {
             let mut queue = self.queue.lock();
             if self.stamp() == seen {
-                queue.last_ticket += 1;
-                ticket.set(queue.last_ticket);
-                queue.waiters.push_back((ticket.get(), waker));
+                ticket.set(queue.push(waker, Footprint::of_caller()));
             }
         };
-        let withdraw = || {
-            let waiters = &mut self.queue.lock().waiters;
-            let place = waiters.binary_search_by_key(&ticket.get(), |waiter| waiter.0).ok()?;
-            waiters.remove(place).map(|waiter| waiter.1)
-        };
-        wait.block(publish, withdraw)
+        wait.block(publish, || self.queue.lock().remove(ticket.get()).map(|waiter| waiter.waker))
     }
 
-    /// Records an edge, and wakes the thread that has waited longest.
-    pub(crate) fn edge(&self, trouble: bool) {
+    /// Records an edge. Returns the waker of the thread that has waited longest.
+    #[inline]
+    pub(crate) fn edge(&self, trouble: bool) -> Option<Waker> {
         let mut queue = self.queue.lock();
         self.stamp.store((self.stamp().0 + EDGE) | u64::from(trouble), Ordering::Release);
-        let first = queue.waiters.pop_front();
-        drop(queue);
-        drop(first);
+        let Waiter { waker, footprint, .. } = queue.pop()?;
+        // The waker is the address of the thread's record.
+        [0, 64].into_iter().for_each(|offset| prefetch(waker.id() + offset));
+        footprint.prefetch();
+        Some(waker)
     }
 
     /// Wakes the next thread, for one that was woken and leaves without having met `EAGAIN`.
+    #[inline]
     pub(crate) fn pass_turn(&self) {
-        let next = self.queue.lock().waiters.pop_front();
+        let next = self.queue.lock().pop();
         drop(next);
     }
 

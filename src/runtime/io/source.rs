@@ -3,17 +3,18 @@
 //! Records are never freed, so an event that arrives after its descriptor was closed finds one
 //! all the same. To the number's next owner it is a spurious edge, which costs one failed call.
 
-use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{io, ptr};
 
 use once_cell::race::OnceBox;
 
 use super::readiness::{Readiness, Stamp};
+use crate::context::prefetch;
 use crate::driver::epoll::Epoll;
 use crate::driver::transfer::Direction;
-use crate::runtime::{Event, Lock};
+use crate::runtime::{Event, Lock, Waker};
 
 /// Reported whether asked for or not, and the end of a wait in either direction.
 const FAILED: u32 = (libc::EPOLLERR | libc::EPOLLHUP) as u32;
@@ -47,6 +48,7 @@ impl Interest {
     }
 }
 
+#[repr(align(64))]
 pub(super) struct Source {
     readiness: [Readiness; 2],
     /// Whether there are observers, which spares most events the lock. It is set before the
@@ -64,15 +66,23 @@ impl Source {
         }
     }
 
+    #[inline]
     pub(super) fn readiness(&self, direction: Direction) -> &Readiness {
         &self.readiness[direction as usize]
     }
 
-    /// Wakes those who wait for any of `events`.
-    pub(super) fn report(&self, events: u32) {
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        let start = ptr::from_ref(self).addr();
+        (0..size_of::<Self>()).step_by(64).for_each(|offset| prefetch(start + offset));
+    }
+
+    /// Ends the waits for any of `events`. The owner's threads are left to the caller to wake.
+    #[inline]
+    pub(super) fn report(&self, events: u32, wakers: &mut Vec<Waker>) {
         for direction in [Direction::Read, Direction::Write] {
             if events & events_for(direction) != 0 {
-                self.readiness(direction).edge(events & TROUBLE != 0);
+                wakers.extend(self.readiness(direction).edge(events & TROUBLE != 0));
             }
         }
         if self.observed.load(Relaxed) {
@@ -152,6 +162,7 @@ impl Sources {
         Self(branch())
     }
 
+    #[inline]
     pub(super) fn get(&self, fd: RawFd) -> &Source {
         let fd = fd as usize;
         let middle = self.0[fd / LEAF / BRANCH].get_or_init(|| Box::new(branch()));

@@ -20,6 +20,9 @@ const PATIENCE: Duration = Duration::from_micros(4);
 /// Being woken again would cost the waker a system call, and the work several times this.
 const SEARCH_TIME: Duration = Duration::from_micros(30);
 
+/// A busy carrier polls seldom, so it takes more events at a time than one that has run dry.
+const MOST_POLLED: usize = 256;
+
 const MOST_STOLEN: usize = 256;
 
 const EXTRA_IDLE_MILLIS: u32 = 100;
@@ -201,8 +204,15 @@ impl<'a> Seeker<'a> {
 
     /// Picks up socket events without waiting. Says whether there were any.
     pub(super) fn poll_sockets(&mut self) -> bool {
-        let signals = self.scheduler.reactor.poll(&mut self.events, Some(0));
-        self.act_on(signals) != 0
+        let mut sockets = 0;
+        loop {
+            let signals = self.scheduler.reactor.poll(&mut self.events, Some(0));
+            let found = self.act_on(signals);
+            sockets += found;
+            if found < Events::CAPACITY || sockets >= MOST_POLLED {
+                return sockets != 0;
+            }
+        }
     }
 
     fn act_on(&mut self, signals: crate::runtime::io::Signals) -> usize {

@@ -1,0 +1,13 @@
+//! Prefetching has no effect that a model could see.
+
+pub(crate) fn prefetch(_address: usize) {}
+
+pub(crate) struct Footprint;
+
+impl Footprint {
+    pub(crate) fn of_caller() -> Footprint {
+        Footprint
+    }
+
+    pub(crate) fn prefetch(self) {}
+}

@@ -1,0 +1,64 @@
+//! Fetching a parked thread's memory before it runs.
+//!
+//! Among thousands of connections, a woken thread finds its stack and thread-locals in neither the
+//! cache nor the TLB. Misses that are started early, for many threads at once, overlap.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::ptr;
+
+use super::arch;
+use super::layout::layout;
+use super::slot::header_distance;
+
+const LINE: isize = 64;
+
+/// Starts to bring `address` into the cache. It need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(ptr::without_provenance(address));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+thread_local! {
+    /// The linker puts this among the crate's other thread-locals.
+    static MARK: Cell<u8> = const { Cell::new(0) };
+}
+
+/// Where a virtual thread that is about to park will need memory first.
+#[derive(Clone, Copy)]
+pub(crate) struct Footprint {
+    stack: usize,
+    block: usize,
+}
+
+impl Footprint {
+    #[inline(always)]
+    pub(crate) fn of_caller() -> Self {
+        let mark = 0_u8;
+        Self { stack: (&raw const mark).addr(), block: arch::thread_pointer().addr() }
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(self) {
+        let around = |middle: usize, lines: Range<isize>| {
+            lines.for_each(|line| prefetch(middle.wrapping_add_signed(line * LINE)));
+        };
+        let layout = layout();
+        prefetch(self.block - header_distance(layout));
+        for offset in [0, layout.lent.malloc[0], layout.lent.malloc[1], layout.errno] {
+            prefetch(self.block.wrapping_add_signed(offset));
+        }
+        // A thread-local has the same place in every block.
+        let mark = MARK.with(Cell::as_ptr).addr().wrapping_sub(arch::thread_pointer().addr());
+        around(self.block.wrapping_add(mark), -2..3);
+        // The frames that park lie below the caller's, and those that it returns to above.
+        around(self.stack, -3..13);
+    }
+}
