@@ -19,6 +19,7 @@ const (
 	loopback   = "127.0.0.1:0"
 	fanOut     = 10
 	writeEvery = 16
+	maxGrowth  = 30
 )
 
 var (
@@ -73,15 +74,17 @@ func main() {
 }
 
 func measure(work func(uint64) uint64) {
-	for repeats := uint64(1); ; {
+	for repeats, sized := uint64(1), budget == 0; ; {
 		start := time.Now()
 		sum := work(repeats)
 		elapsed := time.Since(start)
-		if elapsed >= budget*6/10 {
+		if sized && elapsed >= budget*6/10 {
 			report(repeats, sum, elapsed, "")
 			return
 		}
-		repeats = uint64(math.Ceil(float64(repeats) * min(float64(budget)/float64(elapsed), 30)))
+		growth := float64(budget) / float64(elapsed)
+		sized = growth <= maxGrowth
+		repeats = uint64(math.Ceil(float64(repeats) * min(growth, maxGrowth)))
 	}
 }
 

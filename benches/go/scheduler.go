@@ -85,12 +85,14 @@ func live() {
 func spinners() {
 	var started atomic.Int64
 	var stop atomic.Bool
-	total := start(func() uint64 {
+	spin := func() uint64 {
 		started.Add(1)
 		for !stop.Load() {
 		}
 		return 1
-	})
+	}
+	total := make(chan uint64)
+	go func() { total <- start(spin)() }()
 	var delays []time.Duration
 	begin := time.Now()
 	for len(delays) == 0 || time.Since(begin) < budget || started.Load() < int64(threads) {
@@ -101,7 +103,7 @@ func spinners() {
 	stop.Store(true)
 	slices.Sort(delays)
 	p99 := delays[(len(delays)*99+99)/100-1]
-	report(1, total(), time.Since(begin), fmt.Sprint("p99=", p99.Nanoseconds()))
+	report(1, <-total, time.Since(begin), fmt.Sprint("p99=", p99.Nanoseconds()))
 }
 
 func pingPong(repeats uint64) (sum uint64) {

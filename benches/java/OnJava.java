@@ -20,6 +20,7 @@ import java.util.concurrent.locks.ReentrantLock;
 public record OnJava(String workload, int threads, int size, long budget) {
     static final long MILLISECOND = 1_000_000;
     static final int FAN_OUT = 10;
+    static final int MAX_GROWTH = 30;
 
     public static void main(String[] argv) throws Exception {
         var args = new HashMap<String, Integer>();
@@ -97,14 +98,17 @@ public record OnJava(String workload, int threads, int size, long budget) {
     }
 
     String measure(Work work) throws Exception {
+        boolean sized = budget == 0;
         for (long repeats = 1; ; ) {
             long start = System.nanoTime();
             long sum = work.run(repeats);
             long elapsed = System.nanoTime() - start;
-            if (elapsed >= budget * 0.6) {
+            if (sized && elapsed >= budget * 0.6) {
                 return report(repeats, sum, elapsed);
             }
-            repeats = (long) Math.ceil(repeats * Math.min((double) budget / elapsed, 30));
+            double growth = (double) budget / elapsed;
+            sized = growth <= MAX_GROWTH;
+            repeats = (long) Math.ceil(repeats * Math.min(growth, MAX_GROWTH));
         }
     }
 

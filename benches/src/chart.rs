@@ -126,6 +126,6 @@ impl Canvas {
         if let Some(target) = verdict.target {
             self.rect("target", (x(panel, target) - 0.8, x(panel, target) + 0.8), 12.0, 15.0);
         }
-        self.text(beside, "", &format!("{:.2} of {}", ratio.value, ratio.baseline));
+        self.text(beside, "", &ratio.to_string());
     }
 }

@@ -98,7 +98,7 @@ impl Contender {
         let mut budget = row.budget;
         if matches!(self, Std | VstdPlatform) && !budget.is_zero() && !row.quick {
             // Starting the threads is part of the time, and must stay a small part.
-            budget = budget.max(Duration::from_micros(300) * row.threads as u32);
+            budget = budget.max(Duration::from_millis(row.threads.min(300) as u64));
         }
         command.arg(format!("threads={}", row.threads)).arg(format!("size={}", row.size));
         command.arg(format!("ms={}", budget.as_millis()));

@@ -138,6 +138,13 @@ impl Summary {
     }
 }
 
+impl fmt::Display for Ratio {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let decimals = if self.value < 0.1 { 3 } else { 2 };
+        write!(f, "{:.decimals$} of {}", self.value, self.baseline)
+    }
+}
+
 impl Verdict {
     fn meets_target(&self) -> Option<bool> {
         Some(self.ratio.as_ref()?.value <= self.target?)
@@ -152,14 +159,14 @@ impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Some(ratio) = &self.ratio else { return f.write_str("no ratio") };
         let word = |met| if met { "met" } else { "MISSED" };
-        write!(f, "{:.2} of {}", ratio.value, ratio.baseline)?;
+        write!(f, "{ratio}")?;
         if let Some((target, met)) = self.target.zip(self.meets_target()) {
             write!(f, ", target {target} {}", word(met))?;
         }
         if let Some(((most, of), met)) = self.ceiling.as_ref().zip(self.meets_ceiling()) {
             write!(f, ", ceiling {most} {}", word(met))?;
             if of.baseline != ratio.baseline {
-                write!(f, " ({:.2} of {})", of.value, of.baseline)?;
+                write!(f, " ({of})")?;
             }
         }
         Ok(())

@@ -98,8 +98,7 @@ fn echo() -> Vec<Row> {
             .figure(Rate, [])
             .figure(P99, if connections == 5000 { vec![beat_go] } else { vec![] })
     }));
-    let uneven =
-        row("busy-echo", "uneven", "100 connections, 10 of them heavy", 100, 64, Load::Uneven);
+    let uneven = row("busy-echo", "uneven", "Uneven connections", 100, 64, Load::Uneven);
     rows.push(uneven.on(2).figure(Heavy, [best()]).figure(Rate, []).figure(P99, [best()]));
     rows
 }

@@ -17,6 +17,8 @@ pub const LOOPBACK: &str = "127.0.0.1:0";
 pub const FAN_OUT: usize = 10;
 /// A reader-writer lock is written once in this many uses.
 pub const WRITE_EVERY: u64 = 16;
+/// The most that the repeats grow from one call to the next.
+const MAX_GROWTH: f64 = 30.0;
 
 /// The arguments of one measurement.
 #[derive(Clone, Copy)]
@@ -49,18 +51,20 @@ impl Job {
     }
 
     /// Calls `work` with more and more repeats, until one call about fills the budget, and reports
-    /// that call. The earlier ones are the warm-up.
+    /// that call. The earlier ones are the warm-up. A call counts only if it was sized to fill the
+    /// budget, so that a hiccup in a short one cannot pass for the result.
     pub fn measure(self, mut work: impl FnMut(Job, u64) -> u64) {
-        let mut repeats = 1;
+        let (mut repeats, mut sized) = (1, self.budget.is_zero());
         loop {
             let start = Instant::now();
             let sum = work(self, repeats);
             let elapsed = start.elapsed();
-            if elapsed >= self.budget.mul_f64(0.6) {
+            if sized && elapsed >= self.budget.mul_f64(0.6) {
                 return report(repeats, sum, elapsed, &[]);
             }
-            let growth = self.budget.div_duration_f64(elapsed).min(30.0);
-            repeats = (repeats as f64 * growth).ceil() as u64;
+            let growth = self.budget.div_duration_f64(elapsed);
+            sized = growth <= MAX_GROWTH;
+            repeats = (repeats as f64 * growth.min(MAX_GROWTH)).ceil() as u64;
         }
     }
 

@@ -14,13 +14,15 @@ pub fn spinners(job: Job) {
     const NAP: Duration = Duration::from_millis(1);
     static STARTED: AtomicUsize = AtomicUsize::new(0);
     static STOP: AtomicBool = AtomicBool::new(false);
-    let spinners = start(job, || {
+    let spin = || {
         STARTED.fetch_add(1, Relaxed);
         // No pause instruction: a hypervisor would take it as a hint to deschedule the core.
         #[expect(clippy::missing_spin_loop)]
         while !STOP.load(Relaxed) {}
         1
-    });
+    };
+    // Another thread starts them, so that the delays while they start count on every runtime.
+    let spinners = thread::spawn(move || total(start(job, spin)));
     let (begin, mut delays) = (Instant::now(), Vec::new());
     while delays.is_empty() || begin.elapsed() < job.budget || STARTED.load(Relaxed) < job.threads {
         let before = Instant::now();
@@ -28,7 +30,7 @@ pub fn spinners(job: Job) {
         delays.push(before.elapsed() - NAP);
     }
     STOP.store(true, Relaxed);
-    harness::report(1, total(spinners), begin.elapsed(), &[("p99", harness::p99(delays))]);
+    harness::report(1, spinners.join().unwrap(), begin.elapsed(), &[("p99", harness::p99(delays))]);
 }
 
 /// Waits 100 to 400 µs inside std, as an unported database client would.
