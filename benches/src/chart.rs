@@ -120,7 +120,9 @@ impl Canvas {
 
     fn bar(&mut self, panel: usize, verdict: &Verdict) {
         let beside = x(panel, f64::MAX) + 16.0;
-        let Some(ratio) = &verdict.ratio else { return self.text(beside, "note", "no ratio") };
+        let Some(ratio) = &verdict.ratio else {
+            return self.text(beside, "head loss", "a run failed");
+        };
         let class = if ratio.value <= 1.0 { "win" } else { "loss" };
         self.rect(class, (x(panel, 1.0), x(panel, ratio.value)), 10.0, 11.0);
         if let Some(target) = verdict.target {

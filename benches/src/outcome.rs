@@ -157,7 +157,7 @@ impl Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Some(ratio) = &self.ratio else { return f.write_str("no ratio") };
+        let Some(ratio) = &self.ratio else { return f.write_str("a run failed") };
         let word = |met| if met { "met" } else { "MISSED" };
         write!(f, "{ratio}")?;
         if let Some((target, met)) = self.target.zip(self.meets_target()) {
