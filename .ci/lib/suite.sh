@@ -20,10 +20,16 @@ apt_tools() {
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
 }
 
-# suite_under RUNNER ARGUMENT...: `cargo test`, with each test binary and its children run by RUNNER.
-suite_under() {
+# suite ARGUMENT...: builds the examples, which some tests run, and runs the tests.
+suite() {
+    cargo build --quiet --examples "$@"
+    cargo test --quiet --lib --tests "$@"
+}
+
+# under RUNNER COMMAND...: runs COMMAND so that RUNNER starts each test binary, and each child of one.
+under() {
     local runner=$1
     shift
-    cargo build --quiet --examples "$@"
-    TEST_SUPPORT_RUNNER=$runner cargo test --quiet --config "target.'cfg(all())'.runner='$runner'" "$@"
+    TEST_SUPPORT_RUNNER=$runner CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$runner \
+        CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$runner "$@"
 }
