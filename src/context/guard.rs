@@ -3,18 +3,12 @@
 //! `MADV_GUARD_INSTALL` (Linux 6.13) costs no mapping, so every slot gets a guard for good.
 //! `mprotect` costs two of a process's 65,530, so guards *rotate*: a slot gets one when it is
 //! mounted, at the expense of the slot that has had one longest.
-//!
-//! | `guard_state` | Meaning | Left by |
-//! |---|---|---|
-//! | `UNGUARDED` | not in the rotation | its owner, under the lock, to `MOUNTED` |
-//! | `MOUNTED` | guarded, and must stay so | its owner, to `IDLE` |
-//! | `IDLE` | guarded | compare-and-swap: its owner to `MOUNTED`, or anyone under the lock to `UNGUARDED` |
 
 use std::collections::VecDeque;
 use std::ffi::c_int;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -25,10 +19,6 @@ use super::slot::{self, Slot};
 const MADV_GUARD_INSTALL: c_int = 102;
 /// Takes a quarter of the default `vm.max_map_count`.
 const ROTATING_GUARDS: usize = 8192;
-
-pub(super) const UNGUARDED: u8 = 0;
-const MOUNTED: u8 = 1;
-const IDLE: u8 = 2;
 
 /// How stacks are guarded.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -113,17 +103,6 @@ unsafe fn advise_all(starts: &[usize], offset: usize, len: usize, advice: c_int)
     advised as usize == len * parts.len()
 }
 
-/// Keeps the slot's rotating guard in place until [`let_go`]. False if it has none.
-#[inline]
-pub(super) fn hold(slot: Slot) -> bool {
-    slot.guard_state.compare_exchange(IDLE, MOUNTED, Acquire, Relaxed).is_ok()
-}
-
-#[inline]
-pub(super) fn let_go(slot: Slot) {
-    slot.guard_state.store(IDLE, Release);
-}
-
 /// Mappings set aside, so that a carrier can guard a stack when the process has no others left.
 pub(super) fn ballast() -> io::Result<Mapping> {
     let ballast = Mapping::new(5 * os::page_size())?;
@@ -149,17 +128,17 @@ pub(super) fn install(slot: Slot, mut ballast: impl FnMut() -> Option<Mapping>) 
             rotation = os::lock(&ROTATION);
         }
     }
-    slot.guard_state.store(MOUNTED, Relaxed);
+    slot.guard_state.hold_new();
     rotation.push_back(slot);
 }
 
-fn evict(rotation: &mut MutexGuard<'_, VecDeque<Slot>>) -> bool {
+fn evict(rotation: &mut VecDeque<Slot>) -> bool {
     let oldest_idle = rotation.iter().position(|&slot| remove_if_idle(slot));
     oldest_idle.and_then(|index| rotation.remove(index)).is_some()
 }
 
 fn remove_if_idle(slot: Slot) -> bool {
-    let idle = slot.guard_state.compare_exchange(IDLE, UNGUARDED, AcqRel, Relaxed).is_ok();
+    let idle = slot.guard_state.claim_if_idle();
     if idle {
         // SAFETY: the slot is not mounted, and mounting it now waits for the caller's lock.
         let _ = unsafe { os::protect(slot.start, true) };

@@ -16,6 +16,7 @@ use super::block::Block;
 use super::layout::{self, Layout, Lent};
 use super::os::Mapping;
 use super::pool::{self, Reservation};
+use super::scrub::Scrubber;
 use super::signals::SignalStack;
 use super::slot::{CLASSES, Class, Slot, SlotStack};
 use super::{destructors, guard, roster};
@@ -85,6 +86,7 @@ pub(crate) struct Host {
     layout: &'static Layout,
     template: Block,
     caches: [Cache; CLASSES],
+    scrubber: Scrubber,
     housekeeping: Housekeeping,
     _signal_stack: Option<SignalStack>,
 }
@@ -104,6 +106,7 @@ impl Host {
             layout,
             template: roster::template(),
             caches: Default::default(),
+            scrubber: Scrubber::new(),
             housekeeping,
             _signal_stack: SignalStack::unless_present().unwrap_or(None),
         }
@@ -194,7 +197,7 @@ impl Host {
     unsafe fn mount_with_care(&self, slot: Slot) {
         // SAFETY: as for `mount`.
         unsafe {
-            if guard::rotates() && !guard::hold(slot) {
+            if guard::rotates() && !slot.guard_state.hold() {
                 self.unmount();
                 self.install_guard(slot);
             }
@@ -213,7 +216,7 @@ impl Host {
         // SAFETY: as for `mount`.
         unsafe { previous.switch_to(block, &self.lent, self.layout.sets_directly) };
         if let Some(slot) = self.held.replace(held) {
-            guard::let_go(slot);
+            slot.guard_state.let_go();
         }
     }
 
@@ -257,6 +260,7 @@ impl Host {
         // SAFETY: we are on the carrier's stack, and the slot's thread has ended.
         unsafe {
             debug_assert!((*slot.coroutine.get()).assume_init_ref().done());
+            self.scrubber.note_exit(slot);
             if self.layout.has_late_modules() || cache.slots.get() >= 2 * BATCH {
                 self.unmount();
                 self.recycle_slowly(slot);

@@ -11,6 +11,7 @@ mod block;
 mod destructors;
 mod footprint;
 mod guard;
+mod guard_state;
 mod host;
 mod inspect;
 mod layout;
@@ -19,6 +20,7 @@ mod overrides;
 mod pool;
 mod ranges;
 mod roster;
+mod scrub;
 mod self_test;
 mod signals;
 mod slot;
@@ -27,6 +29,8 @@ mod tests;
 mod trim;
 
 use std::io;
+// The model of `guard_state` supplies its own.
+use std::sync::atomic::AtomicU8;
 
 pub(crate) use destructors::run_destructors;
 pub(crate) use footprint::{Footprint, prefetch};

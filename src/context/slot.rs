@@ -10,12 +10,13 @@ use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicPtr, AtomicU8};
+use std::sync::atomic::AtomicPtr;
 
 use corosensei::Coroutine;
 use corosensei::stack::{Stack, StackPointer};
 
 use super::block::{self, Block};
+use super::guard_state::GuardState;
 use super::layout::{Layout, layout};
 use super::ranges::Ranges;
 use super::{guard, inspect, os, roster};
@@ -102,7 +103,7 @@ pub(super) struct Header {
     pub argument: AtomicPtr<()>,
     /// The slot's lowest address, which is that of its guard page.
     pub start: usize,
-    pub guard_state: AtomicU8,
+    pub guard_state: GuardState,
     serial: usize,
 }
 
@@ -174,7 +175,7 @@ impl Slot {
                     class,
                     argument: AtomicPtr::default(),
                     start,
-                    guard_state: AtomicU8::new(guard::UNGUARDED),
+                    guard_state: GuardState::unguarded(),
                     serial,
                 });
                 Self(NonNull::new_unchecked(header))

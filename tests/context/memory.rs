@@ -3,7 +3,7 @@
 use test_support::{eventually, is_emulated, isolated};
 use vstd::thread::Builder;
 
-use crate::support::{Crowd, memory_used, status_bytes, threads_are_virtual};
+use crate::support::{Crowd, memory_used, on_thread, status_bytes, threads_are_virtual, use_stack};
 
 #[test]
 fn each_wave_gives_back_its_memory_and_page_tables() {
@@ -36,4 +36,36 @@ fn two_hundred_thousand_threads_run_without_guard_markers() {
             assert!(mappings < 20_000, "{mappings} mappings for {} threads", crowd.len());
         }
     });
+}
+
+#[test]
+fn a_parked_thread_does_not_inherit_a_deep_stack() {
+    isolated(&[("VSTD_PARALLELISM", "1")], || {
+        if !threads_are_virtual() || is_emulated() {
+            return;
+        }
+        let (before, mut crowd) = (memory_used(), Crowd::default());
+        for _ in 0..200 {
+            on_thread(|| use_stack(1 << 20));
+            crowd.add(Builder::new()).unwrap();
+        }
+        crowd.wait_until_started();
+        let each = (memory_used() - before) / crowd.len();
+        assert!(each < 100_000, "{each} bytes each");
+    });
+}
+
+#[test]
+fn the_million_example_takes_a_count_and_rejects_nonsense() {
+    if is_emulated() {
+        return;
+    }
+    let million = |count| test_support::run(test_support::example("million").arg(count));
+    let outcome = million("100");
+    outcome.assert_success();
+    assert!(outcome.stdout.contains(" 100 parked") && outcome.stdout.contains("woken and joined"));
+    for count in ["0", "many", "-1"] {
+        let outcome = million(count);
+        assert!(!outcome.status.success() && outcome.stderr.starts_with("usage:"), "{outcome:?}");
+    }
 }

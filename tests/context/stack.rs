@@ -8,19 +8,7 @@ use std::{mem, ptr};
 use test_support::{Outcome, in_subprocess, isolated, within_deadline};
 use vstd::thread::{self, Builder};
 
-use crate::support::{Crowd, change_carrier, on_thread, threads_are_virtual};
-
-/// Recurses until `bytes` of stack are in use.
-fn use_stack(bytes: usize) {
-    fn descend(floor: usize) {
-        let frame = black_box([0u8; 512]);
-        if frame.as_ptr().addr() > floor {
-            descend(floor);
-        }
-        black_box(&frame);
-    }
-    descend(ptr::from_ref(black_box(&bytes)).addr().saturating_sub(bytes));
-}
+use crate::support::{Crowd, change_carrier, on_thread, threads_are_virtual, use_stack};
 
 #[track_caller]
 fn assert_overflowed(outcome: &Outcome, name: &str) {

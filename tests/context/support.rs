@@ -1,10 +1,11 @@
 //! Shared with `tests/process`.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+use std::hint::black_box;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, mpsc};
-use std::{fs, io};
+use std::{fs, io, ptr};
 
 use vstd::thread::{self, Builder, JoinHandle};
 
@@ -98,4 +99,16 @@ impl Drop for Crowd {
         self.threads.iter().for_each(|handle| handle.thread().unpark());
         self.threads.drain(..).for_each(|handle| handle.join().unwrap());
     }
+}
+
+/// Recurses until `bytes` of stack are in use.
+pub fn use_stack(bytes: usize) {
+    fn descend(floor: usize) {
+        let frame = black_box([0u8; 512]);
+        if frame.as_ptr().addr() > floor {
+            descend(floor);
+        }
+        black_box(&frame);
+    }
+    descend(ptr::from_ref(black_box(&bytes)).addr().saturating_sub(bytes));
 }

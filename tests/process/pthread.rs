@@ -215,3 +215,16 @@ fn a_join_handle_s_pthread_t_is_safe_to_use() {
         assert_eq!(libc::pthread_join(handle.into_pthread_t(), ptr::null_mut()), 0);
     });
 }
+
+#[test]
+fn calls_that_need_the_kernel_s_tid_fail_and_harm_nobody() {
+    // SAFETY: the thread names itself, and the set is plain data.
+    let ask = || unsafe {
+        let mut cpus = mem::zeroed();
+        let answer =
+            libc::pthread_getaffinity_np(libc::pthread_self(), size_of_val(&cpus), &mut cpus);
+        assert_eq!(answer, if thread::is_virtual() { libc::ESRCH } else { 0 });
+        assert_eq!(libc::pthread_kill(libc::pthread_self(), 0), 0);
+    };
+    within_deadline(|| on_thread(ask));
+}

@@ -1,3 +1,4 @@
 mod cancel;
+mod guard;
 mod park;
 mod readiness;
