@@ -7,6 +7,8 @@ pub mod concurrent;
 #[cfg(virtual_threads)]
 mod context;
 mod driver;
+#[cfg(intercept)]
+mod intercept;
 
 pub mod net;
 pub mod os;

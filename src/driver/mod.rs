@@ -10,6 +10,8 @@ use std::fmt;
 pub(crate) mod alarm;
 #[cfg(virtual_threads)]
 pub(crate) mod epoll;
+#[cfg(intercept)]
+pub(crate) mod original;
 #[cfg(linux_kernel)]
 pub(crate) mod syscall;
 #[cfg(linux_kernel)]

@@ -33,7 +33,7 @@ pub(crate) fn is_virtual() -> bool {
 }
 
 #[inline]
-pub(super) fn is_pinned() -> bool {
+pub(crate) fn is_pinned() -> bool {
     LOCAL.with(|local| local.pins.get() != 0)
 }
 

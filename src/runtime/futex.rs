@@ -8,6 +8,15 @@ mod platform {
     use std::sync::atomic::AtomicU32;
     use std::time::Duration;
 
+    // The wait queue is built on these calls, so they must not be intercepted.
+    #[cfg(intercept)]
+    use crate::driver::original::syscall;
+
+    #[cfg(not(intercept))]
+    fn syscall() -> unsafe extern "C" fn(libc::c_long, ...) -> libc::c_long {
+        libc::syscall
+    }
+
     /// Sleeps while `word` holds `expected`, for at most `timeout`. Leaves `errno` alone.
     pub(crate) fn wait(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
         let timeout = timeout.map(|timeout| libc::timespec {
@@ -19,7 +28,7 @@ mod platform {
         // SAFETY: the word and the timeout outlive the call, and `errno` is this thread's.
         unsafe {
             let errno = libc::__errno_location().read();
-            libc::syscall(libc::SYS_futex, word.as_ptr(), operation, expected, timeout);
+            syscall()(libc::SYS_futex, word.as_ptr(), operation, expected, timeout);
             libc::__errno_location().write(errno);
         }
     }
@@ -28,7 +37,7 @@ mod platform {
     pub(crate) fn wake_one(word: *const AtomicU32) {
         let operation = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
         // SAFETY: the kernel uses a private futex's address only as a key.
-        unsafe { libc::syscall(libc::SYS_futex, word, operation, 1) };
+        unsafe { syscall()(libc::SYS_futex, word, operation, 1) };
     }
 }
 

@@ -27,6 +27,18 @@ impl<T> Lock<T> {
         LockGuard { inner: self.0.try_lock().ok().unwrap_or_else(|| self.wait()), _pin }
     }
 
+    #[cfg(intercept)]
+    pub(crate) fn try_lock(&self) -> Option<LockGuard<'_, T>> {
+        let _pin = Pin::new();
+        match self.0.try_lock() {
+            Ok(inner) => Some(LockGuard { inner, _pin }),
+            Err(std::sync::TryLockError::WouldBlock) => None,
+            Err(std::sync::TryLockError::Poisoned(it)) => {
+                Some(LockGuard { inner: it.into_inner(), _pin })
+            }
+        }
+    }
+
     #[cold]
     fn wait(&self) -> MutexGuard<'_, T> {
         scheduler::wait_in_runtime(|| self.0.lock()).unwrap_or_else(PoisonError::into_inner)

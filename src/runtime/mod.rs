@@ -2,6 +2,8 @@
 
 #![allow(dead_code, unused_imports)]
 
+#[cfg(intercept)]
+pub(crate) mod allocator;
 pub(crate) mod atomic;
 mod blocker;
 pub(crate) mod cancel;

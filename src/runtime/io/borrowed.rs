@@ -4,11 +4,12 @@
 //! each has the kernel report the present state, and so behaves as if level-triggered.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use super::Reactor;
-use crate::runtime::{Event, Wait, Wake};
+use super::source::Observer;
+use crate::runtime::{Event, Lock, Wait, Wake};
 
 /// Blocks until some descriptor may have one of its `EPOLL*` events, an error or a hang-up.
 ///
@@ -19,15 +20,34 @@ pub(crate) fn wait_for_any(
     interests: &[(BorrowedFd<'_>, u32)],
     wait: Wait,
 ) -> io::Result<Wake> {
-    let ready = Arc::new(Event::new());
+    observe(reactor, interests, wait).map(|(wake, _)| wake)
+}
+
+/// Like [`wait_for_any`]. If `fd` was closed meanwhile, it also returns a duplicate to go on with.
+pub(crate) fn wait_for_one(
+    reactor: &Reactor,
+    fd: BorrowedFd<'_>,
+    events: u32,
+    wait: Wait,
+) -> io::Result<(Wake, Option<Arc<OwnedFd>>)> {
+    observe(reactor, &[(fd, events)], wait)
+}
+
+fn observe(
+    reactor: &Reactor,
+    interests: &[(BorrowedFd<'_>, u32)],
+    wait: Wait,
+) -> io::Result<(Wake, Option<Arc<OwnedFd>>)> {
+    let observer = Arc::new(Observer { ready: Event::new(), heir: Lock::new(None) });
     reactor.add_user();
     let observing = interests.iter().try_for_each(|&(fd, events)| {
-        reactor.source(fd).observe(reactor.epoll(), fd, events, &ready)
+        reactor.source(fd).observe(reactor.epoll(), fd, events, &observer)
     });
-    let wake = observing.map(|()| ready.wait(wait));
-    interests.iter().for_each(|&(fd, _)| reactor.source(fd).stop_observing(&ready));
+    let wake = observing.map(|()| observer.ready.wait(wait));
+    interests.iter().for_each(|&(fd, _)| reactor.source(fd).stop_observing(&observer));
     reactor.remove_user();
-    wake
+    let heir = observer.heir.lock().take();
+    Ok((wake?, heir))
 }
 
 #[cfg(test)]

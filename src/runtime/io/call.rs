@@ -139,6 +139,11 @@ impl<'a, W: Waiting> Call<'a, W> {
         }
     }
 
+    #[cfg(intercept)]
+    pub(crate) fn fd(&self) -> BorrowedFd<'_> {
+        self.waiter.fd()
+    }
+
     /// Whether the kernel does the waiting, and so everything else that a blocking call does.
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {

@@ -28,6 +28,6 @@ pub(crate) use watch::transfer;
 #[cfg(virtual_threads)]
 pub(crate) use {
     batch::{Batch, transfer},
-    borrowed::wait_for_any,
+    borrowed::{wait_for_any, wait_for_one},
     reactor::{Events, Reactor, Signals},
 };

@@ -2,10 +2,11 @@
 //!
 //! The kernel wakes one sleeper for each event, and any carrier can dispatch any event.
 
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
+use std::{io, process};
 
 use super::source::{Source, Sources};
 use crate::driver::alarm::Alarm;
@@ -53,6 +54,7 @@ pub(crate) struct Reactor {
     sources: Sources,
     /// Registered sockets, plus waits on borrowed descriptors.
     users: AtomicUsize,
+    process: u32,
 }
 
 impl Reactor {
@@ -63,7 +65,15 @@ impl Reactor {
         epoll.watch(wake.as_fd(), edge, WAKE, false)?;
         epoll.watch(broadcast.as_fd(), level, BROADCAST, false)?;
         epoll.watch(alarm.as_fd(), edge, ALARM, false)?;
-        Ok(Self { epoll, wake, broadcast, alarm, sources: Sources::new(), users: 0.into() })
+        Ok(Self {
+            epoll,
+            wake,
+            broadcast,
+            alarm,
+            sources: Sources::new(),
+            users: 0.into(),
+            process: process::id(),
+        })
     }
 
     /// Waits for events; `None` is for ever. Sockets' events are left in `events`, and must be
@@ -113,6 +123,20 @@ impl Reactor {
     /// Whether a poll could find a socket's event.
     pub(crate) fn has_sources(&self) -> bool {
         self.users.load(Relaxed) != 0
+    }
+
+    /// Whether a thread that does not own `fd` waits for it.
+    #[inline]
+    pub(crate) fn is_observed(&self, fd: BorrowedFd<'_>) -> bool {
+        self.sources.find(fd.as_raw_fd()).is_some_and(Source::is_observed)
+    }
+
+    /// Gives those threads a duplicate of `fd`, which is about to be closed.
+    pub(crate) fn bequeath(&self, fd: BorrowedFd<'_>) {
+        // The child of `vfork` shares this memory, but closes descriptors of its own.
+        if process::id() == self.process {
+            self.source(fd).bequeath(&fd.try_clone_to_owned().ok().map(Arc::new));
+        }
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 //! Records are never freed, so an event that arrives after its descriptor was closed finds one
 //! all the same. To the number's next owner it is a spurious edge, which costs one failed call.
 
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, ptr};
@@ -28,13 +28,20 @@ const fn events_for(direction: Direction) -> u32 {
     }
 }
 
+/// One wait of a thread that does not own its descriptors.
+pub(super) struct Observer {
+    pub(super) ready: Event,
+    /// A duplicate of a descriptor that its owner closed during the wait.
+    pub(super) heir: Lock<Option<Arc<OwnedFd>>>,
+}
+
 /// What the kernel has been asked to report, and for whom.
 #[derive(Default)]
 struct Interest {
     /// The events that the vstd socket with this number has had to wait for.
     owner: u32,
     /// Threads that wait on the number without owning it, each with its events.
-    observers: Vec<(u32, Arc<Event>)>,
+    observers: Vec<(u32, Arc<Observer>)>,
     /// Whether the number was watched when last seen. A close that vstd missed makes it wrong.
     watched: bool,
 }
@@ -88,7 +95,7 @@ impl Source {
         if self.observed.load(Relaxed) {
             let interest = self.interest.lock();
             let concerned = interest.observers.iter().filter(|one| (one.0 | FAILED) & events != 0);
-            concerned.for_each(|one| one.1.set());
+            concerned.for_each(|one| one.1.ready.set());
         }
     }
 
@@ -129,7 +136,7 @@ impl Source {
         epoll: &Epoll,
         fd: BorrowedFd<'_>,
         events: u32,
-        observer: &Arc<Event>,
+        observer: &Arc<Observer>,
     ) -> io::Result<()> {
         let mut interest = self.interest.lock();
         interest.observers.push((events, Arc::clone(observer)));
@@ -137,8 +144,24 @@ impl Source {
         interest.arm(epoll, fd, events)
     }
 
+    #[inline]
+    pub(super) fn is_observed(&self) -> bool {
+        self.observed.load(Relaxed)
+    }
+
+    /// Ends the wait of every observer, and leaves each with `heir`.
+    pub(super) fn bequeath(&self, heir: &Option<Arc<OwnedFd>>) {
+        for (_, observer) in &self.interest.lock().observers {
+            let mut own = observer.heir.lock();
+            if own.is_none() {
+                own.clone_from(heir);
+            }
+            observer.ready.set();
+        }
+    }
+
     /// Undoes [`Self::observe`], whether or not that succeeded.
-    pub(super) fn stop_observing(&self, observer: &Arc<Event>) {
+    pub(super) fn stop_observing(&self, observer: &Arc<Observer>) {
         let mut interest = self.interest.lock();
         interest.observers.retain(|one| !Arc::ptr_eq(&one.1, observer));
         self.observed.store(!interest.observers.is_empty(), Relaxed);
@@ -160,6 +183,13 @@ fn branch<T>() -> Branch<T> {
 impl Sources {
     pub(super) fn new() -> Self {
         Self(branch())
+    }
+
+    /// Like [`Self::get`], but makes no record. Async-signal-safe.
+    #[inline]
+    pub(super) fn find(&self, fd: RawFd) -> Option<&Source> {
+        let fd = fd as usize;
+        Some(&self.0[fd / LEAF / BRANCH].get()?[fd / LEAF % BRANCH].get()?[fd % LEAF])
     }
 
     #[inline]

@@ -23,6 +23,8 @@ const MOST_EXTRAS: usize = 1024;
 
 pub(in crate::runtime) fn start(settings: &Settings) -> Result<Chosen, Refusal> {
     fork::watch();
+    #[cfg(intercept)]
+    crate::runtime::allocator::examine();
     let reactor = Reactor::new().map_err(Refusal::Resources)?;
     let (backend, why) = choose_backend(settings.backend)?;
     let stack_guard = start_contexts(settings.stack_guard)?;

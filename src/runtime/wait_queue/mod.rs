@@ -3,9 +3,13 @@
 //! A lock therefore needs no room for its waiters. They are nodes on their own stacks, so nothing
 //! here allocates, and a global allocator may itself be built on these locks.
 
+#[cfg(intercept)]
+mod owed;
 mod queue;
 mod table;
 mod tree;
 
+#[cfg(intercept)]
+pub(crate) use owed::wake_without_waiting;
 pub(crate) use queue::{Entry, Outcome, Queue, lock, wait, wait_as, wake};
 pub(crate) use tree::Request;

@@ -39,13 +39,21 @@ pub(crate) struct Queue {
     key: Key,
     tree: LockGuard<'static, Tree>,
     dismissed: Dismissed,
+    #[cfg(intercept)]
+    _owed: super::owed::Settle,
 }
 
 /// Locks the queue of `address`. Hold one at a time, since two addresses may share a lock.
 #[inline]
 pub(crate) fn lock(address: usize) -> Queue {
     let (bucket, key) = table::find(address);
-    Queue { key, tree: bucket.lock(), dismissed: Dismissed::default() }
+    Queue::new(key, bucket.lock())
+}
+
+#[cfg(intercept)]
+pub(super) fn try_lock(address: usize) -> Option<Queue> {
+    let (bucket, key) = table::find(address);
+    Some(Queue::new(key, bucket.try_lock()?))
 }
 
 /// Wakes the first `limit` threads that wait on `address`, and says how many there were.
@@ -93,6 +101,17 @@ pub(crate) fn wait_as(
 }
 
 impl Queue {
+    #[inline]
+    fn new(key: Key, tree: LockGuard<'static, Tree>) -> Queue {
+        Queue {
+            key,
+            tree,
+            dismissed: Dismissed::default(),
+            #[cfg(intercept)]
+            _owed: super::owed::Settle,
+        }
+    }
+
     /// The request of the first waiter, or `None` if there is no waiter.
     #[inline]
     pub(crate) fn first(&self) -> Option<Request> {

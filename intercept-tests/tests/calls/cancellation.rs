@@ -1,0 +1,79 @@
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::os::fd::AsRawFd;
+use std::sync::mpsc;
+use std::thread;
+
+use intercept_tests::{Kind, MOMENT, on_one_carrier, pattern};
+use libc::ECANCELED;
+use socket2::{Domain, Socket, Type};
+use vstd::concurrent::Executor;
+
+use crate::pipes::anonymous;
+use crate::polling::poll;
+use crate::sockets::{any_port, full_listener, recv, tcp_pair};
+
+/// What `task` returns, given that it is cancelled once it waits.
+fn cancelled<T: Send + 'static>(task: impl FnOnce() -> T + Send + 'static) -> T {
+    let (executor, (sender, receiver)) = (Executor::new(), mpsc::channel());
+    let task = executor.submit(move || sender.send(task()).unwrap());
+    thread::sleep(MOMENT);
+    task.cancel();
+    receiver.recv().expect("the task did not unwind")
+}
+
+#[test]
+fn socket_calls_return_ecanceled() {
+    on_one_carrier(|| {
+        let errno = |error: std::io::Error| error.raw_os_error();
+        assert_eq!(cancelled(|| recv(&tcp_pair().0, 1, 0)), Err(ECANCELED));
+        assert_eq!(
+            cancelled(|| poll([(tcp_pair().0.as_raw_fd(), libc::POLLIN)], -1)),
+            Err(ECANCELED)
+        );
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        assert_eq!(cancelled(move || errno(listener.accept().unwrap_err())), Some(ECANCELED));
+        let (listener, _first) = full_listener(&any_port());
+        let (client, address) = (
+            Socket::new(Domain::IPV4, Type::STREAM, None).unwrap(),
+            listener.local_addr().unwrap(),
+        );
+        assert_eq!(
+            cancelled(move || errno(client.connect(&address).unwrap_err())),
+            Some(ECANCELED)
+        );
+    });
+}
+
+#[test]
+fn bytes_that_have_moved_are_reported() {
+    on_one_carrier(|| {
+        let (near, far) = tcp_pair();
+        far.send(b"ab").unwrap();
+        let (received, sent) =
+            cancelled(move || (recv(&near, 3, libc::MSG_WAITALL), near.send(&pattern(16 << 20))));
+        assert_eq!(received.unwrap(), b"ab");
+        assert_eq!(recv(&far, 16 << 20, libc::MSG_WAITALL).unwrap().len(), sent.unwrap());
+    });
+}
+
+#[test]
+fn other_calls_neither_fail_nor_unwind() {
+    on_one_carrier(|| {
+        let ((mut reader, mut writer), (sender, receiver)) = (anonymous(), mpsc::channel());
+        Kind::Virtual.spawn(move || {
+            thread::sleep(4 * MOMENT);
+            sender.send(1).unwrap();
+            for _ in 0..2 {
+                thread::sleep(MOMENT);
+                writer.write_all(b"x").unwrap();
+            }
+        });
+        let results = cancelled(move || {
+            thread::sleep(2 * MOMENT);
+            let (message, read) = (receiver.recv(), reader.read(&mut [0]).ok());
+            (message, read, poll([(reader.as_raw_fd(), libc::POLLIN)], -1).is_ok())
+        });
+        assert_eq!(results, (Ok(1), Some(1), true));
+    });
+}

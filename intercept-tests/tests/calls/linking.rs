@@ -1,0 +1,84 @@
+//! Shared libraries find the replacements, and C's own conventions still work.
+
+use std::ffi::{CString, c_char, c_int};
+use std::os::fd::AsRawFd;
+use std::process::Command;
+use std::{mem, ptr};
+
+use intercept_tests::{Kind, on_both_kinds};
+
+use crate::sockets::unix_pair;
+
+type Function = unsafe extern "C" fn(c_int, usize) -> c_int;
+
+fn from_c(name: &str) -> Function {
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join("library.so");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/calls/library.c");
+    let flags = ["-shared", "-fPIC", "-O2", "-D_FORTIFY_SOURCE=2", "-fexceptions", source, "-o"];
+    assert!(Command::new("cc").args(flags).arg(&library).status().unwrap().success());
+    let [library, name] = [library.to_str().unwrap(), name].map(|text| CString::new(text).unwrap());
+    unsafe {
+        let function = libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), name.as_ptr());
+        mem::transmute::<*mut libc::c_void, Option<Function>>(function).unwrap()
+    }
+}
+
+#[test]
+fn every_replacement_is_exported() {
+    let module_of = |address: *const c_char| unsafe {
+        let mut info: libc::Dl_info = mem::zeroed();
+        assert_ne!(libc::dladdr(address.cast(), &mut info), 0);
+        info.dli_fbase
+    };
+    let source = include_str!("../../../src/intercept/exports.rs");
+    let list =
+        source.split("\nreplace! {").nth(1).and_then(|rest| rest.split("\n}").next()).unwrap();
+    let names = list.lines().filter_map(|line| line.strip_prefix("    fn ")?.split('(').next());
+    let names: Vec<_> = names.chain(["syscall"]).collect();
+    assert!(names.len() > 50, "{names:?}");
+    for name in names {
+        let found = unsafe { libc::dlsym(ptr::null_mut(), CString::new(name).unwrap().as_ptr()) };
+        assert_eq!(module_of(found.cast()), module_of(source.as_ptr().cast()), "{name}");
+    }
+}
+
+#[test]
+fn fortified_calls_unmount() {
+    on_both_kinds(|kind| {
+        let (function, (near, far)) = (from_c("read_in_every_way"), unix_pair());
+        kind.spawn(move || {
+            for _ in 0..5 {
+                std::thread::sleep(intercept_tests::MOMENT);
+                far.send(b"x").unwrap();
+            }
+        });
+        assert_eq!(unsafe { function(near.as_raw_fd(), 1) }, 7);
+    });
+}
+
+#[test]
+fn fortified_calls_still_catch_an_overflow() {
+    let outcome = test_support::in_subprocess(&[], || {
+        let (function, (near, _far)) = (from_c("read_in_every_way"), unix_pair());
+        Kind::Virtual.spawn(move || unsafe { function(near.as_raw_fd(), 100) }).join().unwrap();
+    });
+    assert!(outcome.stderr.contains("buffer overflow detected"), "{outcome:?}");
+}
+
+#[test]
+fn a_pthread_can_be_cancelled_in_a_replaced_call() {
+    on_both_kinds(|_| {
+        let (near, _far) = unix_pair();
+        assert_eq!(unsafe { from_c("cancel_a_reader")(near.as_raw_fd(), 0) }, 1);
+    });
+}
+
+#[test]
+fn a_thread_unmounts_again_after_jumping_out_of_a_handler() {
+    on_both_kinds(|kind| {
+        let (function, (near, far)) = (from_c("read_after_a_jump"), unix_pair());
+        kind.soon(move || far.send(b"x").unwrap());
+        assert_eq!(unsafe { function(near.as_raw_fd(), 1) }, 1);
+    });
+}

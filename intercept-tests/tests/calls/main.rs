@@ -1,0 +1,12 @@
+//! Each intercepted call gives what the kernel's does, and unmounts. These need no server.
+
+mod cancellation;
+mod descriptors;
+mod futex;
+mod linking;
+mod pipes;
+mod polling;
+mod processes;
+mod signals;
+mod sleeping;
+mod sockets;

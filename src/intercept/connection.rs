@@ -1,0 +1,104 @@
+//! Looking up, making and accepting connections.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char, c_int};
+use std::net::IpAddr;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::Arc;
+
+use socket2::SockRef;
+
+use super::descriptor::{blocking_flags, opened, status};
+use super::exports::original;
+use super::{Outcome, error, hand_over, is_errno, loan};
+use crate::driver::syscall::check;
+use crate::driver::transfer::Direction;
+use crate::runtime::Lock;
+use crate::runtime::io::Gate;
+use crate::runtime::io::call::would_block;
+
+/// Gives up the processor, unless `host` needs no lookup.
+///
+/// # Safety
+/// `host` is null or a C string.
+pub(super) unsafe fn look_up(host: *const c_char) -> Outcome {
+    // SAFETY: the caller's promise.
+    let host = unsafe { CStr::from_ptr(host.as_ref()?) };
+    if host.to_str().is_ok_and(|host| host.parse::<IpAddr>().is_ok()) { None } else { hand_over() }
+}
+
+/// `connect` has no `MSG_DONTWAIT`, so the socket is non-blocking for the length of each attempt.
+/// The last attempt collects the result, and leaves the socket as the blocking call would.
+///
+/// # Safety
+/// As for `connect`.
+pub(super) unsafe fn connect(
+    fd: c_int,
+    peer: *const libc::sockaddr,
+    peer_len: libc::socklen_t,
+) -> Outcome {
+    let fd = loan::borrow(fd)?;
+    let flags = blocking_flags(fd)?;
+    if SockRef::from(&fd).r#type().ok()? == socket2::Type::DGRAM {
+        return None;
+    }
+    // SAFETY: the call takes no pointer.
+    let set_flags = |fd, flags: c_int| unsafe { libc::fcntl(fd, libc::F_SETFL, flags) };
+    // How the kernel first said "not yet", which is also how it reports a timeout.
+    let mut unfinished = None;
+    let result = loan::with_call("connect", fd, Direction::Write, |call| {
+        call.run_on(|fd, _| {
+            let fd = fd.as_raw_fd();
+            set_flags(fd, flags | libc::O_NONBLOCK);
+            // SAFETY: the caller's promise.
+            let result = check(unsafe { original::connect(fd, peer, peer_len) });
+            set_flags(fd, flags);
+            match result.as_ref().map_err(|error| error.raw_os_error()) {
+                Err(Some(errno @ (libc::EINPROGRESS | libc::EALREADY))) => {
+                    unfinished.get_or_insert(errno);
+                    Err(would_block())
+                }
+                Err(Some(libc::EISCONN)) if unfinished.is_some() => Ok(0),
+                _ => result,
+            }
+        })
+    });
+    Some(match unfinished {
+        Some(errno) if is_errno(&result, libc::EAGAIN) => Err(error(errno)),
+        _ => result,
+    })
+}
+
+pub(super) fn with_valid_flags(fd: c_int, flags: c_int) -> Option<c_int> {
+    (flags & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) == 0).then_some(fd)
+}
+
+pub(super) fn accept(fd: c_int, accept: impl Fn(c_int) -> c_int) -> Outcome {
+    let fd = loan::borrow(fd)?;
+    blocking_flags(fd)?;
+    if !SockRef::from(&fd).is_listener().ok()? {
+        return None;
+    }
+    Some(with_gate(status(fd)?.st_ino, |gate| {
+        loan::with_call("accept", fd, Direction::Read, |call| {
+            call.run_on(|fd: BorrowedFd<'_>, _| {
+                gate.attempt(fd, || check(opened(accept(fd.as_raw_fd()))))
+            })
+        })
+    }))
+}
+
+/// Duplicates of a listener share its inode, and so a gate, which lasts while any call needs it.
+fn with_gate<R>(inode: libc::ino_t, body: impl FnOnce(&Gate) -> R) -> R {
+    static GATES: Lock<BTreeMap<libc::ino_t, Arc<Gate>>> = Lock::new(BTreeMap::new());
+
+    let gate = Arc::clone(GATES.lock().entry(inode).or_default());
+    let result = body(&gate);
+    let mut gates = GATES.lock();
+    if Arc::strong_count(&gate) == 2 {
+        gates.remove(&inode);
+    }
+    // Under the lock, so that the last to leave sees itself as the last.
+    drop(gate);
+    result
+}

@@ -1,0 +1,181 @@
+//! Futex waits and wakes, on which std's locks, parking_lot and crossbeam are built.
+//!
+//! A virtual thread waits in the wait queue, and any other in the kernel. A wake goes to the kernel
+//! first, because a thread that sleeps there may be a carrier which the others need, and what is
+//! left of it goes to the queue. Only private futexes are taken over: another process cannot reach
+//! the queue.
+//!
+//! No wake is lost. A waiter counts itself in its [`Tally`], and then reads the word under the
+//! queue's lock. A waker has changed the word, and then reads the tally. Each has a `SeqCst` fence
+//! in between, so at least one of them sees the other.
+
+use std::ffi::{c_int, c_long};
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, fence};
+
+use super::pause::Moment;
+use super::{Outcome, can_unmount, duration, error, handlers, with_errno};
+use crate::runtime::{self, Reason, Wait, allocator, current, wait_queue};
+
+const ANY_BIT: u32 = u32::MAX;
+
+/// After so many wakes that the kernel used up, one goes to the queue as well.
+const PATIENCE: u32 = 31;
+
+/// Stands for all the addresses that hash to it.
+struct Tally {
+    /// The virtual threads that wait, or are about to.
+    waiters: AtomicU32,
+    passed_over: AtomicU32,
+}
+
+const TALLY_BITS: u32 = 14;
+
+static TALLIES: [Tally; 1 << TALLY_BITS] =
+    [const { Tally { waiters: AtomicU32::new(0), passed_over: AtomicU32::new(0) } }; _];
+
+/// False in a library that was loaded later, where some callers have libc's `syscall`.
+static SEES_EVERY_WAKE: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn prepare() {
+    // SAFETY: the name is a C string.
+    let first = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"syscall".as_ptr()) };
+    let own_module = allocator::module_of(ptr::from_ref(&SEES_EVERY_WAKE).addr());
+    SEES_EVERY_WAKE.store(own_module.contains(&first.addr()), Relaxed);
+}
+
+#[inline]
+fn tally(address: usize) -> &'static Tally {
+    &TALLIES[address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (usize::BITS - TALLY_BITS)]
+}
+
+/// An address that no object of vstd's has, so the two kinds of waiter never share a line.
+fn key(address: usize) -> usize {
+    !address
+}
+
+/// # Safety
+/// As for `futex(2)`, which `in_kernel` calls with these arguments.
+#[inline]
+pub(super) unsafe fn call(arguments: [c_long; 6], in_kernel: impl FnOnce() -> c_long) -> c_long {
+    let [address, operation, value, timeout, second_address, bits] = arguments;
+    let (address, operation) = (address as usize, operation as c_int);
+    if operation & libc::FUTEX_PRIVATE_FLAG == 0 {
+        return in_kernel();
+    }
+    match operation & libc::FUTEX_CMD_MASK {
+        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if can_unmount() => {
+            let timeout = ptr::with_exposed_provenance::<libc::timespec>(timeout as usize);
+            // SAFETY: the caller passes a word, and a timeout or null.
+            let wait = || unsafe { wait(address, operation, value as u32, timeout, bits as u32) };
+            let mut returned = 0;
+            if with_errno(wait, &mut returned) { returned as c_long } else { in_kernel() }
+        }
+        libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
+            let woken = in_kernel();
+            if woken < 0 || !may_have_waiters(address) {
+                return woken;
+            }
+            // The kernel wakes one even if it is asked for none.
+            woken + wake_rest(address, (value as c_int).max(1) as usize - woken as usize) as c_long
+        }
+        // These move or wake waiters by rules of their own. An early wake is always allowed.
+        command @ (libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE | libc::FUTEX_WAKE_OP) => {
+            let woken = in_kernel();
+            if woken < 0 {
+                return woken;
+            }
+            let second = (command == libc::FUTEX_WAKE_OP).then_some(second_address as usize);
+            let addresses = [address].into_iter().chain(second).filter(|&it| may_have_waiters(it));
+            woken + addresses.map(|address| wake(address, usize::MAX)).sum::<usize>() as c_long
+        }
+        _ => in_kernel(),
+    }
+}
+
+unsafe fn wait(
+    address: usize,
+    operation: c_int,
+    expected: u32,
+    timeout: *const libc::timespec,
+    bits: u32,
+) -> Outcome {
+    let clock = match (operation & !libc::FUTEX_PRIVATE_FLAG, bits) {
+        (libc::FUTEX_WAIT, _) => None,
+        (libc::FUTEX_WAIT_BITSET, ANY_BIT) => Some(libc::CLOCK_MONOTONIC),
+        (on_real_time, ANY_BIT)
+            if on_real_time != libc::FUTEX_WAIT | libc::FUTEX_CLOCK_REALTIME =>
+        {
+            Some(libc::CLOCK_REALTIME)
+        }
+        _ => return None,
+    };
+    let word = ptr::with_exposed_provenance::<AtomicU32>(address);
+    if !word.is_aligned() || allocator::owns(address) || !SEES_EVERY_WAKE.load(Relaxed) {
+        return None;
+    }
+    // SAFETY: the caller's promise.
+    let (word, timeout) = unsafe { (word.as_ref()?, timeout.as_ref()) };
+    let end = match (timeout, clock) {
+        (None, _) => None,
+        (Some(time), None) => Some(Moment::after(duration(time)?)),
+        (Some(time), Some(clock)) => Some(Moment::at(clock, duration(time)?)),
+    };
+
+    let waiters = &tally(address).waiters;
+    waiters.fetch_add(1, Relaxed);
+    fence(SeqCst);
+    let terms = Wait::new(Reason::Object("futex", address));
+    let mut has_waited = false;
+    let result = loop {
+        let terms = end.map_or(terms, |end| end.limit(terms));
+        match wait_queue::wait(key(address), terms, || word.load(Acquire) == expected) {
+            wait_queue::Outcome::Refused if !has_waited => break Err(error(libc::EAGAIN)),
+            wait_queue::Outcome::TimedOut if end.is_some_and(Moment::has_come) => {
+                break Err(error(libc::ETIMEDOUT));
+            }
+            wait_queue::Outcome::TimedOut => has_waited = true,
+            _ => break Ok(0),
+        }
+    };
+    waiters.fetch_sub(1, Relaxed);
+    // A loop of waits that all end at once would otherwise never give way.
+    if result.is_err() {
+        runtime::checkpoint();
+    }
+    Some(result)
+}
+
+#[inline]
+fn may_have_waiters(address: usize) -> bool {
+    fence(SeqCst);
+    tally(address).waiters.load(Relaxed) != 0
+}
+
+/// OS threads that keep coming back to a futex must not starve the virtual ones that wait on it.
+fn wake_rest(address: usize, unused: usize) -> usize {
+    if unused > 0 {
+        return wake(address, unused);
+    }
+    if tally(address).passed_over.fetch_add(1, Relaxed) % PATIENCE == PATIENCE - 1 {
+        wake(address, 1);
+    }
+    0
+}
+
+#[inline(never)]
+fn wake(address: usize, limit: usize) -> usize {
+    let wake = || {
+        // A forked child has the tallies of its parent's threads, but not the threads.
+        runtime::reactor()?;
+        Some(Ok(if current::is_pinned() || handlers::is_running() {
+            wait_queue::wake_without_waiting(key(address), limit)
+        } else {
+            wait_queue::wake(key(address), limit)
+        }))
+    };
+    let mut woken = 0;
+    with_errno(wake, &mut woken);
+    woken as usize
+}

@@ -1,0 +1,91 @@
+//! Waiting on a descriptor that other code owns, for the length of one call.
+
+use std::ffi::c_int;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use crate::driver::syscall::poll_now;
+use crate::driver::transfer::Direction;
+use crate::runtime::io::call::{Call, Kind};
+use crate::runtime::io::shared::{Knowledge, Shared};
+use crate::runtime::io::{Backoff, Waiting, wait_for_one};
+use crate::runtime::{self, Wait, Wake, cancel};
+
+pub(super) struct Loan<'a> {
+    fd: BorrowedFd<'a>,
+    /// A duplicate, once the owner has closed `fd`. A call in the kernel, too, keeps its file open.
+    heir: Option<Arc<OwnedFd>>,
+    direction: Direction,
+    was_woken: bool,
+    backoff: Backoff,
+}
+
+/// `None` for a negative number.
+pub(super) fn borrow(fd: c_int) -> Option<BorrowedFd<'static>> {
+    // SAFETY: it is used only to make the call that its owner asked for.
+    (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) })
+}
+
+/// Runs `body` with a call that asks the kernel for `fd`'s mode and timeout.
+pub(super) fn with_call<R>(
+    name: &'static str,
+    fd: BorrowedFd<'_>,
+    direction: Direction,
+    body: impl FnOnce(&mut Call<'_, Loan<'_>>) -> R,
+) -> R {
+    runtime::checkpoint();
+    let shared = Shared::new(Knowledge::Exposed);
+    body(&mut Call::with_waiter(name, Loan::new(fd, direction), direction, Kind::Foreign, &shared))
+}
+
+/// Like [`with_call`], but a cancellation does not end the call.
+pub(super) fn with_shielded_call<R>(
+    name: &'static str,
+    fd: BorrowedFd<'_>,
+    direction: Direction,
+    body: impl FnOnce(&mut Call<'_, Loan<'_>>) -> R,
+) -> R {
+    cancel::shield(|| with_call(name, fd, direction, body))
+}
+
+impl<'a> Loan<'a> {
+    pub(super) fn new(fd: BorrowedFd<'a>, direction: Direction) -> Self {
+        Self { fd, heir: None, direction, was_woken: false, backoff: Backoff::default() }
+    }
+}
+
+impl Waiting for Loan<'_> {
+    fn fd(&self) -> BorrowedFd<'_> {
+        self.heir.as_ref().map_or(self.fd, AsFd::as_fd)
+    }
+
+    fn begin(&mut self) {
+        self.was_woken = false;
+    }
+
+    fn may_have_hung_up(&self) -> bool {
+        self.was_woken
+    }
+
+    fn wait(&mut self, wait: Wait) -> Wake {
+        let events = match self.direction {
+            Direction::Read => libc::POLLIN | libc::POLLRDHUP,
+            Direction::Write => libc::POLLOUT,
+        };
+        // If the descriptor is ready and yet the attempt failed, its readiness says nothing. So it
+        // is with a full Unix backlog, a peek for more than has come, or an unread error queue.
+        if self.was_woken && !matches!(poll_now(self.fd(), events), Ok(0)) {
+            return self.pause(wait);
+        }
+        (self.was_woken, self.backoff) = (true, Backoff::default());
+        let waited = runtime::reactor()
+            .and_then(|reactor| wait_for_one(reactor, self.fd(), events as u32, wait).ok());
+        let Some((wake, heir)) = waited else { return self.pause(wait) };
+        self.heir = heir.or(self.heir.take());
+        wake
+    }
+
+    fn pause(&mut self, wait: Wait) -> Wake {
+        self.backoff.pause(wait)
+    }
+}

@@ -1,0 +1,75 @@
+//! Takes the place of libc's blocking functions, so that they unmount in code that knows nothing
+//! of vstd.
+//!
+//! `exports` defines the symbols. Each asks whether its caller can unmount, and if not calls the
+//! *original*. Otherwise it asks one of the other modules for an [`Outcome`]. None of them changes
+//! what the caller can see of a descriptor, or trusts what it learnt about one in an earlier call.
+
+mod connection;
+mod descriptor;
+mod exports;
+mod futex;
+mod handlers;
+mod loan;
+mod message;
+mod pause;
+mod pipe;
+mod poll;
+
+use std::io;
+use std::time::Duration;
+
+use crate::runtime;
+
+/// What a call returns, or `None` to leave it to the original. So whatever is unusual or invalid
+/// gets the kernel's own answer.
+type Outcome = Option<io::Result<usize>>;
+
+#[inline]
+fn can_unmount() -> bool {
+    runtime::can_unmount() && !handlers::is_running()
+}
+
+/// Makes a replaced call in C's terms: -1 and `errno` for an error, and otherwise `errno` as it
+/// was. A panic cannot leave a C function, so nothing unwinds into the caller.
+#[inline(never)]
+extern "C" fn with_errno(call: impl FnOnce() -> Outcome, returned: &mut isize) -> bool {
+    // SAFETY: `errno` is this thread's, on whichever carrier it is.
+    let errno = unsafe { libc::__errno_location() };
+    // SAFETY: as above.
+    let before = unsafe { errno.read() };
+    let (is_done, after) = match call() {
+        None => (false, before),
+        Some(Ok(count)) => {
+            *returned = count as isize;
+            (true, before)
+        }
+        Some(Err(error)) => {
+            *returned = -1;
+            // A cancellation is the only error that does not come from the kernel.
+            (true, error.raw_os_error().unwrap_or(libc::ECANCELED))
+        }
+    };
+    // SAFETY: as above.
+    unsafe { errno.write(after) };
+    is_done
+}
+
+/// Leaves a call that will block unseen to the original, and the processor to other threads.
+fn hand_over() -> Outcome {
+    runtime::blocking(|| None)
+}
+
+fn error(errno: i32) -> io::Error {
+    io::Error::from_raw_os_error(errno)
+}
+
+fn is_errno<T>(result: &io::Result<T>, errno: i32) -> bool {
+    result.as_ref().is_err_and(|error| error.raw_os_error() == Some(errno))
+}
+
+/// `None` if the kernel would call `time` invalid.
+fn duration(time: &libc::timespec) -> Option<Duration> {
+    let nanos = u32::try_from(time.tv_nsec).ok().filter(|&nanos| nanos < 1_000_000_000)?;
+    Some(Duration::new(time.tv_sec.try_into().ok()?, nanos))
+}

@@ -1,0 +1,189 @@
+//! `poll`, `select` and `epoll_wait`. The answer always comes from the kernel's own call, with a
+//! timeout of zero. The reactor only says when to ask again.
+
+use std::ffi::c_int;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::{Duration, Instant};
+use std::{io, ptr, slice};
+
+use libc::{fd_set, pollfd};
+
+use super::descriptor::status;
+use super::exports::original;
+use super::loan::{self, Loan};
+use super::{Outcome, duration, hand_over, is_errno};
+use crate::driver::syscall::check;
+use crate::driver::transfer::Direction;
+use crate::runtime::io::{Backoff, Waiting, wait_for_any};
+use crate::runtime::{self, Reason, Wait, Wake, cancel, deadline_after};
+
+/// A wait that ends within this, for nothing, is followed by a pause.
+const AT_ONCE: Duration = Duration::from_millis(1);
+
+/// When a call that may wait gives up, if ever.
+#[derive(Clone, Copy)]
+pub(super) struct Deadline(Option<Instant>);
+
+/// `None` for a call that does not wait.
+fn after(time: Duration) -> Option<Deadline> {
+    (!time.is_zero()).then(|| Deadline(deadline_after(time)))
+}
+
+pub(super) fn in_millis(millis: c_int) -> Option<Deadline> {
+    u64::try_from(millis).map_or(Some(Deadline(None)), |it| after(Duration::from_millis(it)))
+}
+
+/// # Safety
+/// `time` is null or valid.
+pub(super) unsafe fn in_timespec(time: *const libc::timespec) -> Option<Deadline> {
+    // SAFETY: the caller's promise.
+    unsafe { time.as_ref() }.map_or(Some(Deadline(None)), |time| after(duration(time)?))
+}
+
+/// A call with a signal mask waits for signals too, which only an OS thread can.
+pub(super) fn unmasked(mask: *const libc::sigset_t, end: Option<Deadline>) -> Option<Deadline> {
+    if end.is_some() && !mask.is_null() {
+        hand_over();
+        return None;
+    }
+    end
+}
+
+/// Repeats `ask` until it finds something. A call that looks at a socket can be cancelled.
+fn until_ready<'a>(
+    name: &'static str,
+    Deadline(deadline): Deadline,
+    mut ask: impl FnMut() -> c_int,
+    interests: impl FnOnce() -> Vec<(BorrowedFd<'a>, u32)>,
+) -> io::Result<usize> {
+    let mut ask = || match check(ask()) {
+        // A signal that found the carrier was not meant to end this thread's wait.
+        interrupted if is_errno(&interrupted, libc::EINTR) => Ok(0),
+        result => result,
+    };
+    runtime::checkpoint();
+    if let found @ 1.. = ask()? {
+        return Ok(found);
+    }
+    let interests = interests();
+    let first = interests.first();
+    let reason = first.map_or(Reason::Sleep, |(fd, _)| Reason::Descriptor(name, fd.as_raw_fd()));
+    let mut wait = Wait::new(reason).until(deadline).cancellable();
+    let mut backoff = Backoff::default();
+    let mut is_spinning = false;
+    loop {
+        // epoll refuses some files, and reports hang-ups that `select` ignores.
+        let (reactor, start) = (runtime::reactor().filter(|_| !is_spinning), Instant::now());
+        let wake = reactor.and_then(|reactor| wait_for_any(reactor, &interests, wait).ok());
+        is_spinning = wake.is_some() && start.elapsed() < AT_ONCE;
+        if wake.is_some() && !is_spinning {
+            backoff = Backoff::default();
+        }
+        let wake = wake.unwrap_or_else(|| backoff.pause(wait));
+        let found = ask()?;
+        if found > 0 || wake == Wake::TimedOut {
+            return Ok(found);
+        }
+        if wake == Wake::Cancelled {
+            if interests.iter().any(|&(fd, _)| is_socket(fd)) {
+                return Err(cancel::error());
+            }
+            wait = Wait::new(reason).until(deadline);
+        }
+    }
+}
+
+fn is_socket(fd: BorrowedFd<'_>) -> bool {
+    status(fd).is_some_and(|status| status.st_mode & libc::S_IFMT == libc::S_IFSOCK)
+}
+
+/// # Safety
+/// As for `poll`.
+pub(super) unsafe fn poll(entries: *mut pollfd, count: libc::nfds_t, end: Deadline) -> Outcome {
+    // `POLL*` and `EPOLL*` have the same values.
+    let interest = |entry: &pollfd| Some((loan::borrow(entry.fd)?, (entry.events as u16).into()));
+    // SAFETY: the caller's promise. The entries are read only after the kernel has accepted them.
+    unsafe {
+        let interests = || match count {
+            0 => Vec::new(),
+            _ => slice::from_raw_parts(entries, count as _).iter().filter_map(interest).collect(),
+        };
+        Some(until_ready("poll", end, || original::poll(entries, count, 0), interests))
+    }
+}
+
+/// # Safety
+/// As for `select`.
+pub(super) unsafe fn select(
+    count: c_int,
+    sets: [*mut fd_set; 3],
+    time: Option<&mut libc::timeval>,
+) -> Outcome {
+    let end = match &time {
+        None => Deadline(None),
+        Some(time) => {
+            let seconds = Duration::from_secs(time.tv_sec.try_into().ok()?);
+            after(seconds.checked_add(Duration::from_micros(time.tv_usec.try_into().ok()?))?)?
+        }
+    };
+    // SAFETY: the caller's promise.
+    let result = unsafe { select_until(count, sets, end) }?;
+    if let Some((time, deadline)) = time.zip(end.0) {
+        let left = deadline.saturating_duration_since(Instant::now());
+        *time = libc::timeval { tv_sec: left.as_secs() as _, tv_usec: left.subsec_micros().into() };
+    }
+    Some(result)
+}
+
+/// # Safety
+/// As for `select`.
+pub(super) unsafe fn select_until(count: c_int, sets: [*mut fd_set; 3], end: Deadline) -> Outcome {
+    const EVENTS: [c_int; 3] = [libc::EPOLLIN, libc::EPOLLOUT, libc::EPOLLPRI];
+    // The kernel reads no further than the highest open descriptor, and callers rely on that.
+    if !(0..=libc::FD_SETSIZE).contains(&(count as usize)) {
+        return hand_over();
+    }
+    let words = (count as usize).div_ceil(64);
+    let live = sets.map(|set| (set.cast::<u64>(), if set.is_null() { 0 } else { words }));
+    // SAFETY: a set that is not null has a bit for each of `count` descriptors.
+    let wanted =
+        live.map(|(set, words)| Vec::from_iter((0..words).map(|at| unsafe { *set.add(at) })));
+    // SAFETY: as above.
+    let ask = || unsafe {
+        for (&(set, words), wanted) in live.iter().zip(&wanted).filter(|(live, _)| live.1 > 0) {
+            ptr::copy_nonoverlapping(wanted.as_ptr(), set, words);
+        }
+        let mut now = libc::timeval { tv_sec: 0, tv_usec: 0 };
+        original::select(count, sets[0], sets[1], sets[2], &mut now)
+    };
+    let interest = |fd: c_int| {
+        let is_in =
+            |set: &Vec<u64>| set.get(fd as usize / 64).is_some_and(|it| it >> (fd % 64) & 1 != 0);
+        let events: c_int = wanted.iter().zip(EVENTS).filter(|it| is_in(it.0)).map(|it| it.1).sum();
+        loan::borrow(fd).filter(|_| events != 0).map(|fd| (fd, events as u32))
+    };
+    Some(until_ready("select", end, ask, || (0..count).filter_map(interest).collect()))
+}
+
+/// A cancellation does not end it: event loops treat any error as fatal.
+///
+/// # Safety
+/// As for `epoll_wait`.
+pub(super) unsafe fn epoll(
+    fd: c_int,
+    events: *mut libc::epoll_event,
+    room: c_int,
+    Deadline(deadline): Deadline,
+) -> Outcome {
+    runtime::checkpoint();
+    let wait = Wait::new(Reason::Descriptor("epoll_wait", fd)).until(deadline);
+    let mut loan = Loan::new(loan::borrow(fd)?, Direction::Read);
+    let mut is_last = false;
+    loop {
+        // SAFETY: the caller's promise.
+        match check(unsafe { original::epoll_wait(loan.fd().as_raw_fd(), events, room, 0) }) {
+            Ok(0) if !is_last => is_last = loan.wait(wait) == Wake::TimedOut,
+            result => return Some(result),
+        }
+    }
+}
