@@ -65,7 +65,7 @@ impl Housekeeping {
         self.0.load(Relaxed)
     }
 
-    fn during<R>(&self, work: impl FnOnce() -> R) -> R {
+    pub fn during<R>(&self, work: impl FnOnce() -> R) -> R {
         self.0.store(true, Relaxed);
         let result = work();
         self.0.store(false, Relaxed);
@@ -87,7 +87,7 @@ pub(crate) struct Host {
     template: Block,
     caches: [Cache; CLASSES],
     scrubber: Scrubber,
-    housekeeping: Housekeeping,
+    pub housekeeping: Housekeeping,
     _signal_stack: Option<SignalStack>,
 }
 

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use vstd::net::{TcpListener, TcpStream};
 use vstd::thread;
@@ -141,4 +141,19 @@ fn a_thread_woken_by_one_that_then_spins_still_runs() {
             }
         });
     }
+}
+
+#[test]
+fn a_sleeper_passes_threads_that_compute() {
+    static BURSTS: AtomicUsize = AtomicUsize::new(0);
+    crate::on_virtual_threads("1", || {
+        let hogs = spawn_many(300, || {
+            let start = Instant::now();
+            while start.elapsed() < Duration::from_millis(4) {}
+            BURSTS.fetch_add(1, SeqCst);
+        });
+        thread::sleep(Duration::from_millis(10));
+        assert!(BURSTS.load(SeqCst) < 300, "the sleeper waited for the whole queue");
+        join_all(hogs);
+    });
 }

@@ -42,7 +42,7 @@ pub(in crate::runtime) fn prepare(stack_size: usize) -> io::Result<Option<Prepar
         with_carrier(|carrier| match carrier {
             Some(carrier) => Ok(Some(Prepared {
                 scheduler: carrier.scheduler,
-                stack: carrier.processor().in_runtime(|| carrier.host.reserve(stack_size))?,
+                stack: carrier.host.reserve(stack_size)?,
                 id: carrier.take_thread_id(),
                 signal_mask: carrier.signal_mask(),
             })),
@@ -215,10 +215,10 @@ pub(crate) fn may_block<R>(f: impl FnOnce() -> R) -> R {
 
 /// Runs `f`, which waits for one of the runtime's locks and does not unmount.
 pub(in crate::runtime) fn wait_in_runtime<R>(f: impl FnOnce() -> R) -> R {
-    match with_carrier(|carrier| carrier?.owned_processor()) {
-        Some(processor) => processor.in_runtime(f),
+    with_carrier(|carrier| match carrier {
+        Some(carrier) => carrier.host.housekeeping.during(f),
         None => f(),
-    }
+    })
 }
 
 /// Hands the caller's processor to another carrier. The caller keeps its own until it unmounts.

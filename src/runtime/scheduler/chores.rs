@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::Scheduler;
 use super::run_queue::VACANT;
+use super::runnable::Runnable;
 use super::search::Seeker;
 use crate::runtime::Lock;
 
@@ -17,6 +18,8 @@ const POLL_INTERVAL: Duration = Duration::from_micros(250);
 /// How long threads that wake each other may keep the front of the queue waiting.
 const CHAIN_SLICE: Duration = Duration::from_micros(500);
 
+const MOST_PASSING: usize = 256;
+
 /// A carrier that is stuck cannot answer a refresh, and one may not be replaceable.
 const REFRESH_LIMIT: Duration = Duration::from_millis(200);
 
@@ -26,12 +29,15 @@ pub(super) struct Rota {
     naps: u64,
     front_moved: Instant,
     front_position: u32,
+    /// The position of the first thread that was passed.
+    passed_at: Option<u32>,
 }
 
 impl Rota {
-    pub(super) fn new() -> Rota {
+    pub(super) fn new(naps: u64) -> Rota {
         let now = Instant::now();
-        Rota { polled: now, naps: 0, front_moved: now, front_position: 0 }
+        let polled = now.checked_sub(POLL_INTERVAL).unwrap_or(now);
+        Rota { polled, naps, front_moved: now, front_position: 0, passed_at: None }
     }
 }
 
@@ -40,6 +46,7 @@ impl Seeker<'_> {
         let Seeker { scheduler, processor, .. } = *self;
         self.carrier.switches_until_chores.set(SWITCHES_BETWEEN_CHORES);
         let by_monitor = processor.chores_due.load(Relaxed);
+        let follows_hog = processor.slice_spent.load(Relaxed);
         if by_monitor {
             processor.chores_due.store(false, Relaxed);
             processor.slice_spent.store(false, Relaxed);
@@ -53,6 +60,7 @@ impl Seeker<'_> {
 
         let now = Instant::now();
         let mut has_arrivals = self.take_injected();
+        let backlog = processor.queue.glance().len;
         if scheduler.timers.is_due(now) {
             scheduler.fire_timers();
             has_arrivals = true;
@@ -60,7 +68,23 @@ impl Seeker<'_> {
         if self.is_poll_due(now) {
             has_arrivals |= self.poll_sockets();
         }
+        if follows_hog {
+            self.let_pass(processor.queue.glance().len.saturating_sub(backlog));
+        }
         self.bound_chain(now, has_arrivals);
+    }
+
+    /// Behind threads that compute for milliseconds, FIFO order would delay a light one by as many
+    /// turns, where the kernel would run it at once. So those that were just woken go first, unless
+    /// they are hogs too. The rest of the queue still advances between one such group and the next.
+    fn let_pass(&mut self, woken: usize) {
+        let queue = &self.processor.queue;
+        let front = queue.front_position();
+        if self.rota.passed_at.is_none_or(|passed_at| (front.wrapping_sub(passed_at) as i32) > 0) {
+            let is_light = |thread: &Runnable| !thread.scheduling.is_hog.load(Relaxed);
+            self.rota.passed_at =
+                (queue.hoist(woken.min(MOST_PASSING), is_light) > 0).then_some(front);
+        }
     }
 
     /// Sleeping is polling, so only a carrier that never sleeps has to, and only if all are busy.

@@ -5,6 +5,7 @@
 //! | runs one thread for a millisecond | asks that thread to give way, and calls an idle carrier to what waits behind it |
 //! | is asleep in a foreign call | gives the processor to a spare |
 //! | has computed for a slice of its own CPU time | likewise |
+//! | is the latest of many such, with more threads behind it | staffs an extra processor as well |
 //! | is often found asleep, briefly, while no carrier is idle | staffs extra processors |
 //! | waits for a core, or for the runtime itself | does nothing: more carriers would only make that worse |
 
@@ -39,7 +40,10 @@ const PROBES_PER_TICK: usize = 16;
 const PRESSURE_FOR_EXTRAS: u32 = 8;
 
 /// Extras go once no carrier has been found asleep for this long.
-const KEEP_EXTRAS: Duration = Duration::from_millis(100);
+const KEEP_EXTRAS_FOR_WAITS: Duration = Duration::from_millis(100);
+
+const ROUNDS_FOR_EXTRAS: usize = 3;
+const KEEP_EXTRAS_FOR_SPINNERS: Duration = Duration::from_secs(1);
 
 pub(super) struct Shared {
     /// Rung whenever a carrier begins a run of threads.
@@ -87,6 +91,7 @@ struct Census {
     awake: usize,
     asleep: usize,
     handed_over: bool,
+    spinners_with_backlog: usize,
 }
 
 struct Monitor {
@@ -95,7 +100,7 @@ struct Monitor {
     /// Where the next tick begins, so that every processor gets its share of the probes.
     first: usize,
     pressure: u32,
-    last_seen_asleep: Instant,
+    keep_extras_until: Instant,
 }
 
 pub(super) fn main(scheduler: &'static Scheduler) {
@@ -104,7 +109,7 @@ pub(super) fn main(scheduler: &'static Scheduler) {
         watches: Vec::new(),
         first: 0,
         pressure: 0,
-        last_seen_asleep: Instant::now(),
+        keep_extras_until: Instant::now(),
     };
     let mut tick = LONGEST_TICK;
     loop {
@@ -139,7 +144,13 @@ impl Monitor {
         for processor in scheduler.processors().cycle().skip(self.first).take(count) {
             self.watch(processor, now, &mut census);
         }
-        let is_starved = self.staff_extras(now, &census);
+        self.staff_extras_for_spinners(now, &census);
+        let is_starved = self.staff_extras_for_waits(now, &census);
+        if now > self.keep_extras_until || scheduler.staffed.load(Relaxed) == scheduler.parallelism
+        {
+            scheduler.wants_extras.store(false, Relaxed);
+        }
+        scheduler.forget_vacant_extras();
         census.handed_over || is_starved
     }
 
@@ -177,13 +188,9 @@ impl Monitor {
         }
         census.probes += 1;
         let Some(carrier) = processor.carrier.lock().clone() else { return };
-        let was_in_runtime = processor.is_in_runtime.load(Relaxed);
         let Some((cpu, is_asleep)) = watch.examine(&carrier, now) else { return };
-        let is_in_runtime = was_in_runtime || processor.is_in_runtime.load(Relaxed);
-        let is_foreign = !is_in_runtime || held_for >= RUNTIME_WAIT;
-        let is_asleep = is_asleep && is_foreign && processor.queue.glance().turn == seen.turn;
 
-        if is_asleep {
+        if is_asleep && processor.queue.glance().turn == seen.turn {
             census.asleep += 1;
             let others_can_wait =
                 scheduler.idle.sleepers() > 0 || scheduler.wants_extras.load(Relaxed);
@@ -193,7 +200,10 @@ impl Monitor {
         } else {
             census.awake += 1;
             if cpu.saturating_sub(*watch.turn_cpu.get_or_insert(cpu)) >= self.slice() {
-                census.handed_over |= self.relieve_spinner(processor, seen, &carrier);
+                let has_backlog = processor.has_waiting_work();
+                let relieved = self.relieve_spinner(processor, seen, &carrier);
+                census.handed_over |= relieved;
+                census.spinners_with_backlog += usize::from(relieved && has_backlog);
             }
         }
     }
@@ -201,8 +211,12 @@ impl Monitor {
     /// Each new spinner shares the cores with the earlier ones, and so takes longer to use up a
     /// slice. The slice shrinks to make up for that.
     fn slice(&self) -> Duration {
-        let rounds = self.scheduler.monitor.spinners.lock().len() / self.scheduler.parallelism;
-        (LONGEST_SLICE / (1 << rounds.min(16))).max(SHORTEST_SLICE)
+        (LONGEST_SLICE / (1 << self.rounds_of_spinners().min(16))).max(SHORTEST_SLICE)
+    }
+
+    /// How many times over every processor has been lost to a spinner that has not come back.
+    fn rounds_of_spinners(&self) -> usize {
+        self.scheduler.monitor.spinners.lock().len() / self.scheduler.parallelism
     }
 
     fn relieve_spinner(
@@ -229,8 +243,22 @@ impl Monitor {
         }
     }
 
+    /// Among many spinners a new carrier waits long for a core, so a queue of them would take
+    /// quadratic time to start one by one. This doubles the number that start in each round.
+    fn staff_extras_for_spinners(&mut self, now: Instant, census: &Census) {
+        if census.spinners_with_backlog > 0 && self.rounds_of_spinners() >= ROUNDS_FOR_EXTRAS {
+            self.keep_extras_until = now + KEEP_EXTRAS_FOR_SPINNERS;
+            self.staff_extras(census.spinners_with_backlog);
+        }
+    }
+
+    fn staff_extras(&self, count: usize) -> bool {
+        self.scheduler.wants_extras.store(true, Relaxed);
+        (0..count).all(|_| self.scheduler.staff_another())
+    }
+
     /// Says whether cores were idle behind sleeping carriers.
-    fn staff_extras(&mut self, now: Instant, census: &Census) -> bool {
+    fn staff_extras_for_waits(&mut self, now: Instant, census: &Census) -> bool {
         let scheduler = self.scheduler;
         let staffed = scheduler.staffed.load(Relaxed);
         let sampled = census.awake + census.asleep;
@@ -242,23 +270,15 @@ impl Monitor {
         self.pressure = self.pressure.min(PRESSURE_FOR_EXTRAS);
 
         if census.asleep > 0 {
-            self.last_seen_asleep = now;
+            self.keep_extras_until = self.keep_extras_until.max(now + KEEP_EXTRAS_FOR_WAITS);
         }
-        if is_starved && self.pressure == PRESSURE_FOR_EXTRAS {
-            scheduler.wants_extras.store(true, Relaxed);
-            // With no carrier to be had, looking again soon would help nobody.
-            return (0..=staffed / 8).all(|_| scheduler.staff_another());
-        }
-        if now - self.last_seen_asleep > KEEP_EXTRAS || staffed == scheduler.parallelism {
-            scheduler.wants_extras.store(false, Relaxed);
-        }
-        scheduler.forget_vacant_extras();
-        is_starved
+        // With no carrier to be had, looking again soon would help nobody.
+        is_starved && (self.pressure < PRESSURE_FOR_EXTRAS || self.staff_extras(1 + staffed / 8))
     }
 }
 
 impl Watch {
-    /// The carrier's CPU time, and whether it is asleep.
+    /// The carrier's CPU time, and whether it is asleep in a foreign call.
     fn examine(&mut self, carrier: &Badge, now: Instant) -> Option<(Duration, bool)> {
         let probe = carrier.probe.get()?;
         let cpu = probe.cpu_time();
@@ -269,8 +289,12 @@ impl Watch {
         let was_busy = used.is_some_and(|(used, elapsed)| used >= elapsed * 7 / 8);
         let is_on_a_core = || probe.cpu_time() > cpu;
         let has_stood_still = || used.is_some_and(|(used, _)| used.is_zero());
-        let is_asleep =
-            !was_busy && !is_on_a_core() && probe.is_asleep().unwrap_or_else(has_stood_still);
+        // Asked before and after: a wait of the runtime's own may just have begun, or ended.
+        let is_excused =
+            || probe.housekeeping.is_under_way() && now - self.turn_seen < RUNTIME_WAIT;
+        let is_asleep = !(was_busy || is_excused() || is_on_a_core())
+            && probe.is_asleep().unwrap_or_else(has_stood_still)
+            && !is_excused();
         Some((cpu, is_asleep))
     }
 }

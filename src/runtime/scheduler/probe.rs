@@ -38,16 +38,14 @@ impl Probe {
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 
-    /// Whether the thread waits for something other than a core or a stack. `None` without `/proc`, or
+    /// Whether the thread waits for something other than a core. `None` without `/proc`, or
     /// without a descriptor to read it with.
     pub(super) fn is_asleep(&self) -> Option<bool> {
-        let was_busy = self.housekeeping.is_under_way();
         // "tid (name) state …": user code can rename the thread, but only to 15 bytes.
         let mut start = [0; 48];
         let length = File::open(self.stat.as_ref()?).ok()?.read(&mut start).ok()?;
         let name_end = start[..length].iter().rposition(|&byte| byte == b')')?;
-        // It may have slept in housekeeping that has since ended, or has only just begun.
-        Some(*start.get(name_end + 2)? != b'R' && !was_busy && !self.housekeeping.is_under_way())
+        Some(*start.get(name_end + 2)? != b'R')
     }
 }
 

@@ -22,8 +22,6 @@ pub(super) struct Processor {
     pub(super) chores_due: AtomicBool,
     /// The running thread should give way at its next call into vstd.
     pub(super) slice_spent: AtomicBool,
-    /// If the owner is asleep, it waits for the runtime's own business, as a successor would.
-    pub(super) is_in_runtime: AtomicBool,
     eager_wakes: AtomicU8,
     pub(super) index: usize,
     /// The turn of a thread that is in a call which may block.
@@ -42,7 +40,6 @@ impl Processor {
             queue: RunQueue::new(),
             chores_due: AtomicBool::new(false),
             slice_spent: AtomicBool::new(false),
-            is_in_runtime: AtomicBool::new(false),
             eager_wakes: AtomicU8::new(1),
             index,
             may_block: AtomicU64::new(0),
@@ -55,15 +52,6 @@ impl Processor {
 
     pub(super) fn has_waiting_work(&self) -> bool {
         self.queue.glance().len != 0 || self.batch.len() != 0
-    }
-
-    /// Runs a part of the runtime that can wait for a lock, its own or the kernel's.
-    #[inline(always)]
-    pub(super) fn in_runtime<R>(&self, f: impl FnOnce() -> R) -> R {
-        self.is_in_runtime.store(true, Relaxed);
-        let result = f();
-        self.is_in_runtime.store(false, Relaxed);
-        result
     }
 
     /// Whether a single queued thread is worth waking a carrier for. Usually it is not: the thread

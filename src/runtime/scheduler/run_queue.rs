@@ -237,6 +237,23 @@ impl<T: Queued> RunQueue<T> {
         threads.next.iter().chain(&threads.fifo).take(most).for_each(visit);
     }
 
+    /// Moves to the front those of the last `count` threads that `may_pass` accepts, in their order.
+    /// Returns how many that was.
+    pub(super) fn hoist(&self, count: usize, may_pass: impl Fn(&T) -> bool) -> u32 {
+        let mut threads = self.threads.lock();
+        let (mut index, mut hoisted) = (threads.fifo.len(), 0);
+        for _ in 0..count.min(index) {
+            if !may_pass(&threads.fifo[index - 1]) {
+                index -= 1;
+            } else if let Some(thread) = threads.fifo.remove(index - 1) {
+                threads.fifo.push_front(thread);
+                threads.front_position = threads.front_position.wrapping_sub(1);
+                hoisted += 1;
+            }
+        }
+        hoisted
+    }
+
     /// Changes whenever a thread leaves the front.
     pub(super) fn front_position(&self) -> u32 {
         self.threads.lock().front_position

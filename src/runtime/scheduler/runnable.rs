@@ -25,6 +25,8 @@ pub(in crate::runtime) struct ThreadState {
     pub(super) position: AtomicU32,
     /// A joiner pulled this thread ahead, and should follow it at once.
     pub(super) promoted: AtomicBool,
+    /// Its latest turn lasted long enough for the monitor to notice.
+    pub(super) is_hog: AtomicBool,
     /// Written under the lock of the timer's shard.
     pub(super) has_timer: AtomicBool,
 }

@@ -48,7 +48,7 @@ impl<'a> Seeker<'a> {
             carrier,
             scheduler: carrier.scheduler,
             processor: carrier.processor(),
-            rota: Rota::new(),
+            rota: Rota::new(carrier.processor().naps.load(Relaxed)),
             events: Events::new(),
             arrivals: Vec::with_capacity(MOST_STOLEN),
             is_searching: false,

@@ -15,6 +15,7 @@
 
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::carrier::Carrier;
 use super::run_queue::Place;
@@ -104,6 +105,7 @@ impl Carrier {
         self.mount(&mut thread);
         loop {
             let request = self.resume(&mut thread);
+            thread.scheduling.is_hog.store(processor.slice_spent.load(Relaxed), Relaxed);
             let has_duties = self.are_chores_due() || processor.batch.len() >= Batch::CAPACITY;
             let mut next = if has_duties { None } else { processor.queue.pop(self.id) };
             match &mut next {
@@ -134,8 +136,7 @@ impl Carrier {
         if let Stack::Reserved(_) = machine.stack
             && let Stack::Reserved(reservation) = machine.take_stack()
         {
-            let bind = || self.host.bind(reservation, thread_main, record);
-            machine.stack = Stack::Bound(self.processor().in_runtime(bind));
+            machine.stack = Stack::Bound(self.host.bind(reservation, thread_main, record));
         }
         let Stack::Bound(context) = &mut machine.stack else { unreachable!("it has not ended") };
         // SAFETY: the `Runnable` makes the context ours, and no thread-local's address is cached.
@@ -153,7 +154,7 @@ impl Carrier {
         if message.is_none()
             && let Stack::Bound(context) = machine.take_stack()
         {
-            self.processor().in_runtime(|| self.host.recycle(context));
+            self.host.recycle(context);
         }
         // SAFETY: `suspend` sent the address of a request in its frame, which is suspended.
         message.map(|address| unsafe { ptr::with_exposed_provenance::<Request>(address).read() })
