@@ -61,6 +61,10 @@ impl Block {
                 self.at::<usize>(at).write(value);
             }
             self.at::<c_int>(layout.tid).write(tid);
+            // A debugger would show each listed block in a core file as a thread with no registers,
+            // but it skips those below the lowest priority. glibc does not consider these set.
+            self.at::<c_int>(layout.policy).write(libc::SCHED_IDLE);
+            self.at::<c_int>(layout.priority).write(c_int::MIN);
             if let Some(rseq) = layout.rseq {
                 // The kernel does not update this area, so `sched_getcpu` must not trust it.
                 self.at::<i32>(rseq + RSEQ_CPU_ID).write(RSEQ_REGISTRATION_FAILED);
