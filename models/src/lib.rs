@@ -11,6 +11,7 @@ mod context;
 #[path = "../../src/concurrent/referee.rs"]
 mod referee;
 mod runtime;
+mod sync;
 
 /// Explores the interleavings of `scenario` that have up to three preemptions.
 fn model(scenario: impl Fn() + Send + Sync + 'static) {

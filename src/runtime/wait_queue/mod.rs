@@ -7,6 +7,8 @@
 mod owed;
 mod queue;
 mod table;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 #[cfg(intercept)]

@@ -28,7 +28,7 @@ pub(crate) enum Request {
     Receive(NonNull<()>),
 }
 
-type Link = Cell<Option<WaiterRef>>;
+pub(super) type Link = Cell<Option<WaiterRef>>;
 
 /// A waiting thread. The bucket's lock guards its fields while it is queued. From its removal until
 /// its waker fires, `queued` stays under the lock and the rest belong to the remover.
@@ -42,7 +42,7 @@ pub(super) struct Waiter {
     /// The next in the ring; after removal, free for the remover's use.
     pub(super) next: Link,
     previous: Link,
-    children: [Link; 1 << BRANCH_BITS],
+    pub(super) children: [Link; 1 << BRANCH_BITS],
 }
 
 impl Waiter {
@@ -87,7 +87,7 @@ impl WaiterRef {
 }
 
 pub(super) struct Tree {
-    root: Link,
+    pub(super) root: Link,
 }
 
 // SAFETY: the waiters are reached only through the tree, by whichever thread holds its lock.
@@ -178,60 +178,4 @@ fn detach_leaf(node: &Waiter) -> Option<WaiterRef> {
         link = deeper;
     }
     link.take()
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::VecDeque;
-
-    use super::*;
-
-    fn mix(n: u64) -> u64 {
-        n.wrapping_mul(0x9E37_79B9_7F4A_7C15)
-    }
-
-    fn refer(waiter: &Waiter) -> WaiterRef {
-        // SAFETY: each test has one thread, and its waiters stay put until it ends.
-        unsafe { WaiterRef::new(waiter) }
-    }
-
-    fn depth(link: &Link) -> usize {
-        link.get().map_or(0, |node| 1 + node.get().children.iter().map(depth).max().unwrap())
-    }
-
-    #[test]
-    fn behaves_as_a_deque_for_each_key() {
-        const KEYS: usize = 150;
-        let key = |index: usize| mix((index % KEYS) as u64);
-        let waiters: Vec<_> = (0..400).map(|n| Waiter::new(key(n), Request::Nothing)).collect();
-        let mut expected = vec![VecDeque::new(); KEYS];
-        let mut tree = Tree::new();
-        let mut random = 1;
-        for _ in 0..5_000 {
-            random = mix(random ^ (random >> 29));
-            let index = (random >> 32) as usize % waiters.len();
-            let (waiter, line) = (refer(&waiters[index]), &mut expected[index % KEYS]);
-            let place = line.iter().position(|&queued| queued == waiter);
-            assert_eq!(tree.remove(waiter), place.is_some());
-            if let Some(place) = place {
-                line.remove(place);
-                assert_eq!(waiter.get().others_remain.get(), !line.is_empty());
-            } else {
-                let at_front = random >> 62 == 0;
-                tree.insert(waiter, at_front);
-                line.insert(if at_front { 0 } else { line.len() }, waiter);
-            }
-            for (index, line) in expected.iter().enumerate() {
-                assert!(tree.first(key(index)) == line.front().copied());
-            }
-        }
-    }
-
-    #[test]
-    fn stays_shallow_with_a_buckets_share_of_a_million_addresses() {
-        let waiters: Vec<_> = (0..256).map(|n| Waiter::new(mix(n), Request::Nothing)).collect();
-        let mut tree = Tree::new();
-        waiters.iter().for_each(|waiter| tree.insert(refer(waiter), false));
-        assert!(depth(&tree.root) <= 7, "depth {}", depth(&tree.root));
-    }
 }

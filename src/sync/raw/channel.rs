@@ -1,10 +1,10 @@
 //! Blocking sends and receives, over either kind of channel.
 
+use std::mem;
 use std::sync::mpsc::{SendError, TryRecvError, TrySendError};
 use std::time::Instant;
 
 pub(crate) use super::block::Shape;
-use super::patience::Backoff;
 use super::queue::Queue;
 pub(crate) use super::rendezvous::Miss;
 use super::rendezvous::Rendezvous;
@@ -117,10 +117,10 @@ impl<T> Channel<T> {
 
 #[inline(never)]
 fn send_when_there_is_room<T>(queue: &Queue<T>, mut message: T) -> Result<(), SendError<T>> {
-    let mut backoff = Backoff::new();
+    let mut may_spin = true;
     let (mut was_woken, mut holds_turn) = (false, false);
     let result = loop {
-        if !backoff.spin() {
+        if !(mem::take(&mut may_spin) && queue.spin_for_room()) {
             match queue.wait_for_room(was_woken, send_terms(queue.address())) {
                 Outcome::Woken { others_remain } => (was_woken, holds_turn) = (true, others_remain),
                 Outcome::Cancelled => break Err(SendError(message)),
@@ -143,12 +143,9 @@ fn send_when_there_is_room<T>(queue: &Queue<T>, mut message: T) -> Result<(), Se
 /// No other thread is receiving.
 #[inline(never)]
 unsafe fn receive_when_sent<T>(queue: &Queue<T>, deadline: Option<Instant>) -> Result<T, Miss> {
-    let mut backoff = Backoff::new();
-    while backoff.spin() {
-        // SAFETY: the caller is the receiver.
-        if let Some(message) = unsafe { queue.pop_ready() } {
-            return Ok(message);
-        }
+    // SAFETY: the caller is the receiver.
+    if let Some(message) = unsafe { queue.spin_for_message() } {
+        return Ok(message);
     }
     // SAFETY: the caller is the receiver.
     match unsafe { queue.wait_for_message(receive_terms(queue.address(), deadline)) } {

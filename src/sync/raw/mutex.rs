@@ -81,7 +81,7 @@ impl RawMutex {
     }
 
     fn spin_to_lock_as(&self, once_locked: u8) -> bool {
-        let mut backoff = Backoff::new();
+        let mut backoff = Backoff::patient();
         loop {
             match self.state.load(Relaxed) {
                 FREE if self.try_lock_as(once_locked) => return true,

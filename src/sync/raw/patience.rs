@@ -1,6 +1,7 @@
 //! How long a thread spins before it parks, and how long it lets others overtake it.
 
 use std::hint::spin_loop;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::runtime::spin_is_useful;
@@ -18,6 +19,13 @@ impl Backoff {
     #[inline]
     pub(super) fn new() -> Backoff {
         Backoff { round: 0 }
+    }
+
+    /// Starts with a long pause. Looking again at once would pull the cache line back for every
+    /// single step of the other thread, where this lets it take dozens.
+    #[inline]
+    pub(super) fn patient() -> Backoff {
+        Backoff { round: Self::ROUNDS - 2 }
     }
 
     /// Pauses and returns true, unless it is time to park.
@@ -42,6 +50,43 @@ impl Backoff {
     #[cold]
     pub(super) fn for_straggler(&mut self) {
         if self.round < Self::ROUNDS { self.after_collision() } else { std::thread::yield_now() }
+    }
+}
+
+/// Remembers whether spinning at one place pays, so that a thread whose partner is slow, or has no
+/// core, stops wasting its own. Only a hint, so racing updates may be lost.
+pub(super) struct Spinner {
+    failures: AtomicU8,
+}
+
+impl Spinner {
+    const FAILURES_ALLOWED: u8 = 2;
+    const RETRY_EVERY: u8 = 16;
+
+    pub(super) fn new() -> Spinner {
+        Spinner { failures: AtomicU8::new(0) }
+    }
+
+    /// Repeats `attempt` until it succeeds or it is time to park.
+    #[inline]
+    pub(super) fn spin<R>(&self, attempt: impl FnMut() -> Option<R>) -> Option<R> {
+        if spin_is_useful() { self.spin_if_it_pays(attempt) } else { None }
+    }
+
+    #[inline(never)]
+    fn spin_if_it_pays<R>(&self, mut attempt: impl FnMut() -> Option<R>) -> Option<R> {
+        let failures = self.failures.load(Relaxed);
+        if failures < Self::FAILURES_ALLOWED || failures.is_multiple_of(Self::RETRY_EVERY) {
+            let mut backoff = Backoff::patient();
+            while backoff.spin() {
+                if let Some(result) = attempt() {
+                    self.failures.store(0, Relaxed);
+                    return Some(result);
+                }
+            }
+        }
+        self.failures.store(failures.wrapping_add(1), Relaxed);
+        None
     }
 }
 

@@ -20,7 +20,7 @@ use std::ptr::{self, NonNull};
 use std::sync::mpsc::{TryRecvError, TrySendError};
 
 use super::block::{Block, Position, Shape, Slot};
-use super::patience::Backoff;
+use super::patience::{Backoff, Spinner};
 use crate::runtime::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::runtime::atomic::{AtomicPtr, AtomicU64, UnsafeCell};
 use crate::runtime::wait_queue::{self, Entry, Outcome, Request};
@@ -53,6 +53,7 @@ struct Tail<T> {
     limit: AtomicU64,
     /// The receiver's while `RECEIVER_PARKED` is clear, unless a sender has just cleared it.
     waker: UnsafeCell<Option<Waker>>,
+    spinner: Spinner,
     shape: Shape,
 }
 
@@ -64,6 +65,7 @@ struct Head<T> {
     first_block: AtomicPtr<Block<T>>,
     /// A used block, kept for the next sender that needs one.
     spare_block: AtomicPtr<Block<T>>,
+    spinner: Spinner,
     bound: u64,
     shape: Shape,
 }
@@ -84,6 +86,7 @@ impl<T> Queue<T> {
                 block: no_block(),
                 limit: AtomicU64::new(bound),
                 waker: UnsafeCell::new(None),
+                spinner: Spinner::new(),
                 shape,
             },
             _gap: [0; _],
@@ -92,6 +95,7 @@ impl<T> Queue<T> {
                 block: no_block(),
                 first_block: no_block(),
                 spare_block: no_block(),
+                spinner: Spinner::new(),
                 bound,
                 shape,
             },
@@ -193,6 +197,12 @@ impl<T> Queue<T> {
         if tail & RECEIVER_PARKED != 0 { take() } else { None }
     }
 
+    /// Whether room appears soon enough to be worth spinning for.
+    pub(crate) fn spin_for_room(&self) -> bool {
+        let look = || self.raise_limit_above(self.tail.word.load(Relaxed) >> SHIFT).then_some(());
+        self.tail.spinner.spin(look).is_some()
+    }
+
     /// Waits until there may be room. After [`Outcome::Woken`] with others remaining, the caller
     /// must wait again or call [`pass_turn`](Self::pass_turn).
     pub(crate) fn wait_for_room(&self, at_front: bool, terms: Wait) -> Outcome {
@@ -273,6 +283,13 @@ impl<T> Queue<T> {
             }
             backoff.for_straggler();
         }
+    }
+
+    /// The next message, if it comes soon enough to be worth spinning for.
+    #[inline]
+    pub(crate) unsafe fn spin_for_message(&self) -> Option<T> {
+        // SAFETY: the caller is the receiver.
+        self.head.spinner.spin(|| unsafe { self.pop_ready() })
     }
 
     /// Waits until a position has been claimed or the senders are gone.

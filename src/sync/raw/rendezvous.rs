@@ -1,22 +1,34 @@
 //! A channel with no buffer. Whoever comes first waits, and the other moves the message.
 //!
-//! One wait queue holds either senders or the receiver, and its lock guards everything: the
-//! `closed` flag, and the parcel on each waiter's stack.
+//! One wait queue holds either senders or the receiver, and its lock guards the parcel on each
+//! waiter's stack, and every change of the sign. The sign spares a caller the lock when it shows
+//! that there is nobody to meet.
+//!
+//! | Sign | The queue holds | Set by |
+//! |---|---|---|
+//! | `NOBODY` | Nothing | Whoever finds or leaves it empty |
+//! | `SENDERS`, `RECEIVER` | Those, unless they have given up | One of them, as it queues |
+//! | `CLOSED` | Nothing, for good | Either side, at its end |
 
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
 use crate::runtime::Wait;
-use crate::runtime::atomic::AtomicBool;
-use crate::runtime::atomic::Ordering::Relaxed;
+use crate::runtime::atomic::AtomicU8;
+use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::runtime::wait_queue::{self, Entry, Outcome, Queue, Request};
+
+const NOBODY: u8 = 0;
+const SENDERS: u8 = 1;
+const RECEIVER: u8 = 2;
+const CLOSED: u8 = 3;
 
 /// A sender brings a full one and the receiver an empty one, and they swap.
 type Parcel<T> = Cell<Option<T>>;
 
 pub(crate) struct Rendezvous<T> {
-    closed: AtomicBool,
+    sign: AtomicU8,
     _passes: PhantomData<fn(T) -> T>,
 }
 
@@ -30,7 +42,7 @@ pub(crate) enum Miss {
 
 impl<T> Rendezvous<T> {
     pub(crate) fn new() -> Rendezvous<T> {
-        Rendezvous { closed: AtomicBool::new(false), _passes: PhantomData }
+        Rendezvous { sign: AtomicU8::new(NOBODY), _passes: PhantomData }
     }
 
     pub(crate) fn address(&self) -> usize {
@@ -53,20 +65,32 @@ impl<T> Rendezvous<T> {
 
     pub(crate) fn close(&self) {
         let mut queue = wait_queue::lock(self.address());
-        self.closed.store(true, Relaxed);
+        self.sign.store(CLOSED, Release);
         queue.wake(usize::MAX);
     }
 
     fn meet(&self, parcel: &Parcel<T>, request: Request, terms: Option<Wait>) -> Result<(), Miss> {
-        let Some(terms) = terms else {
-            return self.swap_with_first(&mut wait_queue::lock(self.address()), parcel, request);
+        let (ours, theirs) = match request {
+            Request::Send(_) => (SENDERS, RECEIVER),
+            _ => (RECEIVER, SENDERS),
         };
+        let attempt = match self.sign.load(Acquire) {
+            CLOSED => Err(Miss::Closed),
+            sign if sign != theirs => Err(Miss::NobodyCame),
+            _ => self.swap_with_first(&mut wait_queue::lock(self.address()), parcel, request),
+        };
+        let (Err(Miss::NobodyCame), Some(terms)) = (attempt, terms) else { return attempt };
+
         let mut entry = Entry { request, at_front: false };
         loop {
             let mut attempt = Err(Miss::NobodyCame);
             match wait_queue::wait_as(self.address(), entry, terms, |queue| {
                 attempt = self.swap_with_first(queue, parcel, request);
-                attempt == Err(Miss::NobodyCame)
+                let must_wait = attempt == Err(Miss::NobodyCame);
+                if must_wait {
+                    self.sign.store(ours, Relaxed);
+                }
+                must_wait
             }) {
                 Outcome::Refused | Outcome::TimedOut => return attempt,
                 Outcome::Granted => return Ok(()),
@@ -82,7 +106,10 @@ impl<T> Rendezvous<T> {
         parcel: &Parcel<T>,
         request: Request,
     ) -> Result<(), Miss> {
-        match (request, queue.first()) {
+        if self.sign.load(Relaxed) == CLOSED {
+            return Err(Miss::Closed);
+        }
+        let met = match (request, queue.first()) {
             (Request::Send(_), Some(Request::Receive(theirs)))
             | (Request::Receive(_), Some(Request::Send(theirs))) => {
                 // SAFETY: a thread queued here is in `meet` on this channel, and leaves its parcel
@@ -91,8 +118,11 @@ impl<T> Rendezvous<T> {
                 queue.dismiss_first(true);
                 Ok(())
             }
-            _ if self.closed.load(Relaxed) => Err(Miss::Closed),
             _ => Err(Miss::NobodyCame),
+        };
+        if queue.is_empty() {
+            self.sign.store(NOBODY, Relaxed);
         }
+        met
     }
 }

@@ -134,7 +134,7 @@ impl RawRwLock {
     }
 
     fn spin_until(&self, attempt: impl Fn() -> bool) -> bool {
-        let mut backoff = Backoff::new();
+        let mut backoff = Backoff::patient();
         while !attempt() {
             if self.state.load(Relaxed) & QUEUED != 0 || !backoff.spin() {
                 return false;

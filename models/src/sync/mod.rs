@@ -1,0 +1,3 @@
+#[path = "../../../src/sync/mpsc/ends.rs"]
+pub(crate) mod ends;
+pub(crate) mod raw;
