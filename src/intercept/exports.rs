@@ -260,6 +260,7 @@ static PREPARE: extern "C" fn() = {
             symbol.address();
         }
         futex::prepare();
+        descriptor::prepare();
     }
     prepare
 };

@@ -4,6 +4,7 @@ mod cancellation;
 mod descriptors;
 mod futex;
 mod linking;
+mod overhead;
 mod pipes;
 mod polling;
 mod processes;
