@@ -9,6 +9,15 @@ mod context;
 mod driver;
 #[cfg(intercept)]
 mod intercept;
+mod observe;
+
+/// The part of `vstd::runtime` that is built on the runtime, which names no layer above itself.
+macro_rules! observers {
+    () => {
+        use crate::observe::start as start_observers;
+        pub use crate::observe::{diagnostics, dump, stats, subscribe};
+    };
+}
 
 pub mod net;
 pub mod os;

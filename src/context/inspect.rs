@@ -40,7 +40,6 @@ pub(crate) fn for_each_argument(mut visit: impl FnMut(NonNull<()>)) {
 
 /// What it takes to unwind a stack.
 #[derive(Clone, Copy)]
-#[allow(dead_code)]
 pub(crate) struct Registers {
     pub instruction: usize,
     pub stack: usize,

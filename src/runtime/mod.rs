@@ -21,6 +21,7 @@ mod packet;
 #[cfg(virtual_threads)]
 pub(crate) mod panic_hook;
 mod parker;
+pub(crate) mod per_process;
 pub(crate) mod record;
 #[cfg_attr(not(virtual_threads), path = "no_scheduler.rs")]
 mod scheduler;
@@ -49,6 +50,8 @@ pub(crate) use waker::{Event, Waker, WakerSlot};
 pub(crate) use scheduler::{batch, reactor};
 pub use settings::{Builder, StackGuard, Threads};
 pub use setup::{Info, info};
+
+observers!();
 
 /// Runs `f`, which is about to block in a way that vstd cannot see, and lets other virtual threads
 /// have the processor at once.

@@ -1,5 +1,7 @@
 //! The runtime's settings, from the program and from the environment.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::{env, io, thread};
 
 use super::setup::{self, Info};
@@ -45,6 +47,8 @@ pub struct Builder {
     backend: Option<Backend>,
     threads: Option<Threads>,
     stack_guard: Option<StackGuard>,
+    /// The observers' settings, in the form of their variables.
+    variables: BTreeMap<&'static str, OsString>,
 }
 
 /// What was asked for. `None` leaves the choice to vstd.
@@ -101,6 +105,15 @@ impl Builder {
     /// | any other | The process is out of descriptors, memory or threads |
     pub fn start(self) -> io::Result<&'static Info> {
         setup::start_once(&self)
+    }
+
+    pub(crate) fn with_variable(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.variables.insert(name, value.into());
+        self
+    }
+
+    pub(crate) fn given_variable(&self, name: &str) -> Option<OsString> {
+        self.variables.get(name).cloned()
     }
 
     pub(super) fn settings(&self) -> io::Result<Settings> {

@@ -112,6 +112,7 @@ pub(super) fn start_for_spawn() -> io::Result<()> {
 
 fn start(builder: &Builder) -> Result<Info, Failure> {
     let settings = builder.settings().map_err(Failure::Final)?;
+    super::start_observers(builder).map_err(Failure::Final)?;
     let on_os_threads = |reason| Info {
         threads: Threads::Os,
         backend: None,

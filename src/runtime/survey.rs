@@ -3,11 +3,11 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::process;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use super::Lock;
 use super::clock::Stamp;
+use super::per_process::{PerProcess, process_id};
 use super::record::ThreadRef;
 pub(crate) use super::scheduler::start_os_thread;
 #[cfg(virtual_threads)]
@@ -32,25 +32,21 @@ impl Waiting<&Wait> {
 pub(crate) struct PlatformThread {
     pub(crate) thread: ThreadRef,
     pub(crate) os_id: Option<u32>,
+    process: u32,
     waiting: Mutex<Option<Waiting>>,
 }
 
+#[derive(Default)]
 struct Registry {
     threads: BTreeMap<u64, Arc<PlatformThread>>,
     spawns: u64,
 }
 
-static REGISTRY: Lock<Registry> = Lock::new(Registry { threads: BTreeMap::new(), spawns: 0 });
+static REGISTRY: PerProcess<Lock<Registry>> = PerProcess::new();
 
 thread_local! {
     /// The caller's entry, which the registry keeps alive.
     static OWN_ENTRY: Cell<*const PlatformThread> = const { Cell::new(std::ptr::null()) };
-}
-
-/// Whether this is a forked child, where an observer's lock may be held for good.
-pub(crate) fn is_forked() -> bool {
-    static FIRST_PROCESS: OnceLock<u32> = OnceLock::new();
-    cfg!(unix) && *FIRST_PROCESS.get_or_init(process::id) != process::id()
 }
 
 /// The kernel's number for the calling OS thread.
@@ -64,19 +60,17 @@ pub(crate) fn os_id() -> Option<u32> {
 
 /// Lists the calling OS thread, until it calls [`leave`].
 pub(super) fn enter(thread: ThreadRef) {
-    if !is_forked() {
-        let entry = Arc::new(PlatformThread { thread, os_id: os_id(), waiting: Mutex::new(None) });
-        OWN_ENTRY.set(Arc::as_ptr(&entry));
-        let mut registry = REGISTRY.lock();
-        registry.spawns += u64::from(entry.thread.spawned_at.is_some());
-        registry.threads.insert(entry.thread.id.get(), entry);
-    }
+    let (os_id, process) = (os_id(), process_id());
+    let entry = Arc::new(PlatformThread { thread, os_id, process, waiting: Mutex::new(None) });
+    OWN_ENTRY.set(Arc::as_ptr(&entry));
+    let mut registry = REGISTRY.get().lock();
+    registry.spawns += u64::from(entry.thread.spawned_at.is_some());
+    registry.threads.insert(entry.thread.id.get(), entry);
 }
 
 pub(super) fn leave(thread: &ThreadRef) {
-    if !OWN_ENTRY.replace(std::ptr::null()).is_null() && !is_forked() {
-        let _entry = REGISTRY.lock().threads.remove(&thread.id.get());
-    }
+    OWN_ENTRY.set(std::ptr::null());
+    let _entry = REGISTRY.get().lock().threads.remove(&thread.id.get());
 }
 
 /// Runs `sleep`, and meanwhile shows observers what the calling platform thread waits for.
@@ -85,7 +79,8 @@ pub(super) fn while_waiting(waiting: Waiting<&Wait>, sleep: impl FnOnce()) {
     // SAFETY: only this thread removes its entry, and it clears the pointer first.
     let Some(entry) = (unsafe { OWN_ENTRY.get().as_ref() }) else { return sleep() };
     let show = |waiting| {
-        let lock = || (!is_forked()).then(|| entry.waiting.lock().ok()).flatten();
+        // In a forked child, the observer that holds the lock does not exist.
+        let lock = || (entry.process == process_id()).then(|| entry.waiting.lock().ok()).flatten();
         if let Some(mut shown) = entry.waiting.try_lock().ok().or_else(lock) {
             *shown = waiting;
         }
@@ -101,11 +96,12 @@ impl PlatformThread {
     }
 }
 
-/// The platform threads that are alive, and how many vstd has ever started.
-pub(crate) fn platform_threads() -> (Vec<Arc<PlatformThread>>, u64) {
-    if is_forked() {
-        return (Vec::new(), 0);
-    }
-    let registry = REGISTRY.lock();
-    (registry.threads.values().cloned().collect(), registry.spawns)
+pub(crate) fn platform_threads() -> Vec<Arc<PlatformThread>> {
+    REGISTRY.get().lock().threads.values().cloned().collect()
+}
+
+/// How many platform threads are alive, and how many vstd has ever started.
+pub(crate) fn platform_counts() -> (usize, u64) {
+    let registry = REGISTRY.get().lock();
+    (registry.threads.len(), registry.spawns)
 }

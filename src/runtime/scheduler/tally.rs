@@ -57,9 +57,18 @@ pub(crate) struct CarrierView {
     pub(super) mounted: Option<NonNull<Record>>,
 }
 
+// SAFETY: only a census follows the pointer, and only in a view that it took itself.
+unsafe impl Send for CarrierView {}
+
 impl CarrierView {
     pub(crate) fn is_busy(&self) -> bool {
         self.mounted.is_some()
+    }
+
+    /// Whether the same stay of the same thread goes on in a `later` list of [`carriers`].
+    pub(crate) fn is_unchanged_in(&self, later: &[CarrierView]) -> bool {
+        let index = later.binary_search_by_key(&self.id, |carrier| carrier.id);
+        index.is_ok_and(|index| later[index].is_busy() && later[index].mounts == self.mounts)
     }
 }
 

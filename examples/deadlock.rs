@@ -1,0 +1,42 @@
+//! Two transfers lock two accounts in opposite orders, and a dump shows who waits where.
+//!
+//! The program prints its own dump. With `VSTD_ATTACH=1` it hangs instead, for `vstd dump <pid>`.
+
+use vstd::runtime::{self, diagnostics::State};
+use vstd::sync::{Barrier, Mutex};
+use vstd::time::Duration;
+use vstd::{env, io, process, thread};
+
+static CHECKING: Mutex<u64> = Mutex::new(100);
+static SAVINGS: Mutex<u64> = Mutex::new(100);
+
+/// Makes sure of the unlucky timing.
+static BOTH_HOLD_ONE: Barrier = Barrier::new(2);
+
+fn transfer(from: &Mutex<u64>, to: &Mutex<u64>) {
+    let mut from = from.lock().unwrap();
+    BOTH_HOLD_ONE.wait();
+    let mut to = to.lock().unwrap();
+    *from -= 10;
+    *to += 10;
+}
+
+fn main() -> io::Result<()> {
+    let named = |name: &str| thread::Builder::new().name(name.to_owned());
+    let save = named("save").spawn(|| transfer(&CHECKING, &SAVINGS))?;
+    named("spend").spawn(|| transfer(&SAVINGS, &CHECKING))?;
+
+    if env::var_os("VSTD_ATTACH").is_some() {
+        println!("stuck; run `vstd dump {}`", process::id());
+        save.join().unwrap();
+    }
+    loop {
+        thread::sleep(Duration::from_millis(100));
+        let dump = runtime::dump();
+        let parked = dump.threads.iter().filter(|thread| thread.state == State::Parked);
+        if parked.filter(|it| it.wait.as_ref().is_some_and(|it| it.kind == "mutex")).count() == 2 {
+            print!("{dump}");
+            return Ok(());
+        }
+    }
+}

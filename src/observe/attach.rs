@@ -1,0 +1,131 @@
+//! Answers the `vstd` command over a Unix socket.
+//!
+//! The socket is `@vstd-attach-<pid>-<random>`. An abstract name leaves no file behind, and nobody
+//! can take a random one first. A client sends one line, and gets `ok <length>` and a body, or
+//! `error <message>`. Clients have OS threads of their own, in limited number and for a limited
+//! time, and hold no lock while they are waited for.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{process, thread};
+
+use super::dump::{dump, overview};
+use crate::runtime::survey::start_os_thread;
+
+const MOST_CLIENTS: usize = 8;
+const LONGEST_REQUEST: u64 = 64;
+const REQUEST_TIME: Duration = Duration::from_secs(2);
+const REPLY_TIME: Duration = Duration::from_secs(30);
+
+/// The rest after each connection, so that a flood of them takes little of a core.
+const REST: Duration = Duration::from_millis(2);
+
+pub(super) fn start() -> io::Result<()> {
+    let name = format!("vstd-attach-{}-{:016x}", process::id(), RandomState::new().hash_one(()));
+    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?);
+    listener
+        .and_then(|listener| start_os_thread("vstd-attach".into(), move || accept(&listener)))
+        .map_err(|it| io::Error::new(it.kind(), format!("VSTD_ATTACH=1, but cannot listen: {it}")))
+}
+
+fn accept(listener: &UnixListener) {
+    let seats = Arc::new(());
+    for client in listener.incoming() {
+        match client {
+            Ok(client) if !is_trusted(&client) => {
+                refuse(&client, "only the process's own user and root may attach; try sudo");
+            }
+            Ok(client) if Arc::strong_count(&seats) > MOST_CLIENTS => {
+                refuse(&client, "too many clients are attached; try again in a few seconds");
+            }
+            Ok(client) => {
+                let seat = seats.clone();
+                let _ = start_os_thread("vstd-client".into(), move || {
+                    let _ = serve(&client);
+                    drop(seat);
+                });
+            }
+            // The program has closed a descriptor that was not its own.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EBADF | libc::ENOTSOCK)) => {
+                loop {
+                    thread::park();
+                }
+            }
+            Err(_) => thread::sleep(100 * REST),
+        }
+        thread::sleep(REST);
+    }
+}
+
+fn is_trusted(client: &UnixStream) -> bool {
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: 0 };
+    let mut length = size_of_val(&peer) as libc::socklen_t;
+    let (socket, place) = (client.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: the buffer is of the length given.
+    unsafe {
+        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut length) == 0
+            && [0, libc::geteuid()].contains(&peer.uid)
+    }
+}
+
+fn refuse(client: &UnixStream, message: &str) {
+    let _ = Timed::new(client, REST).write_all(format!("error {message}\n").as_bytes());
+}
+
+fn serve(client: &UnixStream) -> io::Result<()> {
+    let mut request = Vec::new();
+    BufReader::new(Timed::new(client, REQUEST_TIME).take(LONGEST_REQUEST))
+        .read_until(b'\n', &mut request)?;
+    let body = match request.trim_ascii() {
+        b"dump text" => dump().to_string(),
+        b"dump full" => format!("{:#}", dump()),
+        b"dump json" => dump().to_json() + "\n",
+        b"overview" => overview(),
+        _ => {
+            refuse(client, "unknown request; use the vstd command of the program's own version");
+            return Ok(());
+        }
+    };
+    let mut client = Timed::new(client, REPLY_TIME);
+    client.write_all(format!("ok {}\n", body.len()).as_bytes())?;
+    client.write_all(body.as_bytes())
+}
+
+/// A stream with one deadline for all of its calls, which a trickle of bytes does not extend.
+struct Timed<'a>(&'a UnixStream, Instant);
+
+impl<'a> Timed<'a> {
+    fn new(stream: &'a UnixStream, limit: Duration) -> Timed<'a> {
+        Timed(stream, Instant::now() + limit)
+    }
+
+    /// Never zero, which would mean no limit, so a call that need not wait is always made.
+    fn left(&self) -> Option<Duration> {
+        Some(self.1.saturating_duration_since(Instant::now()).max(Duration::from_micros(1)))
+    }
+}
+
+impl Read for Timed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.set_read_timeout(self.left())?;
+        self.0.read(buffer)
+    }
+}
+
+impl Write for Timed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.set_write_timeout(self.left())?;
+        // The kernel's timeout starts again whenever it finds room, so each call is kept short.
+        let bytes = &bytes[..bytes.len().min(32 << 10)];
+        socket2::SockRef::from(self.0).send_with_flags(bytes, libc::MSG_NOSIGNAL)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,172 @@
+//! Gathers a dump, one thread at a time.
+
+#[cfg(virtual_threads)]
+mod unwinding;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{CarrierDump, Dump, ScopeDump, State, ThreadDump, WaitDump};
+use crate::observe::identity::Identity;
+use crate::observe::stack::{Stack, Symbols};
+use crate::observe::stats::stats;
+use crate::runtime::family::{Family, Kind};
+use crate::runtime::per_process::PerProcess;
+use crate::runtime::record::Record;
+use crate::runtime::survey::{self, Waiting};
+use crate::runtime::{Lock, Reason};
+
+/// A thread that one dump has claimed would look runnable to another.
+static ONE_AT_A_TIME: PerProcess<Lock<()>> = PerProcess::new();
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Depth {
+    /// Without stacks, or the addresses of sockets.
+    #[cfg_attr(not(linux_kernel), allow(dead_code))]
+    Brief,
+    Full,
+}
+
+/// Keeps one copy of each distinct stack.
+#[derive(Default)]
+struct Stacks {
+    all: HashMap<Box<[usize]>, Stack>,
+    none: Stack,
+    latest: Stack,
+}
+
+impl Stacks {
+    fn share(&mut self, addresses: &[usize]) -> Stack {
+        if addresses.is_empty() {
+            return self.none.clone();
+        }
+        if self.latest.addresses() != addresses {
+            let entry = self.all.entry(addresses.into());
+            self.latest = entry.or_insert_with(|| Stack::new(addresses)).clone();
+        }
+        self.latest.clone()
+    }
+}
+
+struct Collector {
+    depth: Depth,
+    threads: Vec<ThreadDump>,
+    scopes: BTreeMap<u64, ScopeDump>,
+    carriers: Vec<CarrierDump>,
+    stacks: Stacks,
+}
+
+pub(super) fn collect(depth: Depth) -> Dump {
+    let turn = ONE_AT_A_TIME.get().lock();
+    let stats = stats();
+    let mut collector = Collector {
+        depth,
+        threads: Vec::with_capacity(stats.live + stats.platform_threads),
+        scopes: BTreeMap::new(),
+        carriers: Vec::new(),
+        stacks: Stacks::default(),
+    };
+    collector.add_all();
+    drop(turn);
+
+    let Collector { mut threads, scopes, carriers, stacks, .. } = collector;
+    threads.sort_by_cached_key(|thread| thread.identity.id);
+    let mut symbols = Symbols::default();
+    for stack in stacks.all.values() {
+        stack.resolve(&mut symbols);
+    }
+    Dump { stats, threads, scopes: scopes.into_values().collect(), carriers }
+}
+
+impl Collector {
+    fn add(&mut self, thread: &Record, state: State, addresses: &[usize]) -> &mut ThreadDump {
+        let mut family = thread.cancel.family().cloned();
+        let scope = family.as_ref().map(|family| family.id);
+        while let Some(unseen) = family.filter(|family| !self.scopes.contains_key(&family.id)) {
+            family = unseen.parent.upgrade();
+            self.scopes.insert(unseen.id, describe_scope(&unseen, family.as_ref()));
+        }
+        let (identity, stack) = (Identity::of(thread), self.stacks.share(addresses));
+        self.threads.push_mut(ThreadDump {
+            identity,
+            state,
+            wait: None,
+            carrier: None,
+            scope,
+            stack,
+        })
+    }
+
+    fn add_platform(&mut self, thread: &survey::PlatformThread, state: State, stack: &[usize]) {
+        let wait = thread.waiting().map(|waiting| describe_wait(waiting, self.depth));
+        let state = if wait.is_some() { State::Parked } else { state };
+        self.add(&thread.thread, state, stack).wait = wait;
+    }
+
+    #[cfg(not(virtual_threads))]
+    fn add_all(&mut self) {
+        let caller = crate::runtime::current::with_record(|record| record.id);
+        for platform in survey::platform_threads() {
+            let has_stack = self.depth == Depth::Full && caller == Some(platform.thread.id);
+            let stack = has_stack.then(crate::observe::stack::own_addresses).unwrap_or_default();
+            self.add_platform(&platform, State::Running, &stack);
+        }
+    }
+}
+
+fn describe_scope(family: &Family, parent: Option<&Arc<Family>>) -> ScopeDump {
+    ScopeDump {
+        id: family.id,
+        kind: match family.kind {
+            Kind::Executor => "executor",
+            Kind::Scope => "scope",
+            Kind::ThreadScope => "thread scope",
+        },
+        name: family.name.as_deref().map(str::to_owned),
+        owner: family.owner.get(),
+        parent: parent.map(|parent| parent.id),
+        is_cancelled: family.is_cancelled(),
+    }
+}
+
+#[cfg_attr(not(linux_kernel), allow(unused_variables))]
+fn describe_wait(Waiting { wait, since }: Waiting, depth: Depth) -> WaitDump {
+    let of_kind = |kind| WaitDump {
+        kind,
+        object: None,
+        thread: None,
+        descriptor: None,
+        local: None,
+        peer: None,
+        waited: since.elapsed(),
+        remaining: wait.deadline.map(|at| at.saturating_duration_since(Instant::now())),
+    };
+    match wait.reason {
+        Reason::Sleep => of_kind("sleep"),
+        Reason::Park => of_kind("park"),
+        Reason::Join(thread) => WaitDump { thread: Some(thread), ..of_kind("join") },
+        Reason::Object(kind, address) => WaitDump { object: Some(address), ..of_kind(kind) },
+        #[cfg(linux_kernel)]
+        Reason::Descriptor(kind, descriptor) => {
+            let is_wanted = depth == Depth::Full && descriptor >= 0;
+            let [local, peer] = if is_wanted { socket_addresses(descriptor) } else { [None, None] };
+            WaitDump { descriptor: Some(descriptor), local, peer, ..of_kind(kind) }
+        }
+    }
+}
+
+/// A socket's own address, and its peer's.
+#[cfg(linux_kernel)]
+fn socket_addresses(descriptor: i32) -> [Option<String>; 2] {
+    // SAFETY: a thread waits on the descriptor. If it has been closed since, the calls fail or
+    // describe another, and change nothing.
+    let descriptor = unsafe { std::os::fd::BorrowedFd::borrow_raw(descriptor) };
+    let socket = socket2::SockRef::from(&descriptor);
+    [socket.local_addr(), socket.peer_addr()].map(|address| {
+        let address = address.ok()?;
+        let path = || address.as_pathname().map(|path| path.display().to_string());
+        let name = || address.as_abstract_namespace().map(|it| format!("@{}", it.escape_ascii()));
+        address.as_socket().map(|address| address.to_string()).or_else(path).or_else(name)
+    })
+}

@@ -1,0 +1,113 @@
+//! Gathers threads where there can be virtual ones, and where stacks can be taken.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Collector, Depth, describe_wait};
+use crate::observe::dump::{CarrierDump, State};
+use crate::observe::events::Activity;
+use crate::observe::stack::{self, Sighting, Target, Unwinder};
+use crate::runtime::record::ThreadRef;
+use crate::runtime::survey;
+use crate::runtime::survey::census::{self, Census};
+use crate::runtime::survey::tally::{self, CarrierView};
+
+/// How long to wait for computing threads to get a core, without which they show no stack.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+impl Collector {
+    pub(super) fn add_all(&mut self) {
+        let census = Census::open();
+        let threads = census.as_ref().map(Census::threads).unwrap_or_default();
+        let carriers = census.as_ref().map(Census::carriers).unwrap_or_default();
+        drop(census);
+
+        let mut unwinder = Unwinder::default();
+        let mut mounted = self.add_carriers(&carriers, &mut unwinder);
+        for thread in threads {
+            let on_carrier = mounted.remove(&thread.id.get());
+            self.add_virtual(&thread, on_carrier, &mut unwinder);
+        }
+        for on_carrier in mounted.into_values() {
+            self.add_virtual(on_carrier.thread, Some(on_carrier), &mut unwinder);
+        }
+
+        let platform = survey::platform_threads();
+        let target = |it: &Arc<survey::PlatformThread>| Target {
+            os_id: it.os_id.unwrap_or_default(),
+            thread: it.thread.id.get(),
+        };
+        let sightings = self.sight(platform.iter().map(target), &mut unwinder);
+        for (thread, seen) in platform.iter().zip(sightings) {
+            let state = if seen.is_asleep { State::Blocked } else { State::Running };
+            self.add_platform(thread, state, &seen.addresses);
+        }
+    }
+
+    fn sight(&self, targets: impl Iterator<Item = Target>, by: &mut Unwinder) -> Vec<Sighting> {
+        let glance = |target: Target| Sighting {
+            is_asleep: stack::is_asleep(target.os_id),
+            addresses: Vec::new(),
+        };
+        match self.depth {
+            Depth::Brief => targets.map(glance).collect(),
+            Depth::Full => stack::sight(&targets.collect::<Vec<_>>(), PATIENCE, by),
+        }
+    }
+
+    /// Returns the threads that are on them, by id.
+    fn add_carriers<'a>(
+        &mut self,
+        carriers: &'a [(CarrierView, Option<ThreadRef>)],
+        unwinder: &mut Unwinder,
+    ) -> BTreeMap<u64, Mounted<'a>> {
+        self.carriers.extend(carriers.iter().map(|(view, thread)| CarrierDump {
+            id: view.id,
+            os_id: view.os_id,
+            has_processor: view.has_processor,
+            thread: thread.as_ref().map(|thread| thread.id.get()),
+        }));
+        let busy = carriers.iter().filter_map(|(view, thread)| Some((view, thread.as_ref()?)));
+        let targets =
+            busy.clone().map(|(view, it)| Target { os_id: view.os_id, thread: it.id.get() });
+        let sightings = self.sight(targets, unwinder);
+        let after = tally::carriers();
+        let mounted =
+            |((carrier, thread), mut seen): ((&'a CarrierView, &'a ThreadRef), Sighting)| {
+                if seen.is_asleep && !carrier.is_unchanged_in(&after) {
+                    seen = Sighting::default();
+                }
+                (thread.id.get(), Mounted { thread, carrier, seen })
+            };
+        busy.zip(sightings).map(mounted).collect()
+    }
+
+    fn add_virtual(&mut self, thread: &ThreadRef, on: Option<Mounted<'_>>, by: &mut Unwinder) {
+        let depth = self.depth;
+        // The thread cannot close its descriptor while it is claimed.
+        let parked = census::inspect(thread, |parked| {
+            let addresses = if depth == Depth::Full { by.unwind_parked(&parked) } else { &[] };
+            (describe_wait(parked.waiting, depth), addresses)
+        });
+        if let Some((wait, addresses)) = parked {
+            self.add(thread, State::Parked, addresses).wait = Some(wait);
+        } else if thread.finished.is_set() {
+        } else if let Some(Mounted { carrier, seen, .. }) = on {
+            let state = match (seen.is_asleep, carrier.has_processor) {
+                (true, _) => State::Pinned(Activity::Blocked),
+                (false, false) => State::Pinned(Activity::Computing),
+                (false, true) => State::Running,
+            };
+            self.add(thread, state, &seen.addresses).carrier = Some(carrier.id);
+        } else {
+            self.add(thread, State::Runnable, &[]);
+        }
+    }
+}
+
+struct Mounted<'a> {
+    thread: &'a ThreadRef,
+    carrier: &'a CarrierView,
+    seen: Sighting,
+}

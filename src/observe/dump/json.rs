@@ -1,0 +1,128 @@
+//! A dump as JSON.
+
+use std::collections::HashMap;
+
+use super::{CarrierDump, Dump, ScopeDump, ThreadDump, WaitDump};
+use crate::observe::FORMAT_VERSION;
+use crate::observe::json::{Array, Json, Object, Shown};
+
+impl Dump {
+    /// The dump as one JSON object, in which threads refer to stacks and scopes that they share.
+    #[must_use]
+    pub fn to_json(&self) -> String {
+        let (mut indices, mut stacks) = (HashMap::new(), Vec::new());
+        for thread in self.threads.iter().filter(|thread| !thread.stack.frames().is_empty()) {
+            indices.entry(thread.stack.key()).or_insert_with(|| {
+                stacks.push(&thread.stack);
+                stacks.len() - 1
+            });
+        }
+        let threads =
+            self.threads.iter().map(|it| Entry(it, indices.get(&it.stack.key()).copied()));
+        Object(&[
+            ("format", &"vstd-dump"),
+            ("version", &FORMAT_VERSION),
+            ("stats", &self.stats),
+            ("carriers", &Array(self.carriers.iter())),
+            ("scopes", &Array(self.scopes.iter())),
+            ("threads", &Array(threads)),
+            ("stacks", &Array(stacks.iter())),
+        ])
+        .json()
+    }
+
+    #[cfg(linux_kernel)]
+    pub(super) fn overview_json(&self) -> String {
+        use crate::observe::json::Raw;
+
+        const MOST_WAITS: usize = 200;
+
+        let crowd = |group: &Vec<&ThreadDump>| {
+            let waits = group.iter().filter_map(|thread| thread.wait.as_ref());
+            let fields = Object(&[
+                ("count", &group.len()),
+                ("kind", &group[0].wait.as_ref().map(|wait| wait.kind)),
+                ("spawned_at", &group[0].identity.spawned_at),
+                ("longest_us", &waits.map(|wait| wait.waited).max()),
+            ])
+            .json();
+            Raw(fields)
+        };
+        let waits = self.groups(|it| Some((it.wait.as_ref()?.kind, it.identity.spawned_at)));
+        let mounted = self.threads.iter().filter(|thread| thread.carrier.is_some());
+        Object(&[
+            ("format", &"vstd-overview"),
+            ("version", &FORMAT_VERSION),
+            ("stats", &self.stats),
+            ("carriers", &Array(self.carriers.iter())),
+            ("threads", &Array(mounted.map(|thread| Entry(thread, None)))),
+            ("waits", &Array(waits.iter().take(MOST_WAITS).map(crowd))),
+        ])
+        .json()
+    }
+}
+
+/// A thread, and the index of its stack.
+struct Entry<'a>(&'a ThreadDump, Option<usize>);
+
+impl Json for Entry<'_> {
+    fn write(&self, out: &mut String) {
+        let Entry(thread, stack) = self;
+        let [id, name, is_virtual, spawned_at] = thread.identity.fields();
+        Object(&[
+            id,
+            name,
+            is_virtual,
+            spawned_at,
+            ("state", &thread.state.name()),
+            ("activity", &thread.state.activity().map(Shown)),
+            ("wait", &thread.wait),
+            ("carrier", &thread.carrier),
+            ("scope", &thread.scope),
+            ("stack", stack),
+        ])
+        .write(out);
+    }
+}
+
+impl Json for WaitDump {
+    fn write(&self, out: &mut String) {
+        Object(&[
+            ("kind", &self.kind),
+            ("object", &self.object.map(|address| format!("{address:#x}"))),
+            ("thread", &self.thread),
+            ("descriptor", &self.descriptor),
+            ("local", &self.local),
+            ("peer", &self.peer),
+            ("waited_us", &self.waited),
+            ("remaining_us", &self.remaining),
+        ])
+        .write(out);
+    }
+}
+
+impl Json for ScopeDump {
+    fn write(&self, out: &mut String) {
+        Object(&[
+            ("id", &self.id),
+            ("kind", &self.kind),
+            ("name", &self.name),
+            ("owner", &self.owner),
+            ("parent", &self.parent),
+            ("cancelled", &self.is_cancelled),
+        ])
+        .write(out);
+    }
+}
+
+impl Json for CarrierDump {
+    fn write(&self, out: &mut String) {
+        Object(&[
+            ("id", &self.id),
+            ("os_id", &self.os_id),
+            ("has_processor", &self.has_processor),
+            ("thread", &self.thread),
+        ])
+        .write(out);
+    }
+}

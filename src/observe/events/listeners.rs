@@ -1,0 +1,258 @@
+//! Carries events to listeners. Each has a bounded queue and an OS thread of its own, so a slow
+//! one holds up neither the program nor the others.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
+use std::{fmt, io, mem, ptr, thread};
+
+use super::{Detail, Event, EventKind};
+use crate::observe::identity::Identity;
+use crate::runtime::per_process::PerProcess;
+use crate::runtime::record::Record;
+use crate::runtime::sink::{self, Notice};
+use crate::runtime::{Lock, current, current_carrier, pinned, survey};
+
+/// Events beyond this many are dropped, and counted.
+const CAPACITY: usize = 1 << 16;
+
+/// The last places are kept for the rare kinds, so that a flood of starts and ends hides none.
+const RESERVED: usize = 1 << 10;
+
+/// A listener's rest between batches, which spares the program a wake-up for each event.
+const REST: Duration = Duration::from_millis(1);
+
+/// How long an exiting process waits for its listeners.
+const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The monitor tries again every millisecond for as long as carriers are short.
+const CARRIER_FAILURE_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+struct Listeners {
+    all: Vec<Arc<Listener>>,
+    last_carrier_failure: Option<Instant>,
+}
+
+static LISTENERS: PerProcess<Lock<Listeners>> = PerProcess::new();
+
+struct Listener {
+    kinds: Vec<EventKind>,
+    queue: Mutex<Queue>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    events: Vec<Event>,
+    dropped: u64,
+    is_closed: bool,
+    is_drained: bool,
+}
+
+thread_local!(static OWN_LISTENER: Cell<*const Listener> = const { Cell::new(ptr::null()) });
+
+/// What a listener's thread is handed at a time.
+pub(super) struct Batch<'a> {
+    pub events: &'a [Event],
+    /// Since the listener began.
+    pub dropped: u64,
+    pub is_last: bool,
+}
+
+/// Keeps a handler subscribed. Dropping it waits until the handler has had the events so far.
+#[must_use = "the handler is unsubscribed when this is dropped"]
+pub struct Subscription(Arc<Listener>);
+
+/// Calls `handler` with each event of the given `kinds`, in order, on an OS thread of its own.
+///
+/// The program never waits for the handler. If that falls 65,536 events behind, new ones are
+/// dropped and [counted](Subscription::dropped). A panic in it skips only that event.
+///
+/// ```
+/// use vstd::runtime::diagnostics::{Detail, EventKind};
+///
+/// let subscription = vstd::runtime::subscribe(&[EventKind::Pinned], |event| {
+///     if let (Some(thread), Detail::Pinned(pinning)) = (&event.thread, &event.detail) {
+///         eprintln!("{thread} held its carrier for {:?}", pinning.duration);
+///     }
+/// })?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+/// Fails if an OS thread cannot be started.
+pub fn subscribe(
+    kinds: &[EventKind],
+    mut handler: impl FnMut(&Event) + Send + 'static,
+) -> io::Result<Subscription> {
+    listen(kinds, move |batch| {
+        for event in batch.events {
+            let _ = panic::catch_unwind(AssertUnwindSafe(|| handler(event)));
+        }
+    })
+}
+
+pub(super) fn listen(
+    kinds: &[EventKind],
+    handler: impl FnMut(Batch<'_>) + Send + 'static,
+) -> io::Result<Subscription> {
+    let (queue, changed) = Default::default();
+    let listener = Arc::new(Listener { kinds: kinds.to_vec(), queue, changed });
+    let theirs = listener.clone();
+    survey::start_os_thread("vstd-events".into(), move || theirs.serve(handler))?;
+    change_listeners(|all| all.push(listener.clone()));
+    let subscription = Subscription(listener);
+    #[cfg(virtual_threads)]
+    if kinds.contains(&EventKind::Pinned) {
+        super::pinning::watch()?;
+    }
+    flush_at_exit();
+    Ok(subscription)
+}
+
+fn change_listeners(change: impl FnOnce(&mut Vec<Arc<Listener>>)) {
+    let all = &mut LISTENERS.get().lock().all;
+    change(all);
+    let notices = |kind: &EventKind| match kind {
+        EventKind::ThreadStart => sink::STARTS,
+        EventKind::ThreadEnd => sink::ENDS,
+        EventKind::SubmitFailed => sink::FAILURES,
+        EventKind::Pinned => 0,
+    };
+    let kinds = all.iter().flat_map(|listener| &listener.kinds);
+    sink::listen(kinds.fold(0, |wanted, kind| wanted | notices(kind)), on_notice);
+}
+
+#[cfg(virtual_threads)]
+pub(super) fn is_wanted(kind: EventKind) -> bool {
+    LISTENERS.get().lock().all.iter().any(|listener| listener.kinds.contains(&kind))
+}
+
+fn on_notice(notice: Notice<'_>) {
+    let time = Instant::now();
+    let spawned = |thread: &Record| thread.spawned_at.map(|_| Identity::of(thread));
+    let failure =
+        |place, error: &io::Error| Detail::SubmitFailed { place, error: error.to_string() };
+    let (thread, detail) = match notice {
+        Notice::Ended(thread) if thread.spawned_at.is_none() => return,
+        Notice::Started(thread) => (spawned(thread), Detail::ThreadStart),
+        Notice::Ended(thread) => (spawned(thread), Detail::ThreadEnd),
+        Notice::NoThread(place, error) => {
+            (current::with_record(Identity::of), failure(Some(place), error))
+        }
+        Notice::NoCarrier(error) => {
+            let last = &mut LISTENERS.get().lock().last_carrier_failure;
+            if last.is_some_and(|last| time - last < CARRIER_FAILURE_INTERVAL) {
+                return;
+            }
+            *last = Some(time);
+            (None, failure(None, error))
+        }
+    };
+    publish(&Event { time, thread, carrier: current_carrier(), detail });
+}
+
+pub(super) fn publish(event: &Event) {
+    let kind = event.kind();
+    let is_common = matches!(kind, EventKind::ThreadStart | EventKind::ThreadEnd);
+    let room = if is_common { CAPACITY - RESERVED } else { CAPACITY };
+    for listener in LISTENERS.get().lock().all.iter().filter(|it| it.kinds.contains(&kind)) {
+        let mut queue = listener.queue();
+        if queue.events.len() >= room {
+            queue.dropped += 1;
+            continue;
+        }
+        queue.events.push(event.clone());
+        if queue.events.len() == 1 {
+            listener.changed.notify_all();
+        }
+    }
+}
+
+impl Listener {
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn serve(&self, mut handler: impl FnMut(Batch<'_>)) {
+        OWN_LISTENER.set(self);
+        loop {
+            let queue =
+                self.changed.wait_while(self.queue(), |it| it.events.is_empty() && !it.is_closed);
+            let mut queue = queue.unwrap_or_else(PoisonError::into_inner);
+            let events = mem::take(&mut queue.events);
+            let Queue { dropped, is_closed: is_last, .. } = *queue;
+            drop(queue);
+            handler(Batch { events: &events, dropped, is_last });
+            if is_last {
+                break;
+            }
+            drop(events);
+            thread::sleep(REST);
+        }
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| drop(handler)));
+        self.queue().is_drained = true;
+        self.changed.notify_all();
+    }
+}
+
+/// Stops the listeners that `is_chosen` picks, and waits for their last batches.
+fn close(is_chosen: impl Fn(&Arc<Listener>) -> bool, patience: Duration) {
+    #[cfg(virtual_threads)]
+    super::pinning::report_all();
+    let mut chosen = Vec::new();
+    change_listeners(|all| chosen.extend(all.extract_if(.., |listener| is_chosen(listener))));
+    #[cfg(virtual_threads)]
+    survey::tally::interrupt_watcher();
+    for listener in &chosen {
+        listener.queue().is_closed = true;
+        listener.changed.notify_all();
+    }
+    let start = Instant::now();
+    for listener in chosen.iter().filter(|it| Arc::as_ptr(it) != OWN_LISTENER.get()) {
+        let left = patience.saturating_sub(start.elapsed());
+        drop(listener.changed.wait_timeout_while(listener.queue(), left, |it| !it.is_drained));
+    }
+}
+
+fn flush_at_exit() {
+    unsafe extern "C" {
+        safe fn atexit(function: extern "C" fn()) -> std::ffi::c_int;
+    }
+
+    extern "C" fn flush() {
+        pinned(|| close(|_| true, EXIT_PATIENCE));
+    }
+
+    static REGISTERED: Once = Once::new();
+    if cfg!(all(any(unix, windows), not(miri))) {
+        REGISTERED.call_once(|| _ = atexit(flush));
+    }
+}
+
+impl Subscription {
+    /// How many events have been dropped because the handler was too far behind.
+    #[must_use]
+    pub fn dropped(&self) -> u64 {
+        pinned(|| self.0.queue().dropped)
+    }
+
+    /// Keeps the handler subscribed until the process exits, when it gets the last events.
+    pub fn detach(self) {
+        mem::forget(self);
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        pinned(|| close(|listener| Arc::ptr_eq(listener, &self.0), Duration::MAX));
+    }
+}
+
+impl fmt::Debug for Subscription {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscription").field("kinds", &self.0.kinds).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,49 @@
+//! Prints pinned events to stderr, once for each place.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::io;
+
+use super::{Activity, Detail, Event, EventKind, Pinning, subscribe};
+use crate::observe::identity::Identity;
+use crate::observe::settings::TraceStyle;
+use crate::observe::text::{Plain, span, warn};
+
+pub(in crate::observe) fn start(style: TraceStyle) -> io::Result<()> {
+    let mut places = HashSet::new();
+    let print = move |event: &Event| {
+        if let (Some(thread), Some(carrier), Detail::Pinned(pinning)) =
+            (&event.thread, event.carrier, &event.detail)
+            && places.insert(place(thread, pinning))
+        {
+            warn(&describe(thread, carrier, pinning, style));
+        }
+    };
+    subscribe(&[EventKind::Pinned], print).map(|subscription| subscription.detach())
+}
+
+/// The innermost call that the user's code made, or else the spawn. A computation is found
+/// somewhere else each time, so its place is a whole function.
+fn place(thread: &Identity, pinning: &Pinning) -> (Activity, String) {
+    let mut frames = pinning.stack.frames().iter().filter(|frame| frame.is_user);
+    let place = match (pinning.activity, frames.next()) {
+        (_, None) => format!("{:?}", thread.spawned_at),
+        (Activity::Blocked, Some(call)) if call.line.is_some() => call.to_string(),
+        (Activity::Blocked, Some(call)) => call.address.to_string(),
+        (Activity::Computing, Some(frame)) => format!("{:?}", (&frame.function, &frame.file)),
+    };
+    (pinning.activity, place)
+}
+
+fn describe(thread: &Identity, carrier: usize, pinning: &Pinning, style: TraceStyle) -> String {
+    let Pinning { duration, is_ongoing, activity, stack } = pinning;
+    let (verb, duration) = (if *is_ongoing { "has pinned" } else { "pinned" }, span(*duration));
+    let mut text = format!("thread {thread} {verb} carrier {carrier} for {duration}, {activity}");
+    for frame in stack.frames().iter().filter(|frame| frame.is_user || style == TraceStyle::Full) {
+        let _ = write!(text, "\n    at {frame}");
+    }
+    if let Some(place) = thread.spawned_at {
+        let _ = write!(text, "\n    spawned at {}", Plain(&place.to_string()));
+    }
+    text
+}

@@ -1,0 +1,34 @@
+//! Dumps, counters, events, recordings and the attach socket. docs/observability.md has the formats.
+//!
+//! Nothing here needs a carrier: a dump is made by whoever asks, and every listener has an OS
+//! thread of its own.
+
+#[cfg(linux_kernel)]
+mod attach;
+mod dump;
+mod events;
+mod identity;
+mod json;
+mod settings;
+mod stack;
+mod stats;
+mod text;
+
+pub use dump::dump;
+pub use events::subscribe;
+pub(crate) use settings::start;
+pub use stats::stats;
+
+/// What [`dump`](crate::runtime::dump), [`stats`](crate::runtime::stats) and
+/// [`subscribe`](crate::runtime::subscribe) report.
+pub mod diagnostics {
+    pub use super::dump::{CarrierDump, Dump, ScopeDump, State, ThreadDump, WaitDump};
+    pub use super::events::{Activity, Detail, Event, EventKind, Pinning, Subscription};
+    pub use super::identity::Identity;
+    pub use super::settings::TraceStyle;
+    pub use super::stack::{Frame, Stack};
+    pub use super::stats::Stats;
+}
+
+/// The version of the JSON in dumps and recordings. New fields do not change it.
+const FORMAT_VERSION: u32 = 1;

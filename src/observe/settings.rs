@@ -1,0 +1,160 @@
+//! Starts the observers that the program or the environment asks for.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use std::{env, io};
+
+use super::events::{self, EventKind, PINNED_THRESHOLD};
+use crate::runtime::settings::bad_value;
+use crate::runtime::{Builder, Lock};
+
+const ATTACH: &str = "VSTD_ATTACH";
+const RECORD: &str = "VSTD_RECORD";
+const RECORD_EVENTS: &str = "VSTD_RECORD_EVENTS";
+const THRESHOLD: &str = "VSTD_PINNED_THRESHOLD";
+const TRACE: &str = "VSTD_TRACE_PINNED";
+
+const OFF: [&str; 4] = ["0", "false", "no", "off"];
+const ON: [&str; 4] = ["1", "true", "yes", "on"];
+
+/// How much of a pinned thread's stack is printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TraceStyle {
+    /// Only the user's frames.
+    Short,
+    /// Those of vstd, std and the C library too.
+    Full,
+}
+
+impl Builder {
+    /// Whether `vstd dump` and `vstd top` may look into this process (`VSTD_ATTACH`). Only its own
+    /// user and root are answered. Linux only.
+    pub fn attach(self, accept: bool) -> Builder {
+        self.with_variable(ATTACH, if accept { ON[0] } else { OFF[0] })
+    }
+
+    /// Writes events to a file that Perfetto and `vstd events` open (`VSTD_RECORD`).
+    pub fn record(self, file: impl AsRef<Path>) -> Builder {
+        self.with_variable(RECORD, file.as_ref())
+    }
+
+    /// The kinds of event to record (`VSTD_RECORD_EVENTS`). The default is pinned and submit-failed.
+    pub fn record_events(self, kinds: &[EventKind]) -> Builder {
+        let names: Vec<_> = kinds.iter().map(|kind| kind.name()).chain(["none"]).collect();
+        self.with_variable(RECORD_EVENTS, names.join(","))
+    }
+
+    /// Whether to print pinned events to stderr, once for each place (`VSTD_TRACE_PINNED`).
+    pub fn trace_pinned(self, style: Option<TraceStyle>) -> Builder {
+        self.with_variable(TRACE, style.map_or(OFF[0].to_owned(), |style| format!("{style:?}")))
+    }
+
+    /// How long a thread holds its carrier before that is an event, from 1 ms to an hour
+    /// (`VSTD_PINNED_THRESHOLD`, in milliseconds). The default is 20 ms.
+    pub fn pinned_threshold(self, threshold: Duration) -> Builder {
+        self.with_variable(THRESHOLD, (threshold.as_micros() as f64 / 1e3).to_string())
+    }
+}
+
+/// A program with more privileges than its caller must not write where the caller says.
+fn trusts_environment() -> bool {
+    #[cfg(linux_kernel)]
+    // SAFETY: no preconditions.
+    return unsafe { libc::getauxval(libc::AT_SECURE) } == 0;
+    #[cfg(not(linux_kernel))]
+    true
+}
+
+fn value(builder: &Builder, name: &str) -> Option<OsString> {
+    let from_environment = || {
+        let value = env::var_os(name).filter(|_| trusts_environment())?;
+        Some(value.to_str().map_or(value.clone(), |text| text.trim().into()))
+    };
+    builder.given_variable(name).or_else(from_environment).filter(|value| !value.is_empty())
+}
+
+fn parsed<T>(
+    builder: &Builder,
+    name: &str,
+    expected: &str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> io::Result<Option<T>> {
+    let Some(value) = value(builder, name) else { return Ok(None) };
+    let text = value.to_string_lossy();
+    parse(&text.to_lowercase()).map(Some).ok_or_else(|| bad_value(name, &text, expected))
+}
+
+fn parse_switch(text: &str) -> Option<bool> {
+    (ON.contains(&text) || OFF.contains(&text)).then(|| ON.contains(&text))
+}
+
+fn parse_style(text: &str) -> Option<Option<TraceStyle>> {
+    match text {
+        "short" => Some(Some(TraceStyle::Short)),
+        "full" => Some(Some(TraceStyle::Full)),
+        _ => parse_switch(text).map(|is_on| is_on.then_some(TraceStyle::Short)),
+    }
+}
+
+fn parse_kinds(text: &str) -> Option<Vec<EventKind>> {
+    let words: Vec<_> = text.split([',', ' ']).filter(|word| !word.is_empty()).collect();
+    let names =
+        |word: &str, kind: &EventKind| word == "all" || word.replace('_', "-") == kind.name();
+    let is_known = |word: &&str| *word == "none" || EventKind::ALL.iter().any(|it| names(word, it));
+    let chosen = EventKind::ALL.iter().filter(|kind| words.iter().any(|word| names(word, kind)));
+    words.iter().all(is_known).then(|| chosen.copied().collect())
+}
+
+/// In microseconds.
+fn parse_threshold(text: &str) -> Option<u64> {
+    let milliseconds: f64 = text.strip_suffix("ms").unwrap_or(text).trim().parse().ok()?;
+    (1.0..=3.6e6).contains(&milliseconds).then_some((milliseconds * 1e3) as u64)
+}
+
+/// Called as the runtime starts, and again if that failed.
+pub(crate) fn start(builder: &Builder) -> io::Result<()> {
+    static STARTED: Lock<Vec<&str>> = Lock::new(Vec::new());
+
+    let attach = parsed(builder, ATTACH, "1 or 0", parse_switch)? == Some(true);
+    let style = parsed(builder, TRACE, "one of short, full, off", parse_style)?.flatten();
+    let expected = "all, or a list of thread-start, thread-end, pinned, submit-failed";
+    let kinds = parsed(builder, RECORD_EVENTS, expected, parse_kinds)?;
+    let kinds = kinds.as_deref().unwrap_or(&[EventKind::Pinned, EventKind::SubmitFailed]);
+    let expected = "a number of milliseconds from 1 to 3600000";
+    if let Some(threshold) = parsed(builder, THRESHOLD, expected, parse_threshold)? {
+        PINNED_THRESHOLD.store(threshold, Relaxed);
+    }
+
+    let once = |name, start: &dyn Fn() -> io::Result<()>| {
+        let mut started = STARTED.lock();
+        if started.contains(&name) { Ok(()) } else { start().map(|()| started.push(name)) }
+    };
+    if let Some(path) = value(builder, RECORD).map(PathBuf::from) {
+        once(RECORD, &|| events::recording::start(&path, kinds))?;
+    }
+    if let Some(style) = style {
+        once(TRACE, &|| start_trace(style))?;
+    }
+    if attach {
+        once(ATTACH, &start_attach)?;
+    }
+    Ok(())
+}
+
+#[cfg(linux_kernel)]
+use super::attach::start as start_attach;
+#[cfg(virtual_threads)]
+use super::events::trace::start as start_trace;
+
+#[cfg(not(linux_kernel))]
+fn start_attach() -> io::Result<()> {
+    Err(io::Error::new(io::ErrorKind::Unsupported, "VSTD_ATTACH=1, but attaching needs Linux"))
+}
+
+/// Without carriers, nothing is ever pinned.
+#[cfg(not(virtual_threads))]
+fn start_trace(_: TraceStyle) -> io::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! Takes the stacks of other threads without changing what they do, and names the frames.
+//!
+//! | The thread | Its registers come from | Its stack is read |
+//! |---|---|---|
+//! | is parked | what its last switch saved | in place, while it is claimed |
+//! | is asleep in the kernel | `/proc`, which lacks the frame pointer | through `/proc` |
+//! | computes | a signal that cannot interrupt a system call | from a copy |
+//!
+//! An *address* here is one past some byte of an instruction, as a return address is.
+
+#[cfg(virtual_threads)]
+mod modules;
+#[cfg(virtual_threads)]
+mod running;
+#[cfg(virtual_threads)]
+mod sample;
+mod symbols;
+#[cfg(virtual_threads)]
+mod unwind;
+
+#[cfg(virtual_threads)]
+pub(super) use running::{Sighting, Target, cpu_time, is_asleep, sight};
+pub(super) use symbols::Symbols;
+pub use symbols::{Frame, Stack};
+#[cfg(virtual_threads)]
+pub(super) use unwind::Unwinder;
+
+/// A runaway recursion is cut off here.
+const MOST_FRAMES: usize = 1024;
+
+/// The calling thread's own stack.
+pub(super) fn own_addresses() -> Vec<usize> {
+    let mut addresses = Vec::new();
+    backtrace::trace(|frame| {
+        addresses.push(frame.ip().addr());
+        addresses.len() < MOST_FRAMES
+    });
+    addresses
+}

@@ -1,0 +1,143 @@
+//! Walks a stack that is not the caller's. A crowd of threads shares few return addresses, so the
+//! rule for each is worked out once.
+
+use std::collections::HashMap;
+
+use super::MOST_FRAMES;
+use super::modules::{self, Rule};
+use crate::runtime::survey::census::Parked;
+
+const WORD: usize = size_of::<usize>();
+
+/// How large a frame can be and still be crossed without its frame pointer.
+const SEARCHED_WORDS: usize = 16 << 10;
+
+/// aarch64 may sign a return address in the bits above these.
+const ADDRESS_BITS: usize = if cfg!(target_arch = "aarch64") { (1 << 48) - 1 } else { usize::MAX };
+
+/// Reads the word at an address, if it can be read.
+pub(super) type Memory<'a> = &'a mut dyn FnMut(usize) -> Option<usize>;
+
+/// The registers in one frame, as far as they are known.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub address: usize,
+    pub stack: usize,
+    pub frame: Option<usize>,
+    pub link: Option<usize>,
+}
+
+enum Stop {
+    Root,
+    Lost,
+    /// The function that starts at this address needs a register that is not known.
+    Lacking(usize, Position),
+}
+
+#[derive(Default)]
+pub(in crate::observe) struct Unwinder {
+    rules: HashMap<usize, Rule>,
+    /// The rule last used at each depth. The next stack is likely to be the same.
+    recent: Vec<(usize, Rule)>,
+    addresses: Vec<usize>,
+}
+
+impl Unwinder {
+    pub(in crate::observe) fn unwind_parked(&mut self, thread: &Parked<'_>) -> &[usize] {
+        let registers = thread.registers;
+        let (address, stack) = (registers.instruction, registers.stack);
+        let start = Position { address, stack, frame: Some(registers.frame), link: None };
+        self.unwind(start, &mut |address| thread.stack.word(address))
+    }
+
+    pub(super) fn unwind(&mut self, start: Position, memory: Memory<'_>) -> &[usize] {
+        self.addresses.clear();
+        if let Stop::Lacking(function, at) = self.walk(start, memory) {
+            let _ = self.search(at, Some(function), memory) || self.search(at, None, memory);
+        }
+        &self.addresses
+    }
+
+    fn rule(&mut self, address: usize) -> Rule {
+        let depth = self.addresses.len();
+        if let Some(&(_, rule)) = self.recent.get(depth).filter(|recent| recent.0 == address) {
+            return rule;
+        }
+        let rule = *self.rules.entry(address).or_insert_with(|| modules::rule_for(address));
+        self.recent.resize(self.recent.len().max(depth + 1), (0, Rule::Unknown));
+        self.recent[depth] = (address, rule);
+        rule
+    }
+
+    fn walk(&mut self, mut at: Position, memory: Memory<'_>) -> Stop {
+        while self.addresses.len() < MOST_FRAMES {
+            let rule = self.rule(at.address);
+            self.addresses.push(at.address);
+            let step = match rule {
+                Rule::Step(step) => step,
+                Rule::Root => return Stop::Root,
+                Rule::Unknown => return Stop::Lost,
+            };
+            let base = if step.from_frame_pointer { at.frame } else { Some(at.stack) };
+            let has_return = step.return_address.is_some() || at.link.is_some();
+            let Some(base) = base.filter(|_| has_return) else {
+                return Stop::Lacking(step.function, at);
+            };
+            let stack = base.wrapping_add_signed(step.offset);
+            let mut saved = |offset| memory(stack.wrapping_add_signed(offset));
+            let address = step.return_address.map_or(at.link, &mut saved);
+            let Some(address) = address.filter(|_| stack >= at.stack) else { return Stop::Lost };
+            let frame = step.frame_pointer.map_or(at.frame, saved);
+            at = Position { address: address & ADDRESS_BITS, stack, frame, link: None };
+        }
+        Stop::Root
+    }
+
+    /// Goes on from the nearest saved pair of a frame pointer and a return address that leads all
+    /// the way to the root. Pairs left over from earlier calls can do so too, so the first attempt
+    /// passes over calls that are known to have gone to another function than `callee`.
+    fn search(&mut self, from: Position, callee: Option<usize>, memory: Memory<'_>) -> bool {
+        let known = self.addresses.len();
+        for pair in (from.stack..).step_by(WORD).take(SEARCHED_WORDS) {
+            let (Some(frame), Some(address)) = (memory(pair), memory(pair + WORD)) else { break };
+            let address = address & ADDRESS_BITS;
+            if !matches!(self.rule(address), Rule::Step(_))
+                || callee.is_some_and(|callee| !may_have_called(address, callee, memory))
+            {
+                continue;
+            }
+            let caller =
+                Position { address, stack: pair + 2 * WORD, frame: Some(frame), link: None };
+            if matches!(self.walk(caller, memory), Stop::Root) {
+                return true;
+            }
+            self.addresses.truncate(known);
+        }
+        false
+    }
+}
+
+/// Whether the instruction before `return_address` can be a call of `function`.
+#[cfg(target_arch = "x86_64")]
+fn may_have_called(return_address: usize, function: usize, memory: Memory<'_>) -> bool {
+    let Some(code) = memory(return_address - WORD) else { return false };
+    let target = return_address.wrapping_add_signed((code as isize) >> 32);
+    match code.to_le_bytes() {
+        // A direct call, perhaps of a stub that starts with a jump through the offset table.
+        [_, _, _, 0xe8, ..] => {
+            let is_stub = |code: usize| matches!(code.to_le_bytes(), [0xff, 0x25, ..]);
+            target == function || memory(target).is_some_and(is_stub)
+        }
+        [_, _, 0xff, 0x15, ..] => memory(target) == Some(function),
+        // A call through a register or an operand, whose opcode is among the last seven bytes.
+        bytes => bytes[1..].windows(2).any(|pair| pair[0] == 0xff && pair[1] & 0x38 == 0x10),
+    }
+}
+
+/// Whether the instruction before `return_address` is a call. A leaf function leaves no pair, so
+/// it need not be a call of the function at hand.
+#[cfg(target_arch = "aarch64")]
+fn may_have_called(return_address: usize, _: usize, memory: Memory<'_>) -> bool {
+    let is_call = |code: usize| code >> 26 == 0b10_0101 || code >> 10 == 0x35_8fc0;
+    memory(return_address - WORD).is_some_and(|code| is_call(code >> 32))
+}
