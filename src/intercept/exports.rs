@@ -47,18 +47,22 @@ macro_rules! replace {
         $(#[unsafe(no_mangle)]
         #[allow(unused_unsafe)]
         unsafe extern "C-unwind" fn $name($($arg: $type),*) -> $returned {
-            unsafe { replace!(@ original::$name($($arg),*), $(=> $outcome)? $($body)?) }
+            unsafe { replace!(@ $name($($arg: $type),*) -> $returned, $(=> $outcome)? $($body)?) }
         })*
     };
-    (@ $original:expr, => $outcome:expr) => {{
-        let mut returned = 0;
-        if can_unmount() && with_errno(move || $outcome, &mut returned) {
-            returned as _
-        } else {
-            $original
+    // Both branches are tail calls. A return that follows a system call is mispredicted.
+    (@ $name:ident($($arg:ident: $type:ty),*) -> $returned:ty, => $outcome:expr) => {{
+        #[inline(never)]
+        unsafe extern "C-unwind" fn unmounting($($arg: $type),*) -> $returned {
+            let mut returned = 0;
+            if with_errno(move || unsafe { $outcome }, &mut returned) {
+                return returned as $returned;
+            }
+            unsafe { original::$name($($arg),*) }
         }
+        if can_unmount() { unmounting($($arg),*) } else { original::$name($($arg),*) }
     }};
-    (@ $original:expr, $body:block) => { $body };
+    (@ $name:ident $arguments:tt -> $returned:ty, $body:block) => { $body };
 }
 
 replace! {
@@ -238,16 +242,29 @@ unsafe extern "C-unwind" fn syscall(
     e: c_long,
     f: c_long,
 ) -> c_long {
-    let original = || unsafe { raw::syscall()(number, a, b, c, d, e, f) };
+    #[inline(never)]
+    unsafe extern "C-unwind" fn futex(
+        a: c_long,
+        b: c_long,
+        c: c_long,
+        d: c_long,
+        e: c_long,
+        f: c_long,
+    ) -> c_long {
+        unsafe {
+            futex::call([a, b, c, d, e, f], move || {
+                raw::syscall()(libc::SYS_futex, a, b, c, d, e, f)
+            })
+        }
+    }
+
     // A caller that passes an `int` leaves the upper half undefined.
     match c_long::from(number as c_int) {
-        libc::SYS_futex => unsafe { futex::call([a, b, c, d, e, f], original) },
-        libc::SYS_close => {
-            closing(a as c_int);
-            original()
-        }
-        _ => original(),
+        libc::SYS_futex => return unsafe { futex(a, b, c, d, e, f) },
+        libc::SYS_close => closing(a as c_int),
+        _ => {}
     }
+    unsafe { raw::syscall()(number, a, b, c, d, e, f) }
 }
 
 /// Finds the originals before `main`, since a signal handler could not. Code that runs earlier

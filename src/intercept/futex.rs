@@ -4,36 +4,22 @@
 //! first, because a thread that sleeps there may be a carrier which the others need, and what is
 //! left of it goes to the queue. Only private futexes are taken over: another process cannot reach
 //! the queue.
-//!
-//! No wake is lost. A waiter counts itself in its [`Tally`], and then reads the word under the
-//! queue's lock. A waker has changed the word, and then reads the tally. Each has a `SeqCst` fence
-//! in between, so at least one of them sees the other.
 
 use std::ffi::{c_int, c_long};
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, fence};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::pause::Moment;
+use super::tally::Tally;
 use super::{Outcome, can_unmount, duration, error, handlers, with_errno};
 use crate::runtime::{self, Reason, Wait, allocator, current, wait_queue};
 
 const ANY_BIT: u32 = u32::MAX;
 
-/// After so many wakes that the kernel used up, one goes to the queue as well.
-const PATIENCE: u32 = 31;
-
-/// Stands for all the addresses that hash to it.
-struct Tally {
-    /// The virtual threads that wait, or are about to.
-    waiters: AtomicU32,
-    passed_over: AtomicU32,
-}
-
 const TALLY_BITS: u32 = 14;
 
-static TALLIES: [Tally; 1 << TALLY_BITS] =
-    [const { Tally { waiters: AtomicU32::new(0), passed_over: AtomicU32::new(0) } }; _];
+static TALLIES: [Tally; 1 << TALLY_BITS] = [const { Tally::new() }; _];
 
 /// False in a library that was loaded later, where some callers have libc's `syscall`.
 static SEES_EVERY_WAKE: AtomicBool = AtomicBool::new(false);
@@ -74,7 +60,7 @@ pub(super) unsafe fn call(arguments: [c_long; 6], in_kernel: impl FnOnce() -> c_
         }
         libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
             let woken = in_kernel();
-            if woken < 0 || !may_have_waiters(address) {
+            if woken < 0 || !tally(address).may_have_waiters() {
                 return woken;
             }
             // The kernel wakes one even if it is asked for none.
@@ -87,7 +73,8 @@ pub(super) unsafe fn call(arguments: [c_long; 6], in_kernel: impl FnOnce() -> c_
                 return woken;
             }
             let second = (command == libc::FUTEX_WAKE_OP).then_some(second_address as usize);
-            let addresses = [address].into_iter().chain(second).filter(|&it| may_have_waiters(it));
+            let addresses =
+                [address].into_iter().chain(second).filter(|&it| tally(it).may_have_waiters());
             woken + addresses.map(|address| wake(address, usize::MAX)).sum::<usize>() as c_long
         }
         _ => in_kernel(),
@@ -123,23 +110,21 @@ unsafe fn wait(
         (Some(time), Some(clock)) => Some(Moment::at(clock, duration(time)?)),
     };
 
-    let waiters = &tally(address).waiters;
-    waiters.fetch_add(1, Relaxed);
-    fence(SeqCst);
     let terms = Wait::new(Reason::Object("futex", address));
     let mut has_waited = false;
-    let result = loop {
-        let terms = end.map_or(terms, |end| end.limit(terms));
-        match wait_queue::wait(key(address), terms, || word.load(Acquire) == expected) {
-            wait_queue::Outcome::Refused if !has_waited => break Err(error(libc::EAGAIN)),
-            wait_queue::Outcome::TimedOut if end.is_some_and(Moment::has_come) => {
-                break Err(error(libc::ETIMEDOUT));
+    let result = tally(address).counting(|| {
+        loop {
+            let terms = end.map_or(terms, |end| end.limit(terms));
+            match wait_queue::wait(key(address), terms, || word.load(Acquire) == expected) {
+                wait_queue::Outcome::Refused if !has_waited => break Err(error(libc::EAGAIN)),
+                wait_queue::Outcome::TimedOut if end.is_some_and(Moment::has_come) => {
+                    break Err(error(libc::ETIMEDOUT));
+                }
+                wait_queue::Outcome::TimedOut => has_waited = true,
+                _ => break Ok(0),
             }
-            wait_queue::Outcome::TimedOut => has_waited = true,
-            _ => break Ok(0),
         }
-    };
-    waiters.fetch_sub(1, Relaxed);
+    });
     // A loop of waits that all end at once would otherwise never give way.
     if result.is_err() {
         runtime::checkpoint();
@@ -147,18 +132,12 @@ unsafe fn wait(
     Some(result)
 }
 
-#[inline]
-fn may_have_waiters(address: usize) -> bool {
-    fence(SeqCst);
-    tally(address).waiters.load(Relaxed) != 0
-}
-
 /// OS threads that keep coming back to a futex must not starve the virtual ones that wait on it.
 fn wake_rest(address: usize, unused: usize) -> usize {
     if unused > 0 {
         return wake(address, unused);
     }
-    if tally(address).passed_over.fetch_add(1, Relaxed) % PATIENCE == PATIENCE - 1 {
+    if tally(address).pass_over() {
         wake(address, 1);
     }
     0

@@ -15,6 +15,7 @@ mod message;
 mod pause;
 mod pipe;
 mod poll;
+mod tally;
 
 use std::io;
 use std::time::Duration;

@@ -42,8 +42,10 @@ pub fn get(server: SocketAddr, index: usize) {
 }
 
 fn start_requests(kind: Kind, count: usize, on_arrival: fn()) -> Vec<JoinHandle<()>> {
-    let server = serve(count, on_arrival);
-    (0..count).map(|index| kind.spawn(move || get(server, index))).collect()
+    // One listener's backlog would overflow, and then TCP's retries would set the time.
+    const LISTENERS: usize = 4;
+    let servers = [(); LISTENERS].map(|()| serve(count / LISTENERS, on_arrival));
+    (0..count).map(|index| kind.spawn(move || get(servers[index % LISTENERS], index))).collect()
 }
 
 #[test]
@@ -77,7 +79,10 @@ fn time_beside_os_threads() {
                 start.elapsed()
             });
             times.sort();
-            eprintln!("ureq: {count} requests on {kind:?} threads take {:.0?}", times[1]);
+            eprintln!(
+                "ureq: {count} requests on {kind:?} threads take {} ms",
+                times[1].as_millis()
+            );
         }
     });
 }

@@ -1,6 +1,7 @@
 mod cancel;
 mod channels;
 mod guard;
+mod intercept;
 mod locks;
 mod park;
 mod parties;

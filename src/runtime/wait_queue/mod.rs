@@ -4,6 +4,8 @@
 //! here allocates, and a global allocator may itself be built on these locks.
 
 #[cfg(intercept)]
+mod notes;
+#[cfg(intercept)]
 mod owed;
 mod queue;
 mod table;
