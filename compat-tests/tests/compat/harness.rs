@@ -38,7 +38,10 @@ impl Kind {
                     let threads: Vec<_> = jobs.into_iter().map(spawn).collect();
                     let result = here();
                     let ends = threads.into_iter().map(|thread| thread.join());
-                    (ends.map(|end| end.unwrap_or_else(|e| panic::resume_unwind(e))).collect(), result)
+                    (
+                        ends.map(|end| end.unwrap_or_else(|e| panic::resume_unwind(e))).collect(),
+                        result,
+                    )
                 })
             };
         }

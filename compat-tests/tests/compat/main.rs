@@ -6,7 +6,9 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::duplicate_mod)]
 
+mod doc_examples;
 mod harness;
+mod scripts;
 
 #[path = "."]
 mod on_std {

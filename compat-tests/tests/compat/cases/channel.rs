@@ -20,7 +20,10 @@ pub fn each_senders_order_is_kept(t: &Trial) {
         let send = |index| (0..70).try_for_each(|number| sender.send((index, number)));
         let receive = || {
             let mut received = [const { Vec::new() }; 3];
-            receiver.iter().take(210).for_each(|(index, number): (usize, u8)| received[index].push(number));
+            receiver
+                .iter()
+                .take(210)
+                .for_each(|(index, number): (usize, u8)| received[index].push(number));
             received
         };
         t.see(t.crowd(3, send, receive));
@@ -40,7 +43,10 @@ pub fn the_last_sender_wakes_the_receiver(t: &Trial) {
         drop(sender.clone());
         t.see(receiver.try_recv());
         t.see(lasts(|| receiver.recv_timeout(MOMENT)));
-        t.see(t.both(|| soon(|| unwind_with(|| sender)), || receiver.into_iter().collect::<Vec<u8>>()));
+        t.see(t.both(
+            || soon(|| unwind_with(|| sender)),
+            || receiver.into_iter().collect::<Vec<u8>>(),
+        ));
     });
 }
 
@@ -75,7 +81,9 @@ pub fn a_send_waits_for_room(t: &Trial) {
     for bound in [0, 1] {
         let (sender, receiver) = mpsc::sync_channel(bound);
         let sent = Mutex::new(0);
-        let send = || (0..=bound).for_each(|n| *sent.lock().unwrap() = sender.send(n).map_or(0, |()| n + 1));
+        let send = || {
+            (0..=bound).for_each(|n| *sent.lock().unwrap() = sender.send(n).map_or(0, |()| n + 1))
+        };
         let receive = || (soon(|| *sent.lock().unwrap() <= bound), receiver.recv());
         t.see(t.both(send, receive));
     }

@@ -12,7 +12,8 @@ use super::*;
 
 fn flags(socket: &impl AsFd) -> [i32; 2] {
     // SAFETY: these commands only read the flags of an open descriptor.
-    [libc::F_GETFL, libc::F_GETFD].map(|get| unsafe { libc::fcntl(socket.as_fd().as_raw_fd(), get) })
+    [libc::F_GETFL, libc::F_GETFD]
+        .map(|get| unsafe { libc::fcntl(socket.as_fd().as_raw_fd(), get) })
 }
 
 /// Makes `reader` wait for a byte, so that it is known to whatever watches sockets.

@@ -123,7 +123,8 @@ pub fn downgrade_lets_readers_in_and_no_writer(t: &Trial) {
     let lock = RwLock::new(0);
     let mut writer = lock.write().unwrap();
     *writer = 1;
-    let (read, reader) = t.both(|| *lock.read().unwrap(), || soon(|| RwLockWriteGuard::downgrade(writer)));
+    let (read, reader) =
+        t.both(|| *lock.read().unwrap(), || soon(|| RwLockWriteGuard::downgrade(writer)));
     t.see((read, lock.try_write().is_err()));
     drop(reader);
 

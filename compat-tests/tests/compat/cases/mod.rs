@@ -12,6 +12,7 @@ pub mod lock;
 pub mod once;
 pub mod process;
 pub mod scope;
+pub mod sequence;
 pub mod tcp;
 pub mod thread;
 pub mod thread_local;

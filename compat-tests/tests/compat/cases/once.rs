@@ -31,7 +31,10 @@ pub fn once_is_poisoned_until_forced(t: &Trial) {
 
 pub fn poison_wakes_a_waiter(t: &Trial) {
     let once = Once::new();
-    t.both(|| soon(|| unwind_with(|| once.call_once(|| soon(unwind)))), || t.see_panic(|| once.wait()));
+    t.both(
+        || soon(|| unwind_with(|| once.call_once(|| soon(unwind)))),
+        || t.see_panic(|| once.wait()),
+    );
 }
 
 pub fn once_lock_states(t: &Trial) {

@@ -78,7 +78,8 @@ pub fn the_stdout_lock_is_held_across_a_sleep(t: &Trial) {
 pub fn a_dropped_listeners_port_binds_again(t: &Trial) {
     let (mut listener, address) = tcp::listen();
     for _ in 0..5 {
-        let (client, server) = t.both(|| soon(|| TcpStream::connect(address)), || listener.accept());
+        let (client, server) =
+            t.both(|| soon(|| TcpStream::connect(address)), || listener.accept());
         drop((server.unwrap(), client.unwrap(), listener));
         listener = TcpListener::bind(address).unwrap();
     }

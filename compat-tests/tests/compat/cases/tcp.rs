@@ -38,9 +38,12 @@ pub fn read_all(mut stream: impl Read) -> Vec<u8> {
 pub fn addresses_agree(t: &Trial) {
     for host in ["127.0.0.1", "::1", "localhost"] {
         // A machine may lack IPv6, and then both builds must say so.
-        let Ok(listener) = TcpListener::bind((host, 0)).map_err(|error| t.see(error)) else { continue };
+        let Ok(listener) = TcpListener::bind((host, 0)).map_err(|error| t.see(error)) else {
+            continue;
+        };
         let address = listener.local_addr().unwrap();
-        let (client, accepted) = t.both(|| soon(|| TcpStream::connect(address)), || listener.accept());
+        let (client, accepted) =
+            t.both(|| soon(|| TcpStream::connect(address)), || listener.accept());
         let (client, (server, from)) = (client.unwrap(), accepted.unwrap());
         t.see([client.local_addr(), server.peer_addr()].map(|seen| seen.unwrap() == from));
         t.see([client.peer_addr(), server.local_addr()].map(|seen| seen.unwrap() == address));
@@ -82,7 +85,11 @@ pub fn connect_times_out_on_a_full_backlog(t: &Trial) {
     let (listener, address) = reserved_port();
     listener.listen(0).unwrap();
     let _queued = TcpStream::connect(address).unwrap();
-    let mut ready = libc::pollfd { fd: std::os::fd::AsRawFd::as_raw_fd(&listener), events: libc::POLLIN, revents: 0 };
+    let mut ready = libc::pollfd {
+        fd: std::os::fd::AsRawFd::as_raw_fd(&listener),
+        events: libc::POLLIN,
+        revents: 0,
+    };
     // SAFETY: `ready` is one valid entry.
     assert_eq!(unsafe { libc::poll(&mut ready, 1, -1) }, 1);
     t.see(lasts(|| TcpStream::connect_timeout(&address, MOMENT)));
@@ -91,7 +98,10 @@ pub fn connect_times_out_on_a_full_backlog(t: &Trial) {
 pub fn one_write_sends_everything(t: &Trial) {
     let bytes = pattern(FLOOD);
     let (mut client, server) = pair();
-    t.see(t.both(|| read_all(server) == bytes, || (client.write(&bytes), client.shutdown(Shutdown::Write))));
+    t.see(t.both(
+        || read_all(server) == bytes,
+        || (client.write(&bytes), client.shutdown(Shutdown::Write)),
+    ));
 
     let (mut client, server) = pair();
     let (front, back) = bytes.split_at(FLOOD / 3);

@@ -16,7 +16,10 @@ pub fn the_types_are_stds(t: &Trial) {
 
 pub fn sleeps_never_end_early(t: &Trial) {
     let sleep = |index| {
-        let (start, length) = (Instant::now(), Duration::from_nanos(7_u64.pow(index as u32)) - Duration::from_nanos(1));
+        let (start, length) = (
+            Instant::now(),
+            Duration::from_nanos(7_u64.pow(index as u32)) - Duration::from_nanos(1),
+        );
         thread::sleep(length);
         start.elapsed() >= length
     };
@@ -28,7 +31,9 @@ pub fn the_millisecond_calls_remain(t: &Trial) {
     let millis = MOMENT.as_millis() as u32;
     t.see(lasts(|| thread::sleep_ms(millis)));
     t.see(lasts(|| thread::park_timeout_ms(millis)));
-    t.see(lasts(|| Condvar::new().wait_timeout_ms(Mutex::new(()).lock().unwrap(), millis).unwrap().1));
+    t.see(lasts(|| {
+        Condvar::new().wait_timeout_ms(Mutex::new(()).lock().unwrap(), millis).unwrap().1
+    }));
 }
 
 pub fn far_parks(t: &Trial) {
@@ -65,7 +70,10 @@ pub fn far_condvar_waits(t: &Trial) {
 pub fn far_receives(t: &Trial) {
     for far in FAR {
         let (sender, receiver) = mpsc::channel();
-        t.see(t.both(move || soon(|| sender.send(1)), || [(); 2].map(|()| receiver.recv_timeout(far))));
+        t.see(t.both(
+            move || soon(|| sender.send(1)),
+            || [(); 2].map(|()| receiver.recv_timeout(far)),
+        ));
         for bound in [0, 1] {
             let (sender, receiver) = mpsc::sync_channel(bound);
             t.see(t.both(move || soon(|| sender.send(1)), || receiver.recv_timeout(far)));

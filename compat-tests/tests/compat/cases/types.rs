@@ -64,7 +64,14 @@ pub fn traits_of_generic_types(t: &Trial) {
             see_traits!(t: mpsc::Iter<'_, $value>, mpsc::TryIter<'_, $value>, mpsc::IntoIter<$value>);
         )+};
     }
-    holding!(u8, Cell<u8>, Rc<u8>, PhantomPinned, &'static mut u8, std::sync::MutexGuard<'static, u8>);
+    holding!(
+        u8,
+        Cell<u8>,
+        Rc<u8>,
+        PhantomPinned,
+        &'static mut u8,
+        std::sync::MutexGuard<'static, u8>
+    );
 }
 
 /// Compiles only if these types are covariant where std's are.
@@ -112,9 +119,11 @@ pub fn locks_need_no_drop(t: &Trial) {
 }
 
 pub fn what_never_blocks_is_stds_own(t: &Trial) {
-    let _: std::sync::Arc<std::sync::atomic::AtomicU8> = sync::Arc::new(sync::atomic::AtomicU8::new(0));
+    let _: std::sync::Arc<std::sync::atomic::AtomicU8> =
+        sync::Arc::new(sync::atomic::AtomicU8::new(0));
     let _: std::sync::LockResult<u8> = sync::Mutex::new(0).into_inner();
-    let _: std::os::unix::net::SocketAddr = unix::UnixDatagram::unbound().unwrap().local_addr().unwrap();
+    let _: std::os::unix::net::SocketAddr =
+        unix::UnixDatagram::unbound().unwrap().local_addr().unwrap();
     let error: std::sync::mpsc::RecvError = mpsc::channel::<u8>().1.recv().unwrap_err();
     t.see(error);
 }

@@ -1,7 +1,7 @@
 use super::lib::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use super::*;
 
-fn bind() -> (UdpSocket, SocketAddr) {
+pub fn bind() -> (UdpSocket, SocketAddr) {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     let address = socket.local_addr().unwrap();
     (socket, address)
@@ -46,7 +46,8 @@ pub fn a_refusal_wakes_a_blocked_receiver(t: &Trial) {
 
 pub fn each_receiver_gets_one_datagram(t: &Trial) {
     let (socket, address) = bind();
-    let send = || (1..=5).try_for_each(|length| socket.send_to(&pattern(length), address).map(drop));
+    let send =
+        || (1..=5).try_for_each(|length| socket.send_to(&pattern(length), address).map(drop));
     let (mut lengths, sent) = t.crowd(5, |_| socket.recv(&mut [0; 8]).unwrap(), || soon(send));
     lengths.sort_unstable();
     t.see((sent, lengths));

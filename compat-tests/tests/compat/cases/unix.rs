@@ -32,7 +32,8 @@ pub fn abstract_names(t: &Trial) {
     t.see(client.peer_addr().unwrap().as_abstract_name() == Some(&name));
 
     let socket = UnixDatagram::bind_addr(&address).unwrap();
-    let (sent, received) = t.both(|| soon(|| socket.send_to_addr(b"x", &address)), || socket.recv_from(&mut [0]));
+    let (sent, received) =
+        t.both(|| soon(|| socket.send_to_addr(b"x", &address)), || socket.recv_from(&mut [0]));
     t.see((sent, received.unwrap().1.as_abstract_name() == Some(&name)));
 }
 
@@ -53,7 +54,8 @@ pub fn connect_waits_for_room_in_the_backlog(t: &Trial) {
     let path = folder.path().join("socket");
     let listener = UnixListener::bind(&path).unwrap();
     SockRef::from(&listener).listen(0).unwrap();
-    let accept = || listener.incoming().take(4).map(|stream| read_all(stream.unwrap())).collect::<Vec<_>>();
+    let accept =
+        || listener.incoming().take(4).map(|stream| read_all(stream.unwrap())).collect::<Vec<_>>();
     t.see(t.crowd(4, |_| UnixStream::connect(&path)?.write(b"x"), || soon(accept)));
 }
 
@@ -76,7 +78,8 @@ pub fn datagrams_name_their_sender(t: &Trial) {
     let [from, to] = ["from", "to"].map(|name| folder.path().join(name));
     let receiver = UnixDatagram::bind(&to).unwrap();
     for sender in [UnixDatagram::bind(&from), UnixDatagram::unbound()].map(Result::unwrap) {
-        let (sent, received) = t.both(|| soon(|| sender.send_to(b"abc", &to)), || receiver.recv_from(&mut [0; 2]));
+        let (sent, received) =
+            t.both(|| soon(|| sender.send_to(b"abc", &to)), || receiver.recv_from(&mut [0; 2]));
         let (count, source) = received.unwrap();
         t.see((sent, count, source.is_unnamed(), source.as_pathname() == Some(&from)));
     }
