@@ -83,9 +83,9 @@ fn covariance<'short, 'long: 'short>(
     messages: mpsc::Iter<'long, u8>,
     connections: net::Incoming<'long>,
 ) {
-    let _: sync::RwLockReadGuard<'short, &'short u8> = read;
-    let _: sync::RwLockWriteGuard<'short, u8> = write;
-    let _: sync::MutexGuard<'short, u8> = guard;
+    let _read: sync::RwLockReadGuard<'short, &'short u8> = read;
+    let _write: sync::RwLockWriteGuard<'short, u8> = write;
+    let _guard: sync::MutexGuard<'short, u8> = guard;
     let _: mpsc::Iter<'short, u8> = messages;
     let _: net::Incoming<'short> = connections;
 }
@@ -124,7 +124,7 @@ pub fn what_never_blocks_is_stds_own(t: &Trial) {
     let _: std::sync::LockResult<u8> = sync::Mutex::new(0).into_inner();
     let _: std::os::unix::net::SocketAddr =
         unix::UnixDatagram::unbound().unwrap().local_addr().unwrap();
-    let error: std::sync::mpsc::RecvError = mpsc::channel::<u8>().1.recv().unwrap_err();
+    let error: std::sync::mpsc::TryRecvError = mpsc::channel::<u8>().1.try_recv().unwrap_err();
     t.see(error);
 }
 
