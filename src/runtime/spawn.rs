@@ -1,5 +1,6 @@
 //! Starts and joins threads of either kind.
 
+use std::ffi::CString;
 use std::panic::Location;
 use std::sync::{Arc, LazyLock};
 use std::{env, io, thread};
@@ -42,8 +43,8 @@ where
     T: Send,
 {
     let Options { name, stack_size, platform, family, group } = options;
-    if let Some(name) = &name {
-        assert!(!name.contains('\0'), "thread name may not contain interior null bytes");
+    if let Some(name) = name.as_deref().filter(|name| name.contains('\0')) {
+        CString::new(name).expect("thread name may not contain interior null bytes");
     }
     if current::record_pointer().is_none() {
         // Gives the parent the lower id, so that `main` is 1 as on std.
@@ -54,7 +55,9 @@ where
     let virtual_stack = if platform {
         None
     } else {
-        scheduler::prepare(stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE)).inspect_err(report)?
+        scheduler::prepare(stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE))
+            .inspect_err(report)
+            .map_err(as_pthread_create_would)?
     };
     let id = virtual_stack.as_ref().map_or_else(|| record::take_ids(1), |stack| stack.id());
     let spawned_at = Some(place);
@@ -78,6 +81,16 @@ where
         None => Some(start_platform(unstarted, claim.thread(), stack_size).inspect_err(report)?),
     };
     Ok(Spawned { claim, native })
+}
+
+/// `pthread_create` reports a lack of memory as `EAGAIN`, and programs retry on that.
+#[cold]
+fn as_pthread_create_would(error: io::Error) -> io::Error {
+    #[cfg(virtual_threads)]
+    if error.raw_os_error() == Some(libc::ENOMEM) {
+        return io::Error::from_raw_os_error(libc::EAGAIN);
+    }
+    error
 }
 
 fn start_platform(

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use socket2::SockRef;
+
 use super::shared::{Knowledge, Shared};
 use super::{Direction, Socket, StdSocket};
 use crate::runtime::{may_block, pinned};
@@ -16,12 +18,17 @@ impl<T: StdSocket> Socket<T> {
         let gate = &self.shared.accept_gate;
         let accept_plainly = || may_block(|| pinned(|| accept(self.std())));
         let is_private = !self.shared.may_have_foreign_settings();
+        let is_not_listening = || SockRef::from(self.std()).is_listener().is_ok_and(|is| !is);
         let (stream, peer) = if is_private && self.shared.was_made_nonblocking() {
             accept_plainly()?
         } else if let Some(_turn) = call.is_plain().then(|| gate.enter_plainly()).flatten() {
             accept_plainly()?
         } else {
-            call.run_without_blocking(|_| gate.attempt(self.fd(), || accept(self.std())))?
+            call.run_without_blocking(|_| match gate.attempt(self.fd(), || accept(self.std())) {
+                // An adopted descriptor may be no listener. The call then fails at once.
+                Err(_) if !is_private && is_not_listening() => accept(self.std()),
+                result => result,
+            })?
         };
         let is_private = !self.shared.may_have_foreign_settings();
         let knowledge = if is_private { Knowledge::Private } else { Knowledge::Inherited };

@@ -42,7 +42,10 @@ impl<T: StdSocket> Socket<T> {
         mut recv: impl FnMut(Attempt, usize) -> io::Result<usize>,
     ) -> io::Result<usize> {
         let mut call = self.call("read", Direction::Read)?;
-        let received = call.run(|how| recv(how, 0))?;
+        let received = match call.run(|how| recv(how, 0)) {
+            Err(error) if room == 0 => return call.end_empty_read(error),
+            result => result?,
+        };
         if received == 0 && room != 0 {
             return self.shared.take_deferred_error().map_or(Ok(0), Err);
         }
@@ -64,6 +67,9 @@ impl<T: StdSocket> Socket<T> {
         let room = buffer.len();
         let mut peek = |flags| Transfer::recv(self.fd(), buffer).perform(flags | libc::MSG_PEEK);
         let mut call = self.call("peek", Direction::Read)?;
+        if room == 0 {
+            return call.run(|how| peek(how.flags())).or_else(|error| call.end_empty_read(error));
+        }
         call.run(|how| peek(how.flags())).and_then(|mut seen| {
             if (1..room).contains(&seen) && !call.is_plain() && !self.shared.is_private(self.fd()) {
                 let least = self.least_read(room);
@@ -75,7 +81,7 @@ impl<T: StdSocket> Socket<T> {
                 });
             }
             match seen {
-                0 if room != 0 => self.shared.take_deferred_error().map_or(Ok(0), Err),
+                0 => self.shared.take_deferred_error().map_or(Ok(0), Err),
                 _ => Ok(seen),
             }
         })

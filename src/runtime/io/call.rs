@@ -249,6 +249,14 @@ impl<'a, W: Waiting> Call<'a, W> {
         done
     }
 
+    /// What a read into an empty buffer returns once `error` has ended it. TCP takes the end of a
+    /// wait, even a timeout, for success.
+    #[cold]
+    pub(crate) fn end_empty_read(&self, error: io::Error) -> io::Result<usize> {
+        let timed_out = error.kind() == io::ErrorKind::WouldBlock && !self.is_nonblocking();
+        if timed_out && self.kind == Kind::TcpStream { Ok(0) } else { Err(error) }
+    }
+
     fn is_nonblocking(&self) -> bool {
         matches!(self.shared.patience(self.waiter.fd(), self.direction), Ok(Patience::None))
     }
