@@ -27,3 +27,7 @@ pub mod runtime;
 pub mod sync;
 pub mod thread;
 pub mod time;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/porting.md")]
+struct PortingGuide;

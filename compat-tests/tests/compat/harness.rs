@@ -31,17 +31,25 @@ impl Kind {
         jobs: impl IntoIterator<Item = impl FnOnce() -> T + Send>,
         here: impl FnOnce() -> R,
     ) -> (Vec<T>, R) {
+        let jobs = Vec::from_iter(jobs);
+        let (mut results, mut result) = (Vec::from_iter(jobs.iter().map(|_| None)), None);
+        let jobs = jobs.into_iter().zip(&mut results);
+        let jobs = jobs.map(|(job, slot)| Box::new(move || *slot = Some(job())) as Job<'_>);
+        self.run(jobs.collect(), Box::new(|| result = Some(here())));
+        (results.into_iter().flatten().collect(), result.unwrap())
+    }
+
+    /// Not generic, so that the hundreds of callers do not each compile two scopes.
+    fn run(self, jobs: Vec<Job<'_>>, here: Box<dyn FnOnce() + '_>) {
         macro_rules! in_scope {
             ($scope:path, $builder:expr) => {
                 $scope(|scope| {
                     let spawn = |job| $builder.spawn_scoped(scope, job).unwrap();
                     let threads: Vec<_> = jobs.into_iter().map(spawn).collect();
-                    let result = here();
-                    let ends = threads.into_iter().map(|thread| thread.join());
-                    (
-                        ends.map(|end| end.unwrap_or_else(|e| panic::resume_unwind(e))).collect(),
-                        result,
-                    )
+                    here();
+                    for thread in threads {
+                        thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+                    }
                 })
             };
         }
@@ -51,6 +59,11 @@ impl Kind {
         }
     }
 }
+
+type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
+
+/// One build of a case.
+pub type Case<'a> = &'a (dyn Fn(&Trial) + Sync);
 
 /// One run of a case.
 pub struct Trial {
@@ -123,7 +136,7 @@ const PLACEMENTS: [Placement; 4] = [
     (Kind::Platform, Kind::Platform),
 ];
 
-fn observe(case: impl Fn(&Trial) + Sync, (own, peers): Placement) -> Vec<String> {
+fn observe(case: Case<'_>, (own, peers): Placement) -> Vec<String> {
     let trial = Trial { peers, notes: Mutex::default() };
     own.beside([|| case(&trial)], || ());
     trial.notes.into_inner().unwrap()
@@ -139,23 +152,23 @@ fn assert_same(expected: &[String], found: &[String], build: &str, placement: Pl
 }
 
 /// Panics unless both builds, wherever they run, observe what std's does on std's threads.
-pub fn compare(on_std: impl Fn(&Trial) + Sync, on_vstd: impl Fn(&Trial) + Sync) {
+pub fn compare(on_std: Case<'_>, on_vstd: Case<'_>) {
     within_deadline(|| {
-        let expected = observe(&on_std, REFERENCE);
+        let expected = observe(on_std, REFERENCE);
         assert!(!expected.is_empty(), "the case observes nothing");
         for placement in PLACEMENTS {
-            assert_same(&expected, &observe(&on_vstd, placement), "vstd", placement);
+            assert_same(&expected, &observe(on_vstd, placement), "vstd", placement);
         }
         // Unported code must work on virtual threads too: by holding a carrier, or by unmounting
         // under `intercept`.
         for &placement in &PLACEMENTS[..3] {
-            assert_same(&expected, &observe(&on_std, placement), "std", placement);
+            assert_same(&expected, &observe(on_std, placement), "std", placement);
         }
     });
 }
 
 /// Like [`compare`], for a case that is judged by a process's output and exit status.
-pub fn compare_processes(on_std: fn(&Trial), on_vstd: fn(&Trial)) {
+pub fn compare_processes(on_std: Case<'_>, on_vstd: Case<'_>) {
     const RUN: &str = "COMPAT_PLACEMENT";
     // The kernel's thread id, which std prints after a thread's name.
     let tid = Regex::new(r"' \([0-9]+\)").unwrap();
@@ -180,5 +193,5 @@ pub fn compare_processes(on_std: fn(&Trial), on_vstd: fn(&Trial)) {
 #[should_panic = "the vstd build differs"]
 fn a_difference_is_reported() {
     let note = |value: u8| move |trial: &Trial| trial.see(value);
-    compare(note(1), note(2));
+    compare(&note(1), &note(2));
 }

@@ -40,7 +40,7 @@ mod on_vstd {
             mod same {
                 $(#[test]
                 fn $case() {
-                    crate::harness::$check(crate::on_std::cases::$file::$case, super::$case);
+                    crate::harness::$check(&crate::on_std::cases::$file::$case, &super::$case);
                 })+
             }
         };

@@ -87,7 +87,7 @@ fn check<Op: Debug + Sync>(
         config.rng_seed = RngSeed::Fixed(1);
     }
     let outcome = TestRunner::new(config).run(&scripts, |script| {
-        compare(|trial| on_std(trial, &script), |trial| on_vstd(trial, &script));
+        compare(&|trial| on_std(trial, &script), &|trial| on_vstd(trial, &script));
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));

@@ -1,18 +1,20 @@
 //! Cases that print, install hooks or end the process.
 
 use std::io::{self, Write};
-use std::panic;
 
 use super::lib::net::{TcpListener, TcpStream};
 use super::lib::sync::{Mutex, mpsc};
-use super::lib::thread;
+use super::lib::{panic, thread};
 use super::*;
 
 pub fn a_panic_message_names_the_thread(t: &Trial) {
     let named = || builder(t).name("worker".into());
     t.see(named().spawn(|| panic!("named {}", 1)).unwrap().join().is_err());
-    t.see(builder(t).spawn(|| panic!("unnamed")).unwrap().join().is_err());
     t.see(named().spawn(|| panic::panic_any(5)).unwrap().join().is_err());
+}
+
+pub fn a_panic_message_says_when_there_is_no_name(t: &Trial) {
+    t.see(builder(t).spawn(|| panic!("unnamed")).unwrap().join().is_err());
 }
 
 pub fn a_hook_replaces_the_message(t: &Trial) {
@@ -88,6 +90,7 @@ pub fn a_dropped_listeners_port_binds_again(t: &Trial) {
 
 compare!(process with compare_processes:
     a_panic_message_names_the_thread,
+    a_panic_message_says_when_there_is_no_name,
     a_hook_replaces_the_message,
     a_hook_may_chain_to_the_last,
     taking_a_hook_restores_the_message,

@@ -29,6 +29,11 @@ fn reserved_port() -> (Socket, SocketAddr) {
     (socket, address)
 }
 
+/// Only std can make an error whose `Debug` text is that of its constant ones.
+fn described(error: io::Error) -> (ErrorKind, Option<i32>, String) {
+    (error.kind(), error.raw_os_error(), error.to_string())
+}
+
 pub fn read_all(mut stream: impl Read) -> Vec<u8> {
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes).unwrap();
@@ -92,7 +97,7 @@ pub fn connect_times_out_on_a_full_backlog(t: &Trial) {
     };
     // SAFETY: `ready` is one valid entry.
     assert_eq!(unsafe { libc::poll(&mut ready, 1, -1) }, 1);
-    t.see(lasts(|| TcpStream::connect_timeout(&address, MOMENT)));
+    t.see(lasts(|| TcpStream::connect_timeout(&address, MOMENT).map_err(described)));
 }
 
 pub fn one_write_sends_everything(t: &Trial) {

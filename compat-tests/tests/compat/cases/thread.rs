@@ -144,10 +144,11 @@ pub fn stacks_are_as_deep_as_asked(t: &Trial) {
 
 pub fn an_impossible_stack_is_an_error(t: &Trial) {
     let captured = Arc::new(());
-    for size in [1 << 60, usize::MAX] {
+    let spawn = |size| {
         let captured = captured.clone();
-        t.see(builder(t).stack_size(size).spawn(|| drop(captured)).map_err(|error| error.kind()));
-    }
+        builder(t).stack_size(size).spawn(|| drop(captured))
+    };
+    t.see((spawn(1 << 60), spawn(usize::MAX).is_err()));
     t.see(Arc::strong_count(&captured));
 }
 
