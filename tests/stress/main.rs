@@ -61,7 +61,7 @@ fn setting(name: &str) -> Option<u64> {
 
 /// Written directly: the runner captures `eprintln!`.
 fn report(message: &str) {
-    writeln!(io::stderr(), "stress: {message}").unwrap();
+    let _ = writeln!(io::stderr(), "stress: {message}");
 }
 
 fn watch_for_hangs(seed: u64) {

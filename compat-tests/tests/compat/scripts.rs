@@ -75,9 +75,11 @@ fn scripts<Op: Copy + Debug + 'static>(
     vec(step.prop_map(|(op, target, size, elsewhere)| Step { op, target, size, elsewhere }), 1..50)
 }
 
+type Player<Op> = fn(&Trial, &[Step<Op>]);
+
 fn check<Op: Debug + Sync>(
     scripts: impl Strategy<Value = Vec<Step<Op>>>,
-    [on_std, on_vstd]: [fn(&Trial, &[Step<Op>]); 2],
+    [on_std, on_vstd]: [Player<Op>; 2],
 ) {
     let mut config = Config { failure_persistence: None, ..Config::default() };
     if std::env::var_os("PROPTEST_CASES").is_none() {

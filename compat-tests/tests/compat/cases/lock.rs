@@ -109,13 +109,15 @@ pub fn readers_share(t: &Trial) {
 pub fn a_waiting_writer_holds_back_new_readers(t: &Trial) {
     let lock = RwLock::new(0);
     let reader = lock.read().unwrap();
-    let read_behind_the_writer = || {
+    let leave_once_refused = || {
         while lock.try_read().is_ok() {
             thread::sleep(MOMENT / 10);
         }
-        t.both(|| *lock.read().unwrap(), || soon(|| drop(reader)))
+        let before = *reader;
+        drop(reader);
+        before
     };
-    t.see(t.both(|| *lock.write().unwrap() = 1, read_behind_the_writer).0);
+    t.see(t.both(|| *lock.write().unwrap() = 1, leave_once_refused));
     t.see(lock);
 }
 

@@ -213,7 +213,7 @@ pub fn a_reset_ends_a_blocked_write_early(t: &Trial) {
 
 pub fn many_threads_read_one_stream(t: &Trial) {
     let (mut client, server) = pair();
-    let read_one = |_| (&server).bytes().next().unwrap().unwrap();
+    let read_one = |_| read_all((&server).take(1));
     let (mut bytes, _) = t.crowd(6, read_one, || soon(|| client.write_all(&pattern(6))));
     bytes.sort_unstable();
     t.see(bytes);

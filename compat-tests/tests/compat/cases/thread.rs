@@ -9,7 +9,7 @@ use super::*;
 pub fn join_returns_the_result_or_the_payload(t: &Trial) {
     t.see(builder(t).spawn(|| vec![1, 2]).unwrap().join());
     let failed = builder(t).spawn(|| std::panic::resume_unwind(Box::new(7_u8))).unwrap();
-    t.see(failed.join().map(|()| ()).unwrap_err().downcast::<u8>());
+    t.see(failed.join().unwrap_err().downcast::<u8>());
     t.see(thread::spawn(thread::panicking).join());
 }
 
