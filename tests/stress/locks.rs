@@ -65,7 +65,7 @@ pub fn readers_and_writers(dice: &Dice) {
         }
         writes
     });
-    assert_eq!(pair.into_inner().unwrap(), [writes.iter().sum(); 2]);
+    assert_eq!(pair.into_inner().unwrap(), [writes.iter().sum::<i64>(); 2]);
 }
 
 fn wait_until<'a, T>(
