@@ -1,0 +1,105 @@
+//! The `vstd` command, against real child processes.
+
+#![cfg(target_os = "linux")]
+
+mod attach;
+mod events;
+mod top;
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::{self, Child, Command, Stdio};
+
+use test_support::Outcome;
+use vstd::sync::Mutex;
+use vstd::thread;
+
+const HOSTILE_NAME: &str = "a\"b\\c\nd\re\x1b[2Jf\u{9b}0mg\u{202e}hé";
+
+const SUBJECT_MARKER: &str = "VSTD_TEST_SUBJECT";
+
+fn vstd(arguments: &[&str]) -> Outcome {
+    let outcome = test_support::run(Command::new(env!("CARGO_BIN_EXE_vstd")).args(arguments));
+    let acts = |it: char| (it.is_control() && it != '\n') || it == '\u{202e}';
+    for output in [&outcome.stdout, &outcome.stderr] {
+        assert!(!output.contains(acts) && !output.contains("c\nd"), "{output:?}");
+    }
+    outcome
+}
+
+#[track_caller]
+fn output_of(arguments: &[&str]) -> String {
+    let outcome = vstd(arguments);
+    outcome.assert_success();
+    outcome.stdout
+}
+
+#[track_caller]
+fn assert_fails(arguments: &[&str], advice: &str) {
+    let outcome = vstd(arguments);
+    assert!(outcome.status.code() == Some(1) && outcome.stderr.contains(advice), "{outcome:?}");
+}
+
+/// A program with threads that wait. It ends when this is dropped, or when the test's process does.
+struct Subject {
+    child: Child,
+    pid: String,
+}
+
+impl Subject {
+    /// Runs the calling test again, which becomes the subject at this call.
+    fn start(variables: &[(&str, &str)]) -> Subject {
+        if std::env::var_os(SUBJECT_MARKER).is_some() {
+            be_the_subject();
+        }
+        let mut command = test_support::this_test_again();
+        command.env(SUBJECT_MARKER, "1").envs(variables.iter().copied());
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
+        test_support::within_deadline(|| assert!(lines.any(|it| it.unwrap().ends_with("ready"))));
+        Subject { pid: child.id().to_string(), child }
+    }
+
+    fn attachable() -> Subject {
+        Subject::start(&[("VSTD_ATTACH", "1")])
+    }
+}
+
+impl Drop for Subject {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+const WAITERS: usize = 30;
+
+#[inline(never)]
+fn wait_for_the_lock(lock: &Mutex<()>) {
+    drop(std::hint::black_box(lock.lock()));
+}
+
+/// Each byte of input starts one more waiter.
+fn be_the_subject() -> ! {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let _held = LOCK.lock();
+    let add_waiter = || _ = thread::spawn(|| wait_for_the_lock(&LOCK));
+    (0..WAITERS).for_each(|_| add_waiter());
+
+    let held = tempfile::NamedTempFile::new().unwrap();
+    held.as_file().lock().unwrap();
+    let file = held.reopen().unwrap();
+    let _held = held.into_file();
+    thread::Builder::new().name(HOSTILE_NAME.into()).spawn(move || file.lock()).unwrap();
+
+    test_support::eventually("all wait", || {
+        let dump = vstd::runtime::dump().to_string();
+        dump.contains("threads parked in mutex")
+            && dump.contains(&format!("and {} more", WAITERS - 8))
+            && dump.contains("blocked")
+    });
+    println!("ready");
+    while std::io::stdin().read(&mut [0]).unwrap() != 0 {
+        add_waiter();
+    }
+    process::exit(0)
+}
