@@ -3,6 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use vstd::runtime::diagnostics::{State, ThreadDump};
 use vstd::thread::{Builder, JoinHandle};
 
 /// With these, a call that holds its carrier stops every other virtual thread for good.
@@ -55,6 +56,14 @@ pub fn on_both_kinds(body: fn(Kind)) {
 /// Runs `body` on a virtual thread with [`ONE_CARRIER`].
 pub fn on_one_carrier(body: fn()) {
     test_support::isolated(&ONE_CARRIER, || Kind::Virtual.spawn(body).join().unwrap());
+}
+
+/// Returns once every virtual thread but the caller is parked.
+pub fn let_others_park() {
+    let is_busy = |thread: &&ThreadDump| thread.state != State::Parked;
+    while vstd::runtime::dump().threads.iter().filter(is_busy).count() > 1 {
+        vstd::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 /// The result of a C call: its count, or its `errno`.

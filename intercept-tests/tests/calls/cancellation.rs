@@ -4,7 +4,7 @@ use std::os::fd::AsRawFd;
 use std::sync::mpsc;
 use std::thread;
 
-use intercept_tests::{Kind, MOMENT, on_one_carrier, pattern};
+use intercept_tests::{Kind, MOMENT, let_others_park, on_one_carrier, pattern};
 use libc::ECANCELED;
 use socket2::{Domain, Socket, Type};
 use vstd::concurrent::Executor;
@@ -17,7 +17,7 @@ use crate::sockets::{any_port, full_listener, recv, tcp_pair};
 fn cancelled<T: Send + 'static>(task: impl FnOnce() -> T + Send + 'static) -> T {
     let (executor, (sender, receiver)) = (Executor::new(), mpsc::channel());
     let task = executor.submit(move || sender.send(task()).unwrap());
-    thread::sleep(MOMENT);
+    let_others_park();
     task.cancel();
     receiver.recv().expect("the task did not unwind")
 }
@@ -26,11 +26,10 @@ fn cancelled<T: Send + 'static>(task: impl FnOnce() -> T + Send + 'static) -> T 
 fn socket_calls_return_ecanceled() {
     on_one_carrier(|| {
         let errno = |error: std::io::Error| error.raw_os_error();
-        assert_eq!(cancelled(|| recv(&tcp_pair().0, 1, 0)), Err(ECANCELED));
-        assert_eq!(
-            cancelled(|| poll([(tcp_pair().0.as_raw_fd(), libc::POLLIN)], -1)),
-            Err(ECANCELED)
-        );
+        let (near, _far) = tcp_pair();
+        let fd = near.as_raw_fd();
+        assert_eq!(cancelled(move || recv(&fd, 1, 0)), Err(ECANCELED));
+        assert_eq!(cancelled(move || poll([(fd, libc::POLLIN)], -1)), Err(ECANCELED));
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         assert_eq!(cancelled(move || errno(listener.accept().unwrap_err())), Some(ECANCELED));
         let (listener, _first) = full_listener(&any_port());

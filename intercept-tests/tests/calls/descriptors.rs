@@ -5,7 +5,7 @@ use std::io::{Read, Seek, Write};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::thread;
 
-use intercept_tests::{Kind, MOMENT, on_both_kinds, on_one_carrier, pattern};
+use intercept_tests::{Kind, MOMENT, let_others_park, on_both_kinds, on_one_carrier, pattern};
 
 use crate::pipes::anonymous;
 use crate::sockets::{recv, tcp_pair, unix_pair};
@@ -79,14 +79,13 @@ fn a_duplicate_keeps_waiting_after_the_original_is_closed() {
     });
 }
 
-/// On one carrier the reader is sure to be waiting by the time of the close.
 #[test]
 fn a_call_keeps_its_socket_when_the_number_is_closed_and_reused() {
     on_one_carrier(|| {
         let ((old, old_far), (new, new_far)) = (unix_pair(), unix_pair());
         let (before, number) = (test_support::open_descriptors(), old.into_raw_fd());
         let reader = Kind::Virtual.spawn(move || recv(&number, 9, 0));
-        thread::sleep(MOMENT);
+        let_others_park();
         assert_eq!(unsafe { libc::dup2(new.as_raw_fd(), number) }, number);
         new_far.send(b"new").unwrap();
         thread::sleep(MOMENT);
@@ -107,7 +106,7 @@ fn a_shutdown_is_seen_even_if_a_close_follows_at_once() {
         let (near, _far) = tcp_pair();
         let number = near.as_raw_fd();
         let reader = Kind::Virtual.spawn(move || recv(&number, 9, 0));
-        thread::sleep(MOMENT);
+        let_others_park();
         near.shutdown(std::net::Shutdown::Both).unwrap();
         drop(near);
         assert_eq!(reader.join().unwrap(), Ok(vec![]));

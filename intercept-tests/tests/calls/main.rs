@@ -2,6 +2,7 @@
 
 mod cancellation;
 mod descriptors;
+mod dumps;
 mod futex;
 mod linking;
 mod overhead;

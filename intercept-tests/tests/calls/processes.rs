@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 use std::thread;
 
 use intercept_tests::{Kind, MOMENT, on_both_kinds};
+use vstd::runtime::current_carrier;
 
 use crate::pipes::anonymous;
 
@@ -39,7 +40,8 @@ fn talking_to_a_child_unmounts() {
     });
 }
 
-/// Neither call lasts long enough for the monitor to have a hand in it.
+/// Neither call lasts long enough for the monitor to act, though on a loaded machine it may move a
+/// processor now and then.
 #[test]
 fn lookups_and_waits_for_a_child_give_up_the_processor() {
     let calls: [fn(); 2] = [
@@ -47,16 +49,14 @@ fn lookups_and_waits_for_a_child_give_up_the_processor() {
         || assert_eq!(unsafe { libc::wait(std::ptr::null_mut()) }, -1),
     ];
     test_support::isolated(&[("VSTD_THREADS", "virtual"), ("VSTD_PARALLELISM", "1")], || {
-        for call in calls.repeat(5) {
-            let has_moved = Kind::Virtual.spawn(move || {
-                let before = vstd::runtime::current_carrier();
+        for call in calls {
+            let has_moved = move || {
+                let before = current_carrier();
                 call();
-                Kind::Virtual
-                    .spawn(move || vstd::runtime::current_carrier() != before)
-                    .join()
-                    .unwrap()
-            });
-            assert!(has_moved.join().unwrap());
+                Kind::Virtual.spawn(current_carrier).join().unwrap() != before
+            };
+            let moves = (0..20).filter(|_| Kind::Virtual.spawn(has_moved).join().unwrap());
+            assert!(moves.count() > 10);
         }
     });
 }

@@ -4,7 +4,7 @@ use std::net::{Shutdown, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::time::Duration;
-use std::{mem, ptr, thread};
+use std::{iter, mem, ptr, thread};
 
 use intercept_tests::{Kind, MOMENT, after_waiting, on_both_kinds, outcome, pattern};
 use libc::{EAGAIN, MSG_PEEK, MSG_WAITALL};
@@ -110,8 +110,8 @@ fn timeouts_and_nonblocking_mode_apply() {
             let bytes = pattern(LARGE);
             near.set_write_timeout(Some(MOMENT)).unwrap();
             assert!((1..LARGE).contains(&after_waiting(|| near.send(&bytes)).unwrap()));
-            while near.send(&bytes).is_ok() {}
-            assert_eq!(errno(after_waiting(|| near.send(&bytes))), Some(EAGAIN));
+            let mut sends = iter::repeat_with(|| after_waiting(|| near.send(&bytes)));
+            assert_eq!(sends.find_map(errno), Some(EAGAIN));
             far.set_nonblocking(true).unwrap();
             assert!((1..LARGE).contains(&far.send(&bytes).unwrap()));
         }
