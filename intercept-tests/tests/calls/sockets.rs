@@ -72,7 +72,8 @@ fn a_read_waits_and_leaves_flags_and_errno_alone() {
 
 #[test]
 fn one_blocking_write_sends_everything() {
-    let writes: [fn(Socket, &[u8]) -> io::Result<usize>; 3] = [
+    type WayToWrite = fn(Socket, &[u8]) -> io::Result<usize>;
+    let writes: [WayToWrite; 3] = [
         |socket, bytes| socket.send(bytes),
         |socket, bytes| File::from(OwnedFd::from(socket)).write(bytes),
         |socket, bytes| {
