@@ -57,6 +57,7 @@ pub(super) fn try_lock(address: usize) -> Option<Queue> {
 }
 
 /// Wakes the first `limit` threads that wait on `address`, and says how many there were.
+#[inline(never)]
 pub(crate) fn wake(address: usize, limit: usize) -> usize {
     lock(address).wake(limit)
 }

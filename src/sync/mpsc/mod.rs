@@ -121,14 +121,18 @@ impl<T> Receiver<T> {
         deadline: impl FnOnce() -> Option<Instant>,
     ) -> Result<T, RecvTimeoutError> {
         // SAFETY: `Receiver` is not `Sync`.
-        unsafe { self.end.receive(deadline) }.map_err(|miss| match miss {
-            Miss::NobodyCame => RecvTimeoutError::Timeout,
-            Miss::Closed => RecvTimeoutError::Disconnected,
-            Miss::Cancelled => {
-                cancel::unwind_if_cancelled();
-                RecvTimeoutError::Disconnected
-            }
-        })
+        unsafe { self.end.receive(deadline) }.map_err(report)
+    }
+}
+
+#[cold]
+fn report(miss: Miss) -> RecvTimeoutError {
+    if miss == Miss::Cancelled {
+        cancel::unwind_if_cancelled();
+    }
+    match miss {
+        Miss::NobodyCame => RecvTimeoutError::Timeout,
+        Miss::Closed | Miss::Cancelled => RecvTimeoutError::Disconnected,
     }
 }
 

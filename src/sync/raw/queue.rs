@@ -36,6 +36,9 @@ const SHIFT: u32 = 4;
 
 const UNBOUNDED: u64 = u64::MAX;
 
+/// The tail word as a successful sender found it, and the block of its position.
+type Claim<T> = (u64, *mut Block<T>);
+
 /// The gap keeps the two ends on different cache lines, without the slow allocation that a large
 /// alignment would need. For the same reason each end has its own copy of the shape.
 #[repr(C)]
@@ -112,41 +115,60 @@ impl<T> Queue<T> {
 impl<T> Queue<T> {
     #[inline]
     pub(crate) fn push(&self, message: T) -> Result<(), TrySendError<T>> {
-        let mut backoff = Backoff::new();
-        let (tail, block) = loop {
-            let tail = self.tail.word.load(Acquire);
-            let position = tail >> SHIFT;
-            if tail & (RECEIVER_GONE | LINKING) != 0 {
-                if tail & RECEIVER_GONE != 0 {
-                    return Err(TrySendError::Disconnected(message));
-                }
-                backoff.for_straggler();
-                continue;
-            }
-            if position >= self.tail.limit.load(Acquire) && !self.raise_limit_above(position) {
-                return Err(TrySendError::Full(message));
-            }
-            if self.tail.shape.begins_block(position) {
-                if let Some(block) = self.claim_in_new_block(tail) {
-                    break (tail, block.as_ptr());
-                }
-            } else {
-                // If the claim succeeds the tail has not moved, so this was its block.
-                let block = self.tail.block.load(Acquire);
-                if self.move_tail(tail, (position + 1) << SHIFT) {
-                    break (tail, block);
-                }
-            }
-            backoff.after_collision();
+        let (tail, block) = match self.claim_quickly().map_or_else(|| self.claim_slowly(), Ok) {
+            Ok(claim) => claim,
+            Err(TrySendError::Full(())) => return Err(TrySendError::Full(message)),
+            Err(TrySendError::Disconnected(())) => return Err(TrySendError::Disconnected(message)),
         };
         let position = tail >> SHIFT;
         // SAFETY: the position is ours and has room, and its block lives until it has been read.
         // The claim cleared `RECEIVER_PARKED`.
         unsafe {
             Slot::write(Block::slot(block, self.tail.shape, position), position, message);
-            drop(self.take_waker_if_parked(tail));
+            self.wake_receiver_if_parked(tail);
         }
         Ok(())
+    }
+
+    /// One attempt at the usual case.
+    #[inline]
+    fn claim_quickly(&self) -> Option<Claim<T>> {
+        let tail = self.tail.word.load(Acquire);
+        let is_usual = tail & (RECEIVER_GONE | LINKING) == 0
+            && !self.tail.shape.begins_block(tail >> SHIFT)
+            && self.has_room_at(tail >> SHIFT);
+        if is_usual { self.claim_in_same_block(tail) } else { None }
+    }
+
+    #[cold]
+    fn claim_slowly(&self) -> Result<Claim<T>, TrySendError<()>> {
+        let mut backoff = Backoff::new();
+        loop {
+            let tail = self.tail.word.load(Acquire);
+            let attempt = if tail & RECEIVER_GONE != 0 {
+                return Err(TrySendError::Disconnected(()));
+            } else if tail & LINKING != 0 {
+                backoff.for_straggler();
+                continue;
+            } else if !self.has_room_at(tail >> SHIFT) {
+                return Err(TrySendError::Full(()));
+            } else if self.tail.shape.begins_block(tail >> SHIFT) {
+                self.claim_in_new_block(tail)
+            } else {
+                self.claim_in_same_block(tail)
+            };
+            match attempt {
+                Some(claim) => return Ok(claim),
+                None => backoff.after_collision(),
+            }
+        }
+    }
+
+    #[inline]
+    fn claim_in_same_block(&self, tail: u64) -> Option<Claim<T>> {
+        // If the claim succeeds the tail has not moved, so this was its block.
+        let block = self.tail.block.load(Acquire);
+        self.move_tail(tail, ((tail >> SHIFT) + 1) << SHIFT).then_some((tail, block))
     }
 
     #[inline]
@@ -160,7 +182,10 @@ impl<T> Queue<T> {
     }
 
     #[inline]
-    fn raise_limit_above(&self, position: Position) -> bool {
+    fn has_room_at(&self, position: Position) -> bool {
+        if position < self.tail.limit.load(Acquire) {
+            return true;
+        }
         let limit = self.limit_at(self.head.word.load(Acquire));
         if position < limit {
             // A slower sender may overwrite this with a lower limit, which is still true.
@@ -169,8 +194,7 @@ impl<T> Queue<T> {
         position < limit
     }
 
-    #[cold]
-    fn claim_in_new_block(&self, tail: u64) -> Option<NonNull<Block<T>>> {
+    fn claim_in_new_block(&self, tail: u64) -> Option<Claim<T>> {
         // Allocated first, since the allocator may block and others spin while the tail is frozen.
         let spare = NonNull::new(self.head.spare_block.swap(ptr::null_mut(), Acquire));
         let block = spare.unwrap_or_else(|| Block::allocate(self.tail.shape));
@@ -185,21 +209,22 @@ impl<T> Queue<T> {
         unsafe { self.link_after(previous) }.store(block.as_ptr(), Release);
         self.tail.block.store(block.as_ptr(), Release);
         self.tail.word.store(claimed, Release);
-        Some(block)
+        Some((tail, block.as_ptr()))
     }
 
     /// # Safety
     /// The caller has cleared `RECEIVER_PARKED` in the word that was `tail`.
     #[inline]
-    unsafe fn take_waker_if_parked(&self, tail: u64) -> Option<Waker> {
-        // SAFETY: clearing the bit gave the cell to the caller, until the waker fires.
-        let take = || self.tail.waker.with_mut(|waker| unsafe { (*waker).take() });
-        if tail & RECEIVER_PARKED != 0 { take() } else { None }
+    unsafe fn wake_receiver_if_parked(&self, tail: u64) {
+        if tail & RECEIVER_PARKED != 0 {
+            // SAFETY: clearing the bit gave the cell to the caller, until the waker fires.
+            drop(self.tail.waker.with_mut(|waker| unsafe { (*waker).take() }));
+        }
     }
 
     /// Whether room appears soon enough to be worth spinning for.
     pub(crate) fn spin_for_room(&self) -> bool {
-        let look = || self.raise_limit_above(self.tail.word.load(Relaxed) >> SHIFT).then_some(());
+        let look = || self.has_room_at(self.tail.word.load(Relaxed) >> SHIFT).then_some(());
         self.tail.spinner.spin(look).is_some()
     }
 
@@ -229,7 +254,7 @@ impl<T> Queue<T> {
         let close = |tail| Some(tail & !RECEIVER_PARKED | SENDERS_GONE);
         let (Ok(tail) | Err(tail)) = self.tail.word.fetch_update(AcqRel, Relaxed, close);
         // SAFETY: just cleared.
-        drop(unsafe { self.take_waker_if_parked(tail) });
+        unsafe { self.wake_receiver_if_parked(tail) };
     }
 }
 

@@ -50,6 +50,7 @@ impl<T> Rendezvous<T> {
     }
 
     /// Without `terms`, does not wait.
+    #[inline(never)]
     pub(crate) fn send(&self, message: T, terms: Option<Wait>) -> Result<(), (Miss, T)> {
         let parcel = Parcel::new(Some(message));
         let met = self.meet(&parcel, Request::Send(NonNull::from(&parcel).cast()), terms);
@@ -57,6 +58,7 @@ impl<T> Rendezvous<T> {
     }
 
     /// Without `terms`, does not wait.
+    #[inline(never)]
     pub(crate) fn receive(&self, terms: Option<Wait>) -> Result<T, Miss> {
         let parcel = Parcel::new(None);
         self.meet(&parcel, Request::Receive(NonNull::from(&parcel).cast()), terms)?;
