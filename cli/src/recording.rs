@@ -115,7 +115,7 @@ pub fn read(path: &Path, mut visit: impl FnMut(Kind, Entry)) -> Result<Recording
         (Some(_), Ok(())) => Ok(recording),
         (Some(_), Err(error)) if error.is_eof() => Ok(Recording { is_cut_off: true, ..recording }),
         (Some(_), Err(error)) => {
-            bail!("{path:?} is damaged: {error}. Delete that line, or record again")
+            bail!("{path:?} is damaged: {error}. Mend the JSON there, or record again")
         }
         (None, outcome) => Err(anyhow!(
             "{path:?} is not a vstd recording ({}). Make one by running a program with \
