@@ -27,6 +27,7 @@ pub(super) struct Array<I>(pub I);
 pub(super) struct Shown<T>(pub T);
 
 /// JSON that has been written already.
+#[cfg_attr(not(linux_kernel), allow(dead_code))]
 pub(super) struct Raw(pub String);
 
 fn write_list<T>(

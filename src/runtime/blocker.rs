@@ -88,10 +88,9 @@ impl Blocker {
             }
             _ => wait,
         };
-        let waiting = Waiting { wait, since: self.since };
         match self.record().filter(|_| self.unmounts) {
-            Some(record) => scheduler::park(record, seen, &waiting),
-            None => survey::while_waiting(waiting, || self.sleep_in_kernel(seen, wait)),
+            Some(record) => scheduler::park(record, seen, &Waiting { wait, since: self.since }),
+            None => self.sleep_in_kernel(seen, wait),
         }
     }
 
@@ -100,7 +99,8 @@ impl Blocker {
         let parker = self.own_parker();
         if parker.commit(seen) {
             let timeout = wait.deadline.map(|at| at.saturating_duration_since(Instant::now()));
-            futex::wait(parker.word(), seen.when_parked(), timeout);
+            let sleep = || futex::wait(parker.word(), seen.when_parked(), timeout);
+            survey::while_waiting(Waiting { wait, since: self.since }, sleep);
         }
     }
 }

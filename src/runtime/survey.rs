@@ -74,7 +74,6 @@ pub(super) fn leave(thread: &ThreadRef) {
 }
 
 /// Runs `sleep`, and meanwhile shows observers what the calling platform thread waits for.
-#[inline(never)]
 pub(super) fn while_waiting(waiting: Waiting<&Wait>, sleep: impl FnOnce()) {
     // SAFETY: only this thread removes its entry, and it clears the pointer first.
     let Some(entry) = (unsafe { OWN_ENTRY.get().as_ref() }) else { return sleep() };

@@ -88,14 +88,8 @@ impl Collector {
             self.scopes.insert(unseen.id, describe_scope(&unseen, family.as_ref()));
         }
         let (identity, stack) = (Identity::of(thread), self.stacks.share(addresses));
-        self.threads.push_mut(ThreadDump {
-            identity,
-            state,
-            wait: None,
-            carrier: None,
-            scope,
-            stack,
-        })
+        self.threads.push(ThreadDump { identity, state, wait: None, carrier: None, scope, stack });
+        self.threads.last_mut().expect("it was just added")
     }
 
     fn add_platform(&mut self, thread: &survey::PlatformThread, state: State, stack: &[usize]) {
