@@ -80,9 +80,16 @@ pub(super) unsafe fn receive(fd: c_int, header: &mut msghdr, flags: c_int) -> Ou
         check(original::recvmsg(fd.as_raw_fd(), header, flags | how))
     };
     Some(loan::with_call("read", loan::borrow(fd)?, Direction::Read, |call| {
-        let mut received = call.run_on(|fd, how| attempt(fd, header, how.flags()))?;
-        // SAFETY: the attempt succeeded.
+        let first = call.run_on(|fd, how| attempt(fd, header, how.flags()));
+        if first.is_err() && !is_errno(&first, libc::EAGAIN) {
+            return first;
+        }
+        // SAFETY: the attempt succeeded, or got as far as finding no data.
         let slices = unsafe { slices_of(&asked) };
+        let mut received = match first {
+            Err(error) if total_len(slices) == 0 => return call.end_empty_read(error),
+            result => result?,
+        };
         let goal = least_read(call.fd(), received, total_len(slices), flags);
         if received >= goal {
             return Ok(received);

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Instant;
 
-use socket2::{Domain, SockRef};
+use socket2::{Domain, Protocol, SockRef};
 
 use super::shared::{Patience, Shared};
 use super::{Waiter, Waiting, Watch};
@@ -254,7 +254,9 @@ impl<'a, W: Waiting> Call<'a, W> {
     #[cold]
     pub(crate) fn end_empty_read(&self, error: io::Error) -> io::Result<usize> {
         let timed_out = error.kind() == io::ErrorKind::WouldBlock && !self.is_nonblocking();
-        if timed_out && self.kind == Kind::TcpStream { Ok(0) } else { Err(error) }
+        let is_tcp =
+            || SockRef::from(&self.waiter.fd()).protocol().ok() == Some(Some(Protocol::TCP));
+        if timed_out && is_tcp() { Ok(0) } else { Err(error) }
     }
 
     fn is_nonblocking(&self) -> bool {

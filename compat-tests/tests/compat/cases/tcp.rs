@@ -139,6 +139,14 @@ pub fn vectored_and_empty_buffers(t: &Trial) {
     t.see((first, second));
 }
 
+pub fn an_empty_read_that_times_out_succeeds(t: &Trial) {
+    let (_client, mut server) = pair();
+    server.set_read_timeout(Some(MOMENT)).unwrap();
+    t.see((server.read(&mut []), server.peek(&mut [])));
+    server.set_nonblocking(true).unwrap();
+    t.see((server.read(&mut []), server.peek(&mut [])));
+}
+
 pub fn peek_waits_and_consumes_nothing(t: &Trial) {
     let (client, server) = pair();
     let mut buffer = [0; 4];
@@ -259,6 +267,7 @@ compare!(tcp:
     one_write_sends_everything,
     a_timed_out_write_reports_what_it_sent,
     vectored_and_empty_buffers,
+    an_empty_read_that_times_out_succeeds,
     peek_waits_and_consumes_nothing,
     clones_share_timeouts_and_mode,
     a_timeout_that_races_data_loses_none,
