@@ -1,10 +1,12 @@
 //! Gives back the deep pages of a finished thread's stack, as glibc does. Otherwise the slot's next
 //! thread, which may stay parked for days, would hold them.
 //!
-//! That takes a system call, several times the cost of a short thread. So it is left out while
-//! threads end so fast that they cannot be faulting in deep stacks.
+//! That takes a system call, several times the cost of a short thread. A stack gets deep only by
+//! page faults, so the call is left out while the carrier has had next to none for a thousand
+//! exits, or while threads end too fast to be taking them.
 
 use std::cell::Cell;
+use std::mem;
 use std::time::{Duration, Instant};
 
 use super::os;
@@ -12,22 +14,29 @@ use super::slot::{self, Slot};
 
 /// How much stack stays with a slot.
 const KEEP: usize = 32 << 10;
-/// The clock is read once for this many exits.
+/// The choice is made afresh after this many exits.
 const ROUND: u32 = 32;
 const RUSH: Duration = Duration::from_micros(10 * ROUND as u64);
+/// A round with fewer page faults is quiet.
+const FEW_FAULTS: libc::c_long = 16;
+const QUIET_ROUNDS_TO_STOP: u32 = 32;
 
 pub(super) struct Scrubber {
     exits_left: Cell<u32>,
+    is_on: Cell<bool>,
     round_began: Cell<Instant>,
-    in_a_rush: Cell<bool>,
+    faults: Cell<libc::c_long>,
+    quiet_rounds: Cell<u32>,
 }
 
 impl Scrubber {
     pub fn new() -> Self {
         Self {
-            exits_left: ROUND.into(),
-            round_began: Instant::now().into(),
-            in_a_rush: false.into(),
+            exits_left: Cell::new(ROUND),
+            is_on: Cell::new(true),
+            round_began: Cell::new(Instant::now()),
+            faults: Cell::new(0),
+            quiet_rounds: Cell::new(0),
         }
     }
 
@@ -36,25 +45,43 @@ impl Scrubber {
     #[inline(always)]
     pub unsafe fn note_exit(&self, slot: Slot) {
         self.exits_left.update(|left| left - 1);
-        if self.exits_left.get() == 0 || !self.in_a_rush.get() {
+        if self.exits_left.get() == 0 {
+            self.begin_round();
+        }
+        if self.is_on.get() {
             // SAFETY: the caller's promise.
-            unsafe { self.scrub(slot) };
+            unsafe { scrub(slot) };
         }
     }
 
     #[inline(never)]
-    unsafe fn scrub(&self, slot: Slot) {
-        if self.exits_left.get() == 0 {
-            let now = Instant::now();
-            self.in_a_rush.set(now - self.round_began.replace(now) < RUSH);
-            self.exits_left.set(ROUND);
+    fn begin_round(&self) {
+        let now = Instant::now();
+        let is_rush = now - self.round_began.replace(now) < RUSH;
+        if !is_rush {
+            let faults = page_faults();
+            let is_quiet = faults - self.faults.replace(faults) < FEW_FAULTS;
+            self.quiet_rounds.update(|rounds| if is_quiet { rounds.saturating_add(1) } else { 0 });
         }
-        if !self.in_a_rush.get() {
-            let bottom = slot.start + os::page_size();
-            let kept = slot::top_len() + KEEP.next_multiple_of(os::page_size());
-            let len = slot.start + slot.class.stride() - kept - bottom;
-            // SAFETY: the range is stack that nothing uses.
-            unsafe { libc::madvise(bottom as _, len, libc::MADV_DONTNEED) };
-        }
+        self.is_on.set(!is_rush && self.quiet_rounds.get() < QUIET_ROUNDS_TO_STOP);
+        self.exits_left.set(ROUND);
     }
+}
+
+fn page_faults() -> libc::c_long {
+    // SAFETY: the structure is plain data.
+    unsafe {
+        let mut usage: libc::rusage = mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_minflt
+    }
+}
+
+#[inline(never)]
+unsafe fn scrub(slot: Slot) {
+    let bottom = slot.start + os::page_size();
+    let kept = slot::top_len() + KEEP.next_multiple_of(os::page_size());
+    let len = slot.start + slot.class.stride() - kept - bottom;
+    // SAFETY: the caller passes a slot whose stack nothing uses.
+    unsafe { libc::madvise(bottom as _, len, libc::MADV_DONTNEED) };
 }

@@ -44,14 +44,16 @@ fn a_parked_thread_does_not_inherit_a_deep_stack() {
         if !threads_are_virtual() || is_emulated() {
             return;
         }
+        // Shallow threads first, so that the runtime has to notice the change.
+        (0..2000).for_each(|_| on_thread(|| ()));
         let (before, mut crowd) = (memory_used(), Crowd::default());
-        for _ in 0..200 {
+        for _ in 0..600 {
             on_thread(|| use_stack(1 << 20));
             crowd.add(Builder::new()).unwrap();
         }
         crowd.wait_until_started();
         let each = (memory_used() - before) / crowd.len();
-        assert!(each < 100_000, "{each} bytes each");
+        assert!(each < 200_000, "{each} bytes each");
     });
 }
 
