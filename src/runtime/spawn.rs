@@ -10,7 +10,7 @@ use super::group::Group;
 use super::packet::{self, Claim, Unstarted};
 use super::record::{self, Record, ThreadRef};
 use super::wait::{Reason, Wait, Wake};
-use super::{cancel, current, scheduler, sink};
+use super::{cancel, current, scheduler, sink, survey};
 
 /// How to start a thread.
 #[derive(Default)]
@@ -56,8 +56,8 @@ where
         None
     } else {
         scheduler::prepare(stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE))
-            .inspect_err(report)
-            .map_err(as_pthread_create_would)?
+            .map_err(as_pthread_create_would)
+            .inspect_err(report)?
     };
     let id = virtual_stack.as_ref().map_or_else(|| record::take_ids(1), |stack| stack.id());
     let spawned_at = Some(place);
@@ -171,7 +171,9 @@ impl<T> Spawned<T> {
             let _ = self.wait(self.wait_terms());
         }
         if let Some(native) = self.native {
-            scheduler::may_block(|| native.join()).expect("the closure's panics are caught");
+            let wait = Wait::new(Reason::Join(self.claim.thread().id.get()));
+            let join = || survey::while_std_waits(wait, || native.join());
+            scheduler::may_block(join).expect("the closure's panics are caught");
         }
         self.claim.into_result().expect("threads should not terminate unexpectedly")
     }

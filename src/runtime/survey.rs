@@ -74,9 +74,11 @@ pub(super) fn leave(thread: &ThreadRef) {
 }
 
 /// Runs `sleep`, and meanwhile shows observers what the calling platform thread waits for.
-pub(super) fn while_waiting(waiting: Waiting<&Wait>, sleep: impl FnOnce()) {
+pub(super) fn while_waiting<R>(waiting: Waiting<&Wait>, sleep: impl FnOnce() -> R) -> R {
+    // Taken meanwhile, so that a signal handler that sleeps leaves the entry's lock alone.
+    let own = OWN_ENTRY.replace(std::ptr::null());
     // SAFETY: only this thread removes its entry, and it clears the pointer first.
-    let Some(entry) = (unsafe { OWN_ENTRY.get().as_ref() }) else { return sleep() };
+    let Some(entry) = (unsafe { own.as_ref() }) else { return sleep() };
     let show = |waiting| {
         // In a forked child, the observer that holds the lock does not exist.
         let lock = || (entry.process == process_id()).then(|| entry.waiting.lock().ok()).flatten();
@@ -85,8 +87,15 @@ pub(super) fn while_waiting(waiting: Waiting<&Wait>, sleep: impl FnOnce()) {
         }
     };
     show(Some(waiting.copied()));
-    sleep();
+    let result = sleep();
     show(None);
+    OWN_ENTRY.set(own);
+    result
+}
+
+/// Like [`while_waiting`], for a wait that is left to std.
+pub(crate) fn while_std_waits<R>(wait: Wait, sleep: impl FnOnce() -> R) -> R {
+    while_waiting(Waiting { wait: &wait, since: Stamp::now() }, sleep)
 }
 
 impl PlatformThread {

@@ -13,7 +13,8 @@ pub fn yield_now() {
 /// Blocks for at least `dur`. A virtual thread frees its carrier meanwhile.
 pub fn sleep(dur: Duration) {
     if !runtime::can_unmount() && !cancel::is_cancellable() {
-        return std::thread::sleep(dur);
+        let wait = Wait::new(Reason::Sleep).until(deadline_after(dur));
+        return runtime::survey::while_std_waits(wait, || std::thread::sleep(dur));
     }
     runtime::checkpoint();
     let wait = Wait::new(Reason::Sleep).until(deadline_after(dur)).unwinding();
