@@ -1,6 +1,6 @@
 //! The thread pointer, and the part of a TLS block that the processor's ABI fixes.
 
-pub(super) use imp::*;
+pub(crate) use imp::*;
 
 #[cfg(target_arch = "x86_64")]
 mod imp {

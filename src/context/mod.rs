@@ -32,12 +32,14 @@ use std::io;
 // The model of `guard_state` supplies its own.
 use std::sync::atomic::AtomicU8;
 
+pub(crate) use arch::jump;
 pub(crate) use destructors::run_destructors;
 pub(crate) use footprint::{Footprint, prefetch};
 pub(crate) use guard::GuardMode;
 pub(crate) use host::{Context, Host, Housekeeping, as_carrier, suspend};
 pub(crate) use inspect::{Registers, StackView, for_each_argument};
 pub(crate) use os::spawn_os_thread;
+pub(crate) use overrides::{Hidden, stand_in};
 pub(crate) use pool::{Reservation, reserve, stack_bytes};
 pub(crate) use trim::trim;
 

@@ -120,13 +120,14 @@ pub(crate) fn spawn_os_thread<F: FnOnce() + Send + 'static>(
 ) -> io::Result<()> {
     extern "C" fn os_thread_main<F: FnOnce()>(job: *mut c_void) -> *mut c_void {
         // SAFETY: the creator gave up the box, and the kernel reads at most 16 bytes of the name.
-        let body = unsafe {
-            let (name, body) = *Box::from_raw(job.cast::<(String, F)>());
-            libc::prctl(libc::PR_SET_NAME, name.as_ptr());
+        let job = unsafe {
+            let job = Box::from_raw(job.cast::<(String, F)>());
+            libc::prctl(libc::PR_SET_NAME, job.0.as_ptr());
             libc::pthread_detach(libc::pthread_self());
-            body
+            job
         };
-        body();
+        // The box is freed afterwards: a carrier must be pinned before it enters the allocator.
+        (job.1)();
         ptr::null_mut()
     }
 

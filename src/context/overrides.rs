@@ -1,7 +1,6 @@
 //! Stands in for the two pthread functions that an invented tid would break without a word. The
 //! symbols are weak, so a program's own definition wins, and platform threads get glibc's results.
 
-use std::arch::global_asm;
 use std::ffi::{CStr, c_int, c_void};
 use std::io::{self, Write};
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,34 +9,40 @@ use std::{mem, ptr};
 
 use super::block::Block;
 use super::slot::Slot;
-use super::{arch, layout, os};
+use super::{layout, os};
 
+/// Defines the C function `$name` as `$ours`.
 macro_rules! stand_in {
     ($name:literal, $ours:ident) => {
-        global_asm!(
+        std::arch::global_asm!(
             // Two versions of this crate can share one object file under LTO.
             concat!(".ifndef ", $name),
             concat!(".pushsection .text.", $name, ",\"ax\",%progbits"),
             ".balign 4",
             concat!(".weak ", $name),
             concat!(".type ", $name, ",%function"),
-            concat!($name, ": ", arch::jump!(), " {}"),
+            concat!($name, ": ", $crate::context::jump!(), " {}"),
             ".popsection",
             ".endif",
             sym $ours,
         );
     };
 }
+pub(crate) use stand_in;
 
 stand_in!("pthread_getattr_np", get_attributes);
 stand_in!("pthread_mutexattr_setprotocol", set_protocol);
 
 /// The definition that ours hides.
-struct Hidden(&'static CStr, AtomicPtr<c_void>);
+pub(crate) struct Hidden(&'static CStr, AtomicPtr<c_void>);
 
 impl Hidden {
+    pub(crate) const fn new(name: &'static CStr) -> Hidden {
+        Hidden(name, AtomicPtr::new(ptr::null_mut()))
+    }
+
     /// `F` must be the function's type.
-    unsafe fn get<F>(&self) -> Option<F> {
+    pub(crate) unsafe fn get<F>(&self) -> Option<F> {
         if self.1.load(Relaxed).is_null() {
             // SAFETY: the name is a C string.
             self.1.store(unsafe { libc::dlsym(libc::RTLD_NEXT, self.0.as_ptr()) }, Relaxed);
@@ -54,7 +59,7 @@ unsafe extern "C" fn get_attributes(
     to: *mut libc::pthread_attr_t,
 ) -> c_int {
     type Real = unsafe extern "C" fn(libc::pthread_t, *mut libc::pthread_attr_t) -> c_int;
-    static REAL: Hidden = Hidden(c"pthread_getattr_np", AtomicPtr::new(ptr::null_mut()));
+    static REAL: Hidden = Hidden::new(c"pthread_getattr_np");
 
     // SAFETY: the caller passes a live thread, and room for its attributes.
     unsafe {
@@ -79,7 +84,7 @@ unsafe extern "C" fn set_protocol(
     mut protocol: c_int,
 ) -> c_int {
     type Real = unsafe extern "C" fn(*mut libc::pthread_mutexattr_t, c_int) -> c_int;
-    static REAL: Hidden = Hidden(c"pthread_mutexattr_setprotocol", AtomicPtr::new(ptr::null_mut()));
+    static REAL: Hidden = Hidden::new(c"pthread_mutexattr_setprotocol");
 
     if protocol == libc::PTHREAD_PRIO_INHERIT {
         match layout::learnt().and_then(Slot::current) {

@@ -26,7 +26,8 @@ impl Blocker {
     #[inline]
     pub(super) fn enter() -> Blocker {
         let unmounts = current::can_unmount();
-        let own_parker = unmounts || !(current::is_pinned() || current::is_virtual());
+        let is_os_thread = || !current::is_virtual() || scheduler::is_forked_child();
+        let own_parker = unmounts || (!current::is_pinned() && is_os_thread());
         let record = if own_parker { current::record_pointer() } else { None };
         let (spare, since) = (Parker::new(false), Stamp::now());
         Blocker { record, spare, unmounts, since, _nested_waits_sleep: Pin::new() }

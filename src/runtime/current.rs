@@ -70,15 +70,18 @@ pub(crate) fn thread() -> ThreadRef {
     unsafe { ThreadRef::clone_from_raw(record) }
 }
 
+/// The global allocator may be the caller, so this does not use it.
 #[cold]
 fn adopt() -> NonNull<Record> {
-    let name = std::thread::current().name().map(Box::from);
     let former_id = LOCAL.with(|local| local.id.get()).try_into().ok();
-    begin_platform(ThreadRef::adopted(former_id, name))
+    // A thread that has let its record go has lost std's handle too.
+    let handle = former_id.is_none().then(std::thread::current);
+    begin_platform(ThreadRef::adopted(former_id, handle.as_ref().and_then(|it| it.name())))
 }
 
 /// Makes `thread` the identity of the calling OS thread, until its destructors have run.
 pub(super) fn begin_platform(thread: ThreadRef) -> NonNull<Record> {
+    let_go();
     LOCAL.with(|local| local.id.set(thread.id.get()));
     let listed = thread.clone();
     let record = thread.into_raw();
@@ -90,7 +93,17 @@ pub(super) fn begin_platform(thread: ThreadRef) -> NonNull<Record> {
 
 /// Called by the exit hook of an OS thread.
 pub(super) fn end_platform() {
-    sink::thread_ended();
+    // A virtual thread can have armed the hook before it began.
+    if !is_virtual() {
+        sink::thread_ended();
+        let_go();
+    }
+}
+
+/// Ends what [`begin_platform`] began. A thread that is just starting has been adopted already if
+/// the global allocator ran under its thread-locals, and asked who it was.
+#[cold]
+fn let_go() {
     if let Some(record) = LOCAL.with(|local| local.record.take()) {
         // SAFETY: `begin_platform` left this reference, and the pointer has been cleared.
         let thread = unsafe { ThreadRef::from_raw(record) };
@@ -104,6 +117,9 @@ pub(super) fn end_platform() {
 #[cfg(virtual_threads)]
 #[inline]
 pub(super) unsafe fn begin_virtual(record: NonNull<Record>) {
+    if record_pointer().is_some() {
+        let_go();
+    }
     LOCAL.with(|local| {
         local.record.set(Some(record));
         local.is_virtual.set(true);

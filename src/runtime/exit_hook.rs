@@ -1,5 +1,19 @@
 //! Calls [`end_platform`](super::current::end_platform) as an OS thread exits, after its other
-//! destructors, which may still park or ask who they are.
+//! destructors, which may still park or ask who they are. Also sees to the exit of the process.
+
+#[cfg(virtual_threads)]
+crate::context::stand_in!("exit", exit_shielded);
+
+/// `exit` runs the caller's thread-local destructors, and then the process's handlers, on top of
+/// whatever task called it. A cancellation of that task must not reach them.
+#[cfg(virtual_threads)]
+extern "C" fn exit_shielded(status: libc::c_int) -> ! {
+    static REAL: crate::context::Hidden = crate::context::Hidden::new(c"exit");
+    // SAFETY: that is its type, and the caller asked for this call.
+    super::cancel::shield(|| unsafe {
+        REAL.get::<unsafe extern "C" fn(libc::c_int) -> !>().expect("libc has `exit`")(status)
+    })
+}
 
 #[cfg(linux_kernel)]
 pub(super) fn arm() {

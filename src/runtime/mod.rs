@@ -11,6 +11,8 @@ mod clock;
 pub(crate) mod current;
 mod exit_hook;
 pub(crate) mod family;
+#[cfg(linux_kernel)]
+mod fork_hook;
 mod futex;
 pub(crate) mod group;
 pub(crate) mod inherit;
@@ -32,12 +34,13 @@ mod signal;
 pub(crate) mod sink;
 pub(crate) mod spawn;
 pub(crate) mod survey;
+mod system_box;
 mod wait;
 pub(crate) mod wait_queue;
 mod waker;
 
 pub use crate::driver::Backend;
-pub(crate) use current::{can_unmount, pinned};
+pub(crate) use current::{can_unmount, is_pinned, pinned};
 pub(crate) use lock::{Lock, LockGuard};
 pub(crate) use packet::__rust_begin_short_backtrace;
 #[cfg(unix)]

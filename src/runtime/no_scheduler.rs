@@ -35,6 +35,13 @@ pub(super) fn is_mounted() -> bool {
     false
 }
 
+pub(super) fn is_forked_child() -> bool {
+    false
+}
+
+#[cfg(linux_kernel)]
+pub(super) fn note_fork() {}
+
 pub(super) fn park(_: &Record, _: Seen, _: &Waiting<&Wait>) {
     unreachable!("no thread is virtual")
 }

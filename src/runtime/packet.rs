@@ -22,6 +22,7 @@ use std::{hint, process, thread};
 use super::group::Group;
 use super::inherit::Heritage;
 use super::record::{Methods, Record, ThreadRef};
+use super::system_box::SystemBox;
 
 const RETURNED: u8 = 1;
 const ABANDONED: u8 = 2;
@@ -47,6 +48,7 @@ struct Allocation<F, T> {
 
 impl<F: FnOnce() -> T, T> Allocation<F, T> {
     const METHODS: &Methods = &Methods { run: Self::run, free: Self::free };
+    const PLATFORM_METHODS: &Methods = &Methods { run: Self::run, free: Self::free_platform };
 
     unsafe fn run(record: NonNull<Record>) {
         let this = record.cast::<Self>().as_ptr();
@@ -69,6 +71,11 @@ impl<F: FnOnce() -> T, T> Allocation<F, T> {
     unsafe fn free(record: NonNull<Record>) {
         // SAFETY: the record heads a boxed `Self`, whose drop touches neither an `F` nor a `T`.
         drop(unsafe { Box::from_raw(record.cast::<Self>().as_ptr()) });
+    }
+
+    unsafe fn free_platform(record: NonNull<Record>) {
+        // SAFETY: as above.
+        drop(unsafe { SystemBox::from_raw(record.cast::<Self>()) });
     }
 }
 
@@ -120,6 +127,7 @@ pub(super) struct Unstarted {
 #[inline]
 pub(super) unsafe fn allocate<F, T>(
     describe: impl FnOnce(u32, &'static Methods) -> Record,
+    is_virtual: bool,
     group: Option<Arc<Group>>,
     closure: F,
 ) -> (Unstarted, Claim<T>)
@@ -127,16 +135,20 @@ where
     F: FnOnce() -> T + Send,
     T: Send,
 {
-    let allocation = Box::new(Allocation::<F, T> {
+    let allocation = |methods| Allocation::<F, T> {
         packet: Packet {
-            record: describe(2, Allocation::<F, T>::METHODS),
+            record: describe(2, methods),
             progress: AtomicU8::new(0),
             outcome: UnsafeCell::new(ManuallyDrop::new(Outcome { result: None, group })),
         },
         heritage: Heritage::of_caller(),
         closure: MaybeUninit::new(closure),
-    });
-    let record = NonNull::from(Box::leak(allocation)).cast();
+    };
+    let record = if is_virtual {
+        NonNull::from(Box::leak(Box::new(allocation(Allocation::<F, T>::METHODS)))).cast()
+    } else {
+        SystemBox::new(allocation(Allocation::<F, T>::PLATFORM_METHODS)).into_raw().cast()
+    };
     // SAFETY: the record was made with two references.
     let (thread, claimed) = unsafe { (ThreadRef::from_raw(record), ThreadRef::from_raw(record)) };
     let discard = |record: NonNull<Record>| {

@@ -44,7 +44,7 @@ pub fn take_hook() -> Box<dyn Fn(&PanicHookInfo<'_>) + 'static + Sync + Send> {
 }
 
 fn report(info: &PanicHookInfo<'_>) {
-    let name = current::with_record(|record| record.name.clone()).flatten();
+    let name = current::with_record(|record| record.name.as_deref().map(str::to_owned)).flatten();
     match (name.filter(|_| current::is_virtual()), info.location()) {
         (Some(name), Some(location)) => {
             // SAFETY: the call takes no arguments, and cannot fail.

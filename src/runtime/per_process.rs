@@ -2,8 +2,10 @@
 
 use std::sync::OnceLock;
 
+use super::system_box::SystemBox;
+
 /// The value of the first process, followed by those of its line of descendants.
-pub(crate) struct PerProcess<T>(OnceLock<Box<Generation<T>>>);
+pub(crate) struct PerProcess<T>(OnceLock<SystemBox<Generation<T>>>);
 
 struct Generation<T> {
     process: u32,
@@ -23,7 +25,8 @@ impl<T: Default> PerProcess<T> {
     /// Costs a system call.
     pub(crate) fn get(&self) -> &T {
         let process = process_id();
-        let new = || Box::new(Generation { process, value: T::default(), later: Self::new() });
+        let new =
+            || SystemBox::new(Generation { process, value: T::default(), later: Self::new() });
         let generation = self.0.get_or_init(new);
         if generation.process == process { &generation.value } else { generation.later.get() }
     }

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 use std::{mem, process};
 
 use super::parker::Parker;
+use super::system_box::SystemBox;
 use super::waker::Event;
 use super::{blocker, cancel, scheduler};
 
@@ -27,7 +28,7 @@ pub(crate) struct Record {
     pub(crate) unparked: Event,
     pub(crate) cancel: cancel::State,
     pub(crate) id: NonZero<u64>,
-    pub(crate) name: Option<Box<str>>,
+    pub(crate) name: Option<SystemBox<str>>,
     /// Absent if vstd did not start the thread.
     pub(crate) spawned_at: Option<&'static Location<'static>>,
 }
@@ -91,15 +92,16 @@ unsafe impl Sync for ThreadRef {}
 
 impl ThreadRef {
     /// The record of an OS thread that vstd did not start.
-    pub(super) fn adopted(id: Option<NonZero<u64>>, name: Option<Box<str>>) -> ThreadRef {
+    pub(super) fn adopted(id: Option<NonZero<u64>>, name: Option<&str>) -> ThreadRef {
         static METHODS: Methods = Methods {
             run: |_| unreachable!("an adopted thread is running already"),
             // SAFETY: the record was boxed below.
-            free: |record| drop(unsafe { Box::from_raw(record.as_ptr()) }),
+            free: |record| drop(unsafe { SystemBox::from_raw(record) }),
         };
         let id = id.unwrap_or_else(|| take_ids(1));
-        let record = Record { name, ..Record::new(id, false, 1, &METHODS) };
-        ThreadRef(NonNull::from(Box::leak(Box::new(record))))
+        let record =
+            Record { name: name.map(SystemBox::from), ..Record::new(id, false, 1, &METHODS) };
+        ThreadRef(SystemBox::new(record).into_raw())
     }
 
     /// # Safety

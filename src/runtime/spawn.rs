@@ -61,9 +61,10 @@ where
     };
     let id = virtual_stack.as_ref().map_or_else(|| record::take_ids(1), |stack| stack.id());
     let spawned_at = Some(place);
+    let is_virtual = virtual_stack.is_some();
     let describe = |references, methods| {
-        let mut record = Record::new(id, virtual_stack.is_some(), references, methods);
-        record.name = name.map(String::into_boxed_str);
+        let mut record = Record::new(id, is_virtual, references, methods);
+        record.name = name.as_deref().map(Into::into);
         record.cancel = cancel::State::new(family);
         record.spawned_at = spawned_at;
         record
@@ -72,7 +73,7 @@ where
         group.enter();
     }
     // SAFETY: the caller's promise.
-    let (unstarted, claim) = unsafe { packet::allocate(describe, group, closure) };
+    let (unstarted, claim) = unsafe { packet::allocate(describe, is_virtual, group, closure) };
     let native = match virtual_stack {
         Some(stack) => {
             scheduler::launch(unstarted, stack);

@@ -2,8 +2,8 @@
 //! `census` and `tally` have the virtual threads and the carriers.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::iter;
+use std::sync::Mutex;
 
 use super::Lock;
 use super::clock::Stamp;
@@ -13,6 +13,7 @@ pub(crate) use super::scheduler::start_os_thread;
 #[cfg(virtual_threads)]
 pub(crate) use super::scheduler::{census, tally};
 pub(crate) use super::setup::started;
+use super::system_box::SystemBox;
 use super::wait::Wait;
 
 /// A wait in progress.
@@ -28,25 +29,53 @@ impl Waiting<&Wait> {
     }
 }
 
-/// An OS thread that has a record.
+/// An OS thread that has a record, as it was at one moment.
 pub(crate) struct PlatformThread {
     pub(crate) thread: ThreadRef,
     pub(crate) os_id: Option<u32>,
+    pub(crate) waiting: Option<Waiting>,
+}
+
+/// Where a platform thread shows what it waits for.
+struct Sign {
     process: u32,
     waiting: Mutex<Option<Waiting>>,
 }
 
+struct Entry {
+    thread: ThreadRef,
+    os_id: Option<u32>,
+    sign: SystemBox<Sign>,
+    next: Chain,
+}
+
+type Chain = Option<SystemBox<Entry>>;
+
+/// A hash table by thread id. std's collections would use the global allocator.
 #[derive(Default)]
 struct Registry {
-    threads: BTreeMap<u64, Arc<PlatformThread>>,
+    chains: [[Chain; 32]; 32],
+    threads: usize,
     spawns: u64,
+}
+
+impl Registry {
+    fn chain_of(&mut self, thread: &ThreadRef) -> &mut Chain {
+        let chains = self.chains.as_flattened_mut();
+        &mut chains[thread.id.get() as usize % chains.len()]
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        let follow = |first| iter::successors(first, |entry: &&Entry| entry.next.as_deref());
+        self.chains.as_flattened().iter().map(Option::as_deref).flat_map(follow)
+    }
 }
 
 static REGISTRY: PerProcess<Lock<Registry>> = PerProcess::new();
 
 thread_local! {
-    /// The caller's entry, which the registry keeps alive.
-    static OWN_ENTRY: Cell<*const PlatformThread> = const { Cell::new(std::ptr::null()) };
+    /// The caller's sign, which the registry keeps alive.
+    static OWN_SIGN: Cell<*const Sign> = const { Cell::new(std::ptr::null()) };
 }
 
 /// The kernel's number for the calling OS thread.
@@ -60,36 +89,48 @@ pub(crate) fn os_id() -> Option<u32> {
 
 /// Lists the calling OS thread, until it calls [`leave`].
 pub(super) fn enter(thread: ThreadRef) {
-    let (os_id, process) = (os_id(), process_id());
-    let entry = Arc::new(PlatformThread { thread, os_id, process, waiting: Mutex::new(None) });
-    OWN_ENTRY.set(Arc::as_ptr(&entry));
+    let sign = SystemBox::new(Sign { process: process_id(), waiting: Mutex::new(None) });
+    OWN_SIGN.set(&raw const *sign);
+    let mut entry = SystemBox::new(Entry { thread, os_id: os_id(), sign, next: None });
     let mut registry = REGISTRY.get().lock();
+    registry.threads += 1;
     registry.spawns += u64::from(entry.thread.spawned_at.is_some());
-    registry.threads.insert(entry.thread.id.get(), entry);
+    let chain = registry.chain_of(&entry.thread);
+    entry.next = chain.take();
+    *chain = Some(entry);
 }
 
 pub(super) fn leave(thread: &ThreadRef) {
-    OWN_ENTRY.set(std::ptr::null());
-    let _entry = REGISTRY.get().lock().threads.remove(&thread.id.get());
+    OWN_SIGN.set(std::ptr::null());
+    let mut registry = REGISTRY.get().lock();
+    let mut link = registry.chain_of(thread);
+    while link.as_ref().is_some_and(|entry| entry.thread.id != thread.id) {
+        link = &mut link.as_mut().expect("it was just there").next;
+    }
+    // A forked child has not listed the thread that forked.
+    if let Some(mut entry) = link.take() {
+        *link = entry.next.take();
+        registry.threads -= 1;
+    }
 }
 
 /// Runs `sleep`, and meanwhile shows observers what the calling platform thread waits for.
 pub(super) fn while_waiting<R>(waiting: Waiting<&Wait>, sleep: impl FnOnce() -> R) -> R {
-    // Taken meanwhile, so that a signal handler that sleeps leaves the entry's lock alone.
-    let own = OWN_ENTRY.replace(std::ptr::null());
-    // SAFETY: only this thread removes its entry, and it clears the pointer first.
-    let Some(entry) = (unsafe { own.as_ref() }) else { return sleep() };
+    // Taken meanwhile, so that a signal handler that sleeps leaves the sign's lock alone.
+    let own = OWN_SIGN.replace(std::ptr::null());
+    // SAFETY: only this thread removes its sign, and it clears the pointer first.
+    let Some(sign) = (unsafe { own.as_ref() }) else { return sleep() };
     let show = |waiting| {
         // In a forked child, the observer that holds the lock does not exist.
-        let lock = || (entry.process == process_id()).then(|| entry.waiting.lock().ok()).flatten();
-        if let Some(mut shown) = entry.waiting.try_lock().ok().or_else(lock) {
+        let lock = || (sign.process == process_id()).then(|| sign.waiting.lock().ok()).flatten();
+        if let Some(mut shown) = sign.waiting.try_lock().ok().or_else(lock) {
             *shown = waiting;
         }
     };
     show(Some(waiting.copied()));
     let result = sleep();
     show(None);
-    OWN_ENTRY.set(own);
+    OWN_SIGN.set(own);
     result
 }
 
@@ -98,18 +139,28 @@ pub(crate) fn while_std_waits<R>(wait: Wait, sleep: impl FnOnce() -> R) -> R {
     while_waiting(Waiting { wait: &wait, since: Stamp::now() }, sleep)
 }
 
-impl PlatformThread {
-    pub(crate) fn waiting(&self) -> Option<Waiting> {
-        *self.waiting.lock().ok()?
+/// In order of their ids.
+pub(crate) fn platform_threads() -> Vec<PlatformThread> {
+    let describe = |entry: &Entry| PlatformThread {
+        thread: entry.thread.clone(),
+        os_id: entry.os_id,
+        waiting: entry.sign.waiting.lock().ok().and_then(|waiting| *waiting),
+    };
+    loop {
+        // Not under the lock, for which a thread may be waiting inside the allocator.
+        let mut threads = Vec::with_capacity(2 * platform_counts().0);
+        let registry = REGISTRY.get().lock();
+        if registry.threads <= threads.capacity() {
+            threads.extend(registry.entries().map(describe));
+            drop(registry);
+            threads.sort_unstable_by_key(|it| it.thread.id);
+            return threads;
+        }
     }
-}
-
-pub(crate) fn platform_threads() -> Vec<Arc<PlatformThread>> {
-    REGISTRY.get().lock().threads.values().cloned().collect()
 }
 
 /// How many platform threads are alive, and how many vstd has ever started.
 pub(crate) fn platform_counts() -> (usize, u64) {
     let registry = REGISTRY.get().lock();
-    (registry.threads.len(), registry.spawns)
+    (registry.threads, registry.spawns)
 }

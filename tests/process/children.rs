@@ -1,12 +1,16 @@
 //! Exiting, forking and child processes.
 
+use std::cell::Cell;
 use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{self, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 use std::{hint, panic};
 
 use test_support::{eventually, in_subprocess, is_emulated, isolated};
+use vstd::concurrent::{self, ScopeBuilder, TaskError};
+use vstd::sync::{Mutex, MutexGuard};
 use vstd::thread::{self, Builder};
 
 use crate::support::{Crowd, change_carrier, on_thread, os_thread_id, threads_are_virtual};
@@ -33,6 +37,33 @@ fn exit_on_a_virtual_thread_flushes_and_runs_handlers() {
     });
     assert_eq!(outcome.status.code(), Some(7), "{outcome:?}");
     assert!(outcome.stdout.ends_with("unfinished line") && outcome.stderr.ends_with("farewell"));
+}
+
+#[test]
+fn exit_in_a_cancelled_task_does_not_cancel_its_destructors() {
+    struct Farewell;
+    impl Drop for Farewell {
+        fn drop(&mut self) {
+            thread::sleep(Duration::from_millis(1));
+            eprint!("farewell");
+        }
+    }
+    thread_local!(static FAREWELL: Farewell = const { Farewell });
+
+    for threads in ["", "os"] {
+        let outcome = in_subprocess(&[("VSTD_THREADS", threads)], || {
+            let (executor, started) = (concurrent::Executor::new(), vstd::sync::mpsc::channel());
+            executor.submit(move || {
+                FAREWELL.with(|_| started.0.send(()).unwrap());
+                concurrent::sleep(Duration::MAX).unwrap_err();
+                process::exit(7)
+            });
+            started.1.recv().unwrap();
+            executor.cancel();
+        });
+        assert_eq!(outcome.status.code(), Some(7), "{outcome:?}");
+        assert!(outcome.stderr.ends_with("farewell"), "{outcome:?}");
+    }
 }
 
 #[test]
@@ -123,6 +154,12 @@ fn a_forked_child_can_sleep_spawn_and_join() {
         thread::yield_now();
         thread::park_timeout(Duration::from_millis(1));
         assert_eq!(thread::spawn(|| on_thread(|| 6) * 7).join().unwrap(), 42);
+        let cancelled = ScopeBuilder::new().all_succeed(|scope| {
+            scope.fork(|| Err::<(), _>(TaskError::NoSubtasks));
+            thread::sleep(Duration::MAX);
+            Ok(())
+        });
+        assert!(matches!(cancelled, Err(TaskError::NoSubtasks)));
     }
     // qemu cannot start a thread in the child of a threaded process.
     if is_emulated() {
@@ -134,5 +171,39 @@ fn a_forked_child_can_sleep_spawn_and_join() {
         in_forked_child(use_threads);
         on_thread(|| in_forked_child(use_threads));
         use_threads();
+    });
+}
+
+/// The handlers are older than the runtime, and the lock has waiters that the child lacks.
+#[test]
+fn fork_handlers_can_hold_a_contended_mutex_across_the_fork() {
+    static LOCK: Mutex<()> = Mutex::new(());
+    static DONE: AtomicBool = AtomicBool::new(false);
+    thread_local!(static HELD: Cell<Option<MutexGuard<'static, ()>>> = const { Cell::new(None) });
+
+    extern "C" fn lock() {
+        // Waiters that are overtaken for long enough ask to be handed the lock.
+        for _ in 0..3 {
+            HELD.take();
+            HELD.set(LOCK.lock().ok());
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+    extern "C" fn unlock() {
+        HELD.take();
+    }
+    let contend = || {
+        while !DONE.load(SeqCst) {
+            drop(LOCK.lock());
+            thread::sleep(Duration::from_micros(100));
+        }
+    };
+    isolated(&[], || {
+        // SAFETY: the handlers are ordinary functions.
+        unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) };
+        let contenders = [(); 4].map(|()| thread::spawn(contend));
+        (0..30).for_each(|_| in_forked_child(|| assert!(LOCK.try_lock().is_ok())));
+        DONE.store(true, SeqCst);
+        contenders.into_iter().for_each(|contender| contender.join().unwrap());
     });
 }

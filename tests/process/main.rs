@@ -1,6 +1,7 @@
 //! Virtual threads among the other things that a real process does.
 #![cfg(virtual_threads)]
 
+mod allocator;
 mod children;
 mod credentials;
 mod libraries;

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
@@ -153,6 +154,38 @@ fn signals_that_land_in_a_switch_harm_nothing() {
             });
             DONE.store(true, SeqCst);
         });
+    });
+}
+
+/// The alarm of each round rings about when the only carrier is falling asleep.
+#[test]
+fn a_handler_on_an_idle_carrier_can_unpark_a_thread() {
+    static WAITER: OnceLock<thread::Thread> = OnceLock::new();
+    static HAS_RUNG: AtomicBool = AtomicBool::new(false);
+    extern "C" fn ring(_: c_int) {
+        HAS_RUNG.store(true, SeqCst);
+        WAITER.get().inspect(|waiter| waiter.unpark());
+    }
+    let wait_for_alarms = || {
+        WAITER.get_or_init(thread::current);
+        for round in 0..2000 {
+            // SAFETY: all zeroes is a valid timer, and the signal has a handler.
+            unsafe {
+                let mut timer: libc::itimerval = mem::zeroed();
+                timer.it_value.tv_usec = 1 + round % 40;
+                libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &timer, ptr::null::<u8>());
+            }
+            while !HAS_RUNG.swap(false, SeqCst) {
+                thread::park();
+            }
+        }
+    };
+    isolated(&[("VSTD_PARALLELISM", "1")], || {
+        handle(libc::SIGALRM, ring);
+        leave_to_us(libc::SIGALRM);
+        let waiter = thread::spawn(wait_for_alarms);
+        mask(libc::SIG_BLOCK, libc::SIGALRM);
+        eventually("every alarm has woken it", || waiter.is_finished());
     });
 }
 

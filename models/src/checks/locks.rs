@@ -5,7 +5,7 @@ use loom::sync::atomic::Ordering::Relaxed;
 
 use super::parties::{Tally, cancelled, explore};
 use crate::runtime::wait_queue::{self, Outcome};
-use crate::runtime::{Reason, Wait};
+use crate::runtime::{PINNED_ONCE, Reason, Wait};
 use crate::sync::raw::barrier::{Passage, RawBarrier};
 use crate::sync::raw::condvar::RawCondvar;
 use crate::sync::raw::mutex::RawMutex;
@@ -51,6 +51,14 @@ fn a_mutex_excludes_and_strands_nobody() {
             assert_eq!(it.1.get(), 4)
         });
     });
+
+    // The third party can take the offer that was made to the first or the second.
+    STARVING.set(true);
+    let add_pinned = |it: &_| {
+        PINNED_ONCE.with(|pinned| pinned.set(true));
+        add(it);
+    };
+    explore(make, [add, add, add_pinned], |it| assert_eq!(it.1.get(), 3));
 }
 
 type Guarded = (RawRwLock, Tally);

@@ -24,3 +24,13 @@ pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
 pub(crate) use waker::{Event, Waker, WakerSlot};
 
 pub(crate) fn checkpoint() {}
+
+loom::thread_local! {
+    /// Whether the caller's next look at a busy mutex is a pinned one. Only one is, since a pinned
+    /// wait has a deadline, which here has always passed.
+    pub(crate) static PINNED_ONCE: std::cell::Cell<bool> = std::cell::Cell::new(false);
+}
+
+pub(crate) fn is_pinned() -> bool {
+    PINNED_ONCE.with(std::cell::Cell::take)
+}

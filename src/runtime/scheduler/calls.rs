@@ -87,8 +87,8 @@ pub(in crate::runtime) unsafe fn resume(record: NonNull<Record>) {
     with_carrier(|carrier| match (carrier, scheduler()) {
         (Some(carrier), _) => carrier.enqueue(thread, place_for_wakes()),
         (None, Some(scheduler)) => scheduler.inject(thread),
-        // In a forked child, the parent's threads do not exist.
-        (None, None) => {}
+        // In a forked child only the thread that forked exists, and it sleeps in the kernel.
+        (None, None) => crate::runtime::futex::wake_one(record.as_ptr().cast()),
     });
 }
 

@@ -13,7 +13,7 @@ use super::search::Seeker;
 use super::signal_mask::Mask;
 use super::spares::Badge;
 use super::tally::Tally;
-use super::{Scheduler, switch};
+use super::{Scheduler, census, switch};
 use crate::context::Host;
 use crate::runtime::current::Pin;
 use crate::runtime::record;
@@ -30,6 +30,9 @@ pub(super) struct Carrier {
     /// The processor that this carrier was given last. It may have been taken away since.
     processor: Cell<&'static Processor>,
     pub(super) switches_until_chores: Cell<u32>,
+    /// The thread that ended here last. The allocator must not see it freed under the next
+    /// thread's thread-locals, since that one may be waiting inside the allocator.
+    pub(super) ended: Cell<Option<Runnable>>,
     signal_mask: Cell<Mask>,
     unused_ids: Cell<(NonZero<u64>, u64)>,
 }
@@ -47,6 +50,7 @@ pub(super) fn main(scheduler: &'static Scheduler, badge: Arc<Badge>) {
         tally: Tally::default(),
         processor: Cell::new(processor(first)),
         switches_until_chores: Cell::new(0),
+        ended: Cell::new(None),
         signal_mask: Cell::new(Mask::ALL),
         unused_ids: Cell::new((NonZero::<u64>::MIN, 0)),
     };
@@ -70,6 +74,7 @@ impl Carrier {
         let mut seeker = Seeker::new(self);
         while let Some(thread) = seeker.next_thread() {
             self.run_from(thread);
+            self.ended.take().into_iter().for_each(census::retire);
         }
         // The last thread may have added a request after the new owner looked.
         self.processor().batch.flush();

@@ -1,30 +1,29 @@
 //! A forked child has no carriers, and shares its parent's reactor. So there the thread that forked
 //! stays mounted for good, and new threads are OS threads.
 
-use std::sync::Once;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::switch;
 
+static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 static IS_CHILD: AtomicBool = AtomicBool::new(false);
 
 #[inline]
-pub(super) fn is_child() -> bool {
+pub(in crate::runtime) fn is_child() -> bool {
     IS_CHILD.load(Relaxed)
 }
 
+/// A child that is forked before this call can start a scheduler of its own.
 pub(super) fn watch() {
-    extern "C" fn in_child() {
-        IS_CHILD.store(true, Relaxed);
-        switch::forget_carrier();
-    }
+    crate::runtime::fork_hook::keep_linked();
+    IS_WATCHING.store(true, Relaxed);
+}
 
-    static REGISTERED: Once = Once::new();
-    // SAFETY: the handler only writes memory, which is safe in a forked child.
-    REGISTERED.call_once(|| unsafe {
-        libc::pthread_atfork(None, None, Some(in_child));
-    });
+/// Called in each forked child.
+pub(in crate::runtime) fn note_fork() {
+    IS_CHILD.store(IS_WATCHING.load(Relaxed), Relaxed);
+    switch::forget_carrier();
 }
 
 /// Ends the virtual thread that forked, in the child, which lives on if it has other threads.

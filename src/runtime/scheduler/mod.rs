@@ -47,6 +47,7 @@ pub(super) use calls::{
 pub(crate) use calls::{
     batch, checkpoint, current_carrier, may_block, release_processor, spin_is_useful, yield_now,
 };
+pub(super) use fork::{is_child as is_forked_child, note_fork};
 pub(super) use runnable::ThreadState;
 pub(crate) use signal_mask::with_all_blocked as with_signals_blocked;
 pub(crate) use spares::start_os_thread;

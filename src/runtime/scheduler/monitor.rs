@@ -104,6 +104,7 @@ struct Monitor {
 }
 
 pub(super) fn main(scheduler: &'static Scheduler) {
+    let _relies_on_no_virtual_thread = crate::runtime::current::Pin::new();
     let mut monitor = Monitor {
         scheduler,
         watches: Vec::new(),

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{hint, mem, thread};
 
-use super::Scheduler;
 use super::carrier::Carrier;
 use super::chores::Rota;
 use super::processor::Processor;
 use super::runnable::Runnable;
+use super::{Scheduler, switch};
 use crate::runtime::io::Events;
 
 /// A thief takes only threads that would otherwise wait longer than this. Moving one costs cache
@@ -186,11 +186,15 @@ impl<'a> Seeker<'a> {
         self.processor.naps.store(self.processor.naps.load(Relaxed) + 1, Relaxed);
 
         self.stop_searching();
+        // From here on a signal handler's wakes go to the injector, and so end the sleep.
+        switch::forget_carrier();
         scheduler.idle.start_sleeping();
-        let signals = scheduler.injector.is_empty().then(|| {
+        let has_no_work = scheduler.injector.is_empty() && self.processor.queue.glance().len == 0;
+        let signals = has_no_work.then(|| {
             scheduler.reactor.poll(&mut self.events, is_extra.then_some(EXTRA_IDLE_MILLIS))
         });
         scheduler.idle.stop_sleeping();
+        switch::remember_carrier(self.carrier);
 
         let Some(signals) = signals else { return };
         let sockets = self.act_on(signals);

@@ -49,9 +49,14 @@ pub(super) fn with_carrier<R>(f: impl FnOnce(Option<&Carrier>) -> R) -> R {
 
 /// Lets the wakers that a carrier fires from its own block find its processor.
 pub(super) fn as_carrier(carrier: &Carrier, f: impl FnOnce()) {
-    CARRIER.set(carrier);
+    remember_carrier(carrier);
     f();
     forget_carrier();
+}
+
+/// Only within [`as_carrier`].
+pub(super) fn remember_carrier(carrier: &Carrier) {
+    CARRIER.set(carrier);
 }
 
 pub(super) fn forget_carrier() {
@@ -81,6 +86,7 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
         (record.as_ref().methods.run)(record);
         record.as_ref()
     };
+    with_carrier(|carrier| carrier?.ended.take()).into_iter().for_each(census::retire);
     sink::thread_ended();
     let remove_timer = || super::scheduler().is_some_and(|scheduler| scheduler.timers.remove_own());
     // Removing a timer frees memory, which can give the allocator a destructor to run.
@@ -121,7 +127,7 @@ impl Carrier {
                     thread.park(seen).unwrap_or_else(|thread| self.requeue(thread, Place::Next));
                 }
                 Some(Request::Yield) => self.requeue(thread, Place::Back),
-                None => retire(thread),
+                None => self.ended.replace(Some(thread)).into_iter().for_each(retire_as_carrier),
             }
             let Some(next) = next else { return };
             thread = next;
@@ -171,8 +177,10 @@ impl Carrier {
     }
 }
 
-/// May free the record, and the allocator has thread-locals.
+/// For a thread that ended while the destructors of the one after it were waiting.
+#[cold]
 #[inline(never)]
-fn retire(thread: Runnable) {
-    census::retire(thread);
+fn retire_as_carrier(thread: Runnable) {
+    // SAFETY: nothing suspends under a carrier's own thread-locals.
+    unsafe { context::as_carrier(|| census::retire(thread)) }
 }

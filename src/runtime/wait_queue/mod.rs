@@ -16,4 +16,6 @@ mod tree;
 #[cfg(intercept)]
 pub(crate) use owed::wake_without_waiting;
 pub(crate) use queue::{Entry, Outcome, Queue, lock, wait, wait_as, wake};
+#[cfg(linux_kernel)]
+pub(super) use table::forget_all;
 pub(crate) use tree::Request;

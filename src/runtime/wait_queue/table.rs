@@ -20,7 +20,7 @@ static BUCKETS: [Bucket; 1 << BUCKET_BITS] =
 #[inline]
 pub(super) fn find(address: usize) -> (&'static Lock<Tree>, Key) {
     #[cfg(linux_kernel)]
-    reset_in_forked_children();
+    crate::runtime::fork_hook::keep_linked();
     // An odd multiplier permutes the addresses, and this one mixes them best into the high bits.
     let hash = (address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     let bucket = &BUCKETS[(hash >> (u64::BITS - BUCKET_BITS)) as usize];
@@ -29,22 +29,13 @@ pub(super) fn find(address: usize) -> (&'static Lock<Tree>, Key) {
 }
 
 /// A forked child has none of the threads that wait here or hold a bucket, so it starts afresh.
-/// This is not left to the scheduler, which a program of platform threads never starts.
+///
+/// # Safety
+/// The process has one thread, which holds no bucket.
 #[cfg(linux_kernel)]
-#[inline]
-fn reset_in_forked_children() {
-    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-    extern "C" fn reset() {
-        for bucket in &BUCKETS {
-            // SAFETY: the child has one thread, and no code forks while it holds a bucket.
-            unsafe { bucket.0.get().write(Lock::new(Tree::new())) };
-        }
-    }
-
-    static REGISTERED: AtomicBool = AtomicBool::new(false);
-    if !REGISTERED.load(Relaxed) && !REGISTERED.swap(true, Relaxed) {
-        // SAFETY: the handler only writes memory, which is safe in a forked child.
-        unsafe { libc::pthread_atfork(None, None, Some(reset)) };
+pub(in crate::runtime) unsafe fn forget_all() {
+    for bucket in &BUCKETS {
+        // SAFETY: the caller's promise.
+        unsafe { bucket.0.get().write(Lock::new(Tree::new())) };
     }
 }

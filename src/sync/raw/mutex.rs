@@ -5,22 +5,30 @@
 //! | `FREE` | Nobody holds it | `HELD` or `CONTENDED`, by whoever locks |
 //! | `HELD` | Unlocking need wake nobody | `CONTENDED`, by a thread as it queues; `FREE` |
 //! | `CONTENDED` | Unlocking wakes the first waiter | `FREE` |
+//! | `OFFERED` | Kept for a starving waiter, which the unlocker has woken | `CONTENDED`, by that waiter or a pinned one |
 //!
 //! Unlocking forgets that there are waiters, and the one it wakes takes on the duty to remember:
 //! it restores `CONTENDED` when it locks or queues again. Until then, running threads lock and
 //! unlock at full speed and wake nobody, so there is neither a convoy nor a herd.
+//!
+//! A pinned waiter relies on no other waiter. It may be a carrier, inside a global allocator that
+//! locks, and so the very one that would have to run them. It takes their offers, and keeps looking.
 
 use std::ptr;
+use std::time::Duration;
 
 use super::patience::{Backoff, Turn};
 use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::runtime::atomic::{AtomicU8, const_fn};
 use crate::runtime::wait_queue::{self, Outcome, Request};
-use crate::runtime::{Reason, Wait};
+use crate::runtime::{Reason, Wait, deadline_after, is_pinned};
 
 const FREE: u8 = 0;
 const HELD: u8 = 1;
 const CONTENDED: u8 = 2;
+const OFFERED: u8 = 3;
+
+const PINNED_WAIT: Duration = Duration::from_millis(1);
 
 pub(crate) struct RawMutex {
     state: AtomicU8,
@@ -59,18 +67,27 @@ impl RawMutex {
         self.state.compare_exchange(FREE, state, Acquire, Relaxed).is_ok()
     }
 
+    fn take_offer(&self) -> bool {
+        self.state.compare_exchange(OFFERED, CONTENDED, Acquire, Relaxed).is_ok()
+    }
+
     #[cold]
     fn lock_contended(&self) {
         let terms = Wait::new(Reason::Object("mutex", self.address()));
         let mut turn = Turn::new();
         let mut once_locked = HELD;
         while !self.spin_to_lock_as(once_locked) {
-            let mark_contended = |state| (state != FREE).then_some(CONTENDED);
+            let is_pinned = is_pinned();
+            if is_pinned && self.take_offer() {
+                return;
+            }
+            let terms = terms.until(is_pinned.then(|| deadline_after(PINNED_WAIT)).flatten());
+            let mark_contended = |state: u8| (state != FREE).then_some(state.max(CONTENDED));
             let entry = turn.entry(Request::LockMutex);
             match wait_queue::wait_as(self.address(), entry, terms, |_| {
                 self.state.fetch_update(Relaxed, Relaxed, mark_contended).is_ok()
             }) {
-                Outcome::Granted => return,
+                Outcome::Granted if self.take_offer() => return,
                 Outcome::Woken { others_remain } => {
                     once_locked = if others_remain { CONTENDED } else { HELD };
                     turn.woken();
@@ -86,7 +103,7 @@ impl RawMutex {
             match self.state.load(Relaxed) {
                 FREE if self.try_lock_as(once_locked) => return true,
                 // Others have already found that spinning does not pay.
-                CONTENDED => return false,
+                CONTENDED | OFFERED => return false,
                 _ if !backoff.spin() => return false,
                 _ => {}
             }
@@ -98,7 +115,7 @@ impl RawMutex {
     #[cold]
     fn wake_first(&self) {
         let mut queue = wait_queue::lock(self.address());
-        let granted = queue.first() == Some(Request::LockMutex) && self.try_lock_as(CONTENDED);
+        let granted = queue.first() == Some(Request::LockMutex) && self.try_lock_as(OFFERED);
         queue.dismiss_first(granted);
     }
 

@@ -93,7 +93,7 @@ impl Collector {
     }
 
     fn add_platform(&mut self, thread: &survey::PlatformThread, state: State, stack: &[usize]) {
-        let wait = thread.waiting().map(|waiting| describe_wait(waiting, self.depth));
+        let wait = thread.waiting.map(|waiting| describe_wait(waiting, self.depth));
         let state = if wait.is_some() { State::Parked } else { state };
         self.add(&thread.thread, state, stack).wait = wait;
     }

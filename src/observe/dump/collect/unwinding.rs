@@ -1,7 +1,6 @@
 //! Gathers threads where there can be virtual ones, and where stacks can be taken.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Collector, Depth, describe_wait};
@@ -34,7 +33,7 @@ impl Collector {
         }
 
         let platform = survey::platform_threads();
-        let target = |it: &Arc<survey::PlatformThread>| Target {
+        let target = |it: &survey::PlatformThread| Target {
             os_id: it.os_id.unwrap_or_default(),
             thread: it.thread.id.get(),
         };
