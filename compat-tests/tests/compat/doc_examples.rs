@@ -108,7 +108,7 @@ fn build<'a>(examples: impl Iterator<Item = &'a String>) -> PathBuf {
         "workspace = {{}}
         package = {{ name = 'doc-examples', edition = '2024' }}
         dependencies.std = {{ package = 'vstd', path = {vstd:?} }}
-        profile.dev.debug = false"
+        profile.dev = {{ debug = false, incremental = false }}"
     );
     let project = Path::new(env!("CARGO_TARGET_TMPDIR")).join("doc-examples");
     fs::create_dir_all(project.join("src")).unwrap();
@@ -119,9 +119,11 @@ fn build<'a>(examples: impl Iterator<Item = &'a String>) -> PathBuf {
         }
     }
     fs::copy(vstd.join("Cargo.lock"), project.join("Cargo.lock")).unwrap();
-    let mut cargo = Command::new(env!("CARGO"));
-    run(cargo.args(["build", "--offline", "--target-dir", "target"]).current_dir(&project))
-        .assert_success();
+    // In two commands, so that on a busy machine each has a whole deadline.
+    for package in ["vstd", "doc-examples"] {
+        let arguments = ["build", "--offline", "--target-dir", "target", "--package", package];
+        run(Command::new(env!("CARGO")).args(arguments).current_dir(&project)).assert_success();
+    }
     project.join("target/debug/doc-examples")
 }
 
