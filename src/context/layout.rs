@@ -51,6 +51,7 @@ pub(super) struct Layout {
     pub priority: isize,
     pub key_groups: isize,
     pub errno: isize,
+    pub own_locals: isize,
     pub dlerror: isize,
     pub rseq: Option<isize>,
     /// The head of the list of robust mutexes held, unless the kernel keeps none.
@@ -215,6 +216,7 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             priority: member(c"_thread_db_pthread_schedparam_sched_priority")?,
             key_groups: member(c"_thread_db_pthread_specific")?,
             errno,
+            own_locals: super::footprint::own_locals(),
             dlerror: glibc.thread_local(c"__libc_dlerror_result")?,
             rseq: glibc.symbol::<&isize>(c"__rseq_offset").ok().copied(),
             robust_head: seen.robust_head,

@@ -23,7 +23,7 @@ pub(super) struct Blocker {
 }
 
 impl Blocker {
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter() -> Blocker {
         let unmounts = current::can_unmount();
         let is_os_thread = || !current::is_virtual() || scheduler::is_forked_child();
@@ -79,7 +79,7 @@ impl Blocker {
     }
 
     /// Suspends the thread unless its parker has changed since `seen`. May return early.
-    #[inline]
+    #[inline(always)]
     pub(super) fn sleep(&self, seen: Seen, wait: &Wait) {
         let bounded;
         let wait = match self.can_be_cancelled(wait).then(|| cancel::deadline(wait.on_cancel)) {

@@ -1,5 +1,6 @@
 //! Takes the scheduler's place on targets where every thread is an OS thread.
 
+use std::alloc::Layout;
 use std::io;
 use std::num::NonZero;
 use std::ptr::NonNull;
@@ -29,6 +30,14 @@ pub(super) fn prepare(_stack_size: usize) -> io::Result<Option<Prepared>> {
 
 pub(super) fn launch(_: Unstarted, prepared: Prepared) {
     match prepared {}
+}
+
+pub(super) fn unshelve(_: Layout) -> Option<NonNull<u8>> {
+    None
+}
+
+pub(super) unsafe fn shelve(_: NonNull<u8>, _: Layout) -> bool {
+    false
 }
 
 pub(super) fn is_mounted() -> bool {

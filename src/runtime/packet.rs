@@ -9,6 +9,7 @@
 //! | `RETURNED` | gone | the handle's |
 //! | both | gone | the second setter's, to drop |
 
+use std::alloc::Layout;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -22,6 +23,7 @@ use std::{hint, process, thread};
 use super::group::Group;
 use super::inherit::Heritage;
 use super::record::{Methods, Record, ThreadRef};
+use super::scheduler;
 use super::system_box::SystemBox;
 
 const RETURNED: u8 = 1;
@@ -70,7 +72,12 @@ impl<F: FnOnce() -> T, T> Allocation<F, T> {
 
     unsafe fn free(record: NonNull<Record>) {
         // SAFETY: the record heads a boxed `Self`, whose drop touches neither an `F` nor a `T`.
-        drop(unsafe { Box::from_raw(record.cast::<Self>().as_ptr()) });
+        unsafe {
+            record.cast::<Self>().drop_in_place();
+            if !scheduler::shelve(record.cast(), Layout::new::<Self>()) {
+                drop(Box::from_raw(record.cast::<MaybeUninit<Self>>().as_ptr()));
+            }
+        }
     }
 
     unsafe fn free_platform(record: NonNull<Record>) {
@@ -145,7 +152,12 @@ where
         closure: MaybeUninit::new(closure),
     };
     let record = if is_virtual {
-        NonNull::from(Box::leak(Box::new(allocation(Allocation::<F, T>::METHODS)))).cast()
+        let memory = match scheduler::unshelve(Layout::new::<Allocation<F, T>>()) {
+            // SAFETY: the block is from the global allocator, with this layout.
+            Some(block) => unsafe { Box::from_raw(block.cast().as_ptr()) },
+            None => Box::new_uninit(),
+        };
+        NonNull::from(Box::leak(Box::write(memory, allocation(Allocation::<F, T>::METHODS)))).cast()
     } else {
         SystemBox::new(allocation(Allocation::<F, T>::PLATFORM_METHODS)).into_raw().cast()
     };

@@ -99,7 +99,7 @@ impl Wait {
     /// holder uses, on this stack too, stays valid for as long as it holds the waker.
     ///
     /// Neither closure can unmount, and a panic in either aborts the process.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn block(
         mut self,
         publish: impl FnOnce(Waker),

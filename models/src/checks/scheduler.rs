@@ -10,8 +10,8 @@ use loom::thread;
 use super::bell::Bell;
 use super::idle::Idle;
 use super::injector::{Injector, Linked};
-use super::run_queue::{Place, Queued, RunQueue};
-use super::spin_lock::SpinLock;
+use super::run_queue::{Key, Place, Queued, RunQueue};
+use super::spin_lock::{Pass, SpinLock};
 use crate::model;
 
 /// Stands for a thread. Loom checks that whoever reads `number` has acquired it.
@@ -55,42 +55,48 @@ unsafe impl Linked for Box<Node> {
 const OWNER: usize = 1;
 const SUCCESSOR: usize = 2;
 
-fn owned_queue(threads: u32) -> Arc<RunQueue<Box<Node>>> {
-    let queue = RunQueue::new();
-    assert!(queue.transfer(0, OWNER));
-    queue.append(OWNER, &mut (0..threads).map(node).collect());
-    Arc::new(queue)
+/// Checks `scenario` on a queue of `threads` whose owner is the favourite, and on one whose is not.
+fn with_queue(threads: u32, scenario: fn(Arc<RunQueue<Box<Node>>>, &Key)) {
+    for is_favourite in [false, true] {
+        model(move || {
+            let (queue, owner) = (RunQueue::new(), Key::new(OWNER));
+            assert!(queue.transfer(0, OWNER));
+            queue.append(&owner, &mut (0..threads).map(node).collect());
+            if is_favourite {
+                queue.favour(&owner);
+            }
+            scenario(Arc::new(queue), &owner);
+        });
+    }
 }
 
 #[test]
 fn the_spin_lock_excludes_and_publishes() {
     model(|| {
         let lock = Arc::new(SpinLock::new(Cell::new(0)));
-        let add = |lock: &SpinLock<Cell<u32>>| {
-            let count = lock.lock();
-            count.set(count.get() + 1);
-        };
-        let theirs = lock.clone();
-        let other = thread::spawn(move || add(&theirs));
-        add(&lock);
+        let add = |count: &Cell<u32>| count.set(count.get() + 1);
+        let (theirs, pass) = (lock.clone(), Pass::new());
+        let other = thread::spawn(move || add(&theirs.lock()));
+        add(&lock.lock_with(&pass));
+        lock.favour(&pass);
+        add(&lock.lock_with(&pass));
         other.join().unwrap();
-        assert_eq!(lock.lock().get(), 2);
+        assert_eq!(lock.lock().get(), 3);
     });
 }
 
 #[test]
 fn each_thread_goes_to_the_owner_or_the_thief() {
-    model(|| {
-        let queue = owned_queue(2);
+    with_queue(2, |queue, owner| {
         let victim = queue.clone();
         let thief = thread::spawn(move || {
             let mut loot = Vec::with_capacity(2);
             victim.steal(2, &mut loot);
             loot
         });
-        let mut own: Vec<_> = queue.push(OWNER, node(2), Place::Next).err().into_iter().collect();
-        queue.promote(1, |queued| queued.number.get() == 1);
-        own.extend(std::iter::from_fn(|| queue.pop(OWNER)));
+        let mut own: Vec<_> = queue.push(owner, node(2), Place::Next).err().into_iter().collect();
+        queue.promote(owner, 1, |queued| queued.number.get() == 1);
+        own.extend(std::iter::from_fn(|| queue.pop(owner)));
         own.extend(thief.join().unwrap());
         assert_eq!(numbers(own), [0, 1, 2]);
     });
@@ -98,15 +104,14 @@ fn each_thread_goes_to_the_owner_or_the_thief() {
 
 #[test]
 fn a_carrier_that_lost_its_processor_leaves_nothing_in_it() {
-    model(|| {
-        let queue = owned_queue(1);
-        let mut seen = vec![queue.pop(OWNER).unwrap()];
+    with_queue(1, |queue, owner| {
+        let mut seen = vec![queue.pop(owner).unwrap()];
         let (turn, theirs) = (queue.glance().turn, queue.clone());
         let successor = thread::spawn(move || {
             assert!(theirs.transfer(turn, SUCCESSOR));
-            theirs.pop(SUCCESSOR)
+            theirs.pop(&Key::new(SUCCESSOR))
         });
-        seen.extend(queue.push(OWNER, node(1), Place::Next).err());
+        seen.extend(queue.push(owner, node(1), Place::Next).err());
         seen.extend(successor.join().unwrap());
         assert_eq!(numbers(seen), [0, 1]);
     });
@@ -114,12 +119,11 @@ fn a_carrier_that_lost_its_processor_leaves_nothing_in_it() {
 
 #[test]
 fn a_processor_is_taken_only_in_the_turn_that_was_judged() {
-    model(|| {
-        let queue = owned_queue(2);
-        queue.pop(OWNER).unwrap();
+    with_queue(2, |queue, owner| {
+        queue.pop(owner).unwrap();
         let (turn, theirs) = (queue.glance().turn, queue.clone());
         let monitor = thread::spawn(move || theirs.transfer(turn, SUCCESSOR));
-        let went_on = queue.pop(OWNER).is_some();
+        let went_on = queue.pop(owner).is_some();
         assert_ne!(went_on, monitor.join().unwrap());
     });
 }

@@ -1,5 +1,6 @@
 //! What the rest of the runtime asks of the scheduler, from any kind of thread.
 
+use std::alloc::Layout;
 use std::num::NonZero;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
@@ -76,6 +77,22 @@ pub(in crate::runtime) fn launch(thread: Unstarted, prepared: Prepared) {
     });
 }
 
+/// Memory with `layout` that the caller's carrier has kept.
+#[inline]
+pub(in crate::runtime) fn unshelve(layout: Layout) -> Option<NonNull<u8>> {
+    with_carrier(|carrier| carrier?.shelf.take(layout))
+}
+
+/// Offers a thread's memory to the caller's carrier, and says whether that kept it.
+///
+/// # Safety
+/// The block is the caller's, from the global allocator with `layout`, and held a record.
+#[inline]
+pub(in crate::runtime) unsafe fn shelve(block: NonNull<u8>, layout: Layout) -> bool {
+    // SAFETY: the caller's promise. A record has pointers in it.
+    with_carrier(|carrier| carrier.is_some_and(|it| unsafe { it.shelf.put(block, layout) }))
+}
+
 /// Queues a thread that has been unparked.
 ///
 /// # Safety
@@ -84,11 +101,13 @@ pub(in crate::runtime) fn launch(thread: Unstarted, prepared: Prepared) {
 pub(in crate::runtime) unsafe fn resume(record: NonNull<Record>) {
     // SAFETY: the caller's promise.
     let thread = unsafe { Runnable::from_unparked(record) };
-    with_carrier(|carrier| match (carrier, scheduler()) {
-        (Some(carrier), _) => carrier.enqueue(thread, place_for_wakes()),
-        (None, Some(scheduler)) => scheduler.inject(thread),
-        // In a forked child only the thread that forked exists, and it sleeps in the kernel.
-        (None, None) => crate::runtime::futex::wake_one(record.as_ptr().cast()),
+    with_carrier(|carrier| match carrier {
+        Some(carrier) => carrier.enqueue(thread, place_for_wakes()),
+        None => match scheduler() {
+            Some(scheduler) => scheduler.inject(thread),
+            // In a forked child only the thread that forked exists, and it sleeps in the kernel.
+            None => crate::runtime::futex::wake_one(record.as_ptr().cast()),
+        },
     });
 }
 
@@ -107,10 +126,11 @@ fn place_for_wakes() -> Place {
 #[inline]
 pub(in crate::runtime) fn run_next_if_unstarted(thread: &ThreadRef) {
     with_carrier(|carrier| {
-        let Some(processor) = carrier.and_then(Carrier::owned_processor) else { return };
+        let Some(carrier) = carrier.filter(|it| it.owned_processor().is_some()) else { return };
         let state = &thread.scheduling;
         let is_wanted = |queued: &Runnable| queued.as_raw() == thread.as_raw();
-        if processor.queue.promote(state.position.load(Relaxed), is_wanted) {
+        if carrier.processor().queue.promote(&carrier.key, state.position.load(Relaxed), is_wanted)
+        {
             state.promoted.store(true, Relaxed);
         }
     });
@@ -122,7 +142,7 @@ pub(in crate::runtime) fn is_mounted() -> bool {
 }
 
 /// Unmounts the caller, which could unmount when its wait began, unless its parker has changed.
-#[inline]
+#[inline(always)]
 pub(in crate::runtime) fn park(thread: &Record, seen: Seen, waiting: &Waiting<&Wait>) {
     census::note_wait(thread, waiting);
     let is_mounted = with_carrier(|carrier| {
@@ -227,7 +247,7 @@ pub(crate) fn release_processor() {
         with_carrier(|carrier| {
             let Some(carrier) = carrier.filter(|_| current::is_virtual()) else { return };
             let processor = carrier.processor();
-            if let Some(turn) = processor.queue.turn_of(carrier.id) {
+            if let Some(turn) = processor.queue.turn_of(&carrier.key) {
                 carrier.scheduler.hand_over(processor, turn);
             }
         });
@@ -235,5 +255,5 @@ pub(crate) fn release_processor() {
 }
 
 pub(crate) fn current_carrier() -> Option<usize> {
-    with_carrier(|carrier| carrier.map(|carrier| carrier.id))
+    with_carrier(|carrier| carrier.map(|carrier| carrier.key.id))
 }

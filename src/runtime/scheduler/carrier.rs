@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::probe::Probe;
 use super::processor::Processor;
-use super::run_queue::Place;
+use super::run_queue::{Key, Place};
 use super::runnable::Runnable;
 use super::search::Seeker;
+use super::shelf::Shelf;
 use super::signal_mask::Mask;
 use super::spares::Badge;
 use super::tally::Tally;
@@ -24,8 +25,9 @@ const ID_BATCH: u64 = 64;
 /// Lives on the carrier's stack. Only the carrier and the thread mounted on it use it.
 pub(super) struct Carrier {
     pub(super) scheduler: &'static Scheduler,
-    pub(super) id: usize,
+    pub(super) key: Key,
     pub(super) host: Host,
+    pub(super) shelf: Shelf,
     pub(super) tally: Tally,
     /// The processor that this carrier was given last. It may have been taken away since.
     processor: Cell<&'static Processor>,
@@ -45,8 +47,9 @@ pub(super) fn main(scheduler: &'static Scheduler, badge: Arc<Badge>) {
     let Some(first) = scheduler.spares.await_assignment(&badge) else { return };
     let carrier = Carrier {
         scheduler,
-        id: badge.id,
+        key: Key::new(badge.id),
         host,
+        shelf: Shelf::new(),
         tally: Tally::default(),
         processor: Cell::new(processor(first)),
         switches_until_chores: Cell::new(0),
@@ -54,12 +57,12 @@ pub(super) fn main(scheduler: &'static Scheduler, badge: Arc<Badge>) {
         signal_mask: Cell::new(Mask::ALL),
         unused_ids: Cell::new((NonZero::<u64>::MIN, 0)),
     };
-    let listing = carrier.tally.list(carrier.id);
+    let listing = carrier.tally.list(badge.id);
     loop {
         switch::as_carrier(&carrier, || carrier.work());
         listing.note_return();
         carrier.set_signal_mask(Mask::ALL);
-        carrier.host.release_cache();
+        carrier.release_caches();
         scheduler.janitor.ring();
         scheduler.monitor.note_return(&badge);
         scheduler.spares.put_back(badge.clone());
@@ -87,7 +90,7 @@ impl Carrier {
 
     #[inline]
     pub(super) fn owned_processor(&self) -> Option<&'static Processor> {
-        Some(self.processor()).filter(|processor| processor.queue.owner() == self.id)
+        Some(self.processor()).filter(|processor| processor.queue.owner() == self.key.id)
     }
 
     /// Queues a thread on this carrier's processor if it can. Never waits or allocates.
@@ -98,11 +101,11 @@ impl Carrier {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_enqueue(&self, thread: Runnable, place: Place) -> Result<(), Runnable> {
         let processor = self.processor();
-        let queued = processor.queue.push(self.id, thread, place)?;
-        if queued > 1 || (processor.queue.glance().is_running() && processor.spend_eager_wake()) {
+        let queued = processor.queue.push(&self.key, thread, place)?;
+        if processor.is_worth_a_wake(queued) {
             self.scheduler.wake_a_carrier();
         }
         Ok(())
@@ -110,8 +113,13 @@ impl Carrier {
 
     /// Queues all of `threads`, however many they are.
     pub(super) fn enqueue_all(&self, threads: &mut Vec<Runnable>) {
-        self.processor().queue.append(self.id, threads);
+        self.processor().queue.append(&self.key, threads);
         threads.drain(..).for_each(|thread| self.scheduler.inject(thread));
+    }
+
+    pub(super) fn release_caches(&self) {
+        self.host.release_cache();
+        self.shelf.clear();
     }
 
     /// Counts a switch, and says whether it is time for the chores instead.

@@ -10,18 +10,16 @@
 //! | `true` | moves that reference to `ENDED` | may take a reference through any pointer it finds |
 //!
 //! A carrier clears its pointers and then reads the flag. The census sets the flag and then reads
-//! the pointers. Each side needs a full fence in between, and the census pays for both, with
-//! `membarrier`.
+//! the pointers. Each side needs a full fence in between, and the census pays for both.
 
+use std::mem;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, compiler_fence, fence};
-use std::time::Duration;
-use std::{mem, thread};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::runnable::{Runnable, Stack};
 use super::tally::{self, CarrierView};
-use super::{Scheduler, scheduler};
+use super::{Scheduler, barrier, scheduler};
 use crate::context;
 pub(crate) use crate::context::{Registers, stack_bytes};
 use crate::runtime::record::{Record, ThreadRef};
@@ -50,7 +48,7 @@ pub(super) fn retire(thread: Runnable) {
         thread.retire();
     }
 
-    compiler_fence(SeqCst);
+    barrier::light();
     if IS_OPEN.load(Acquire) { keep(thread) } else { thread.retire() }
 }
 
@@ -65,7 +63,7 @@ impl Census {
         ended.0 += 1;
         IS_OPEN.store(true, Relaxed);
         drop(ended);
-        fence_every_thread();
+        barrier::heavy();
         Some(Census(scheduler))
     }
 
@@ -112,20 +110,6 @@ impl Drop for Census {
             threads.into_iter().for_each(Runnable::retire);
         }
     }
-}
-
-/// Acts as a full fence at some point in each running thread.
-fn fence_every_thread() {
-    // SAFETY: the call takes no pointers.
-    let call = |command: i32| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 };
-    let expedited = || call(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
-    fence(SeqCst);
-    if !(expedited() || (call(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && expedited())) {
-        // A sandbox refuses the call. A store leaves its core within microseconds, and each busy
-        // core takes a timer interrupt in this time.
-        thread::sleep(Duration::from_millis(20));
-    }
-    fence(SeqCst);
 }
 
 impl Scheduler {

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Scheduler;
 use super::run_queue::VACANT;
 use super::runnable::Runnable;
 use super::search::Seeker;
+use super::{Scheduler, barrier};
 use crate::runtime::Lock;
 
 const SWITCHES_BETWEEN_CHORES: u32 = 128;
@@ -31,13 +31,15 @@ pub(super) struct Rota {
     front_position: u32,
     /// The position of the first thread that was passed.
     passed_at: Option<u32>,
+    /// The monitor's ticks since another thread used the queue.
+    ticks_alone: u64,
 }
 
 impl Rota {
     pub(super) fn new(naps: u64) -> Rota {
         let now = Instant::now();
         let polled = now.checked_sub(POLL_INTERVAL).unwrap_or(now);
-        Rota { polled, naps, front_moved: now, front_position: 0, passed_at: None }
+        Rota { polled, naps, front_moved: now, front_position: 0, passed_at: None, ticks_alone: 0 }
     }
 }
 
@@ -56,6 +58,7 @@ impl Seeker<'_> {
                 return;
             }
             self.even_out();
+            self.seek_favour();
         }
 
         let now = Instant::now();
@@ -79,11 +82,12 @@ impl Seeker<'_> {
     /// they are hogs too. The rest of the queue still advances between one such group and the next.
     fn let_pass(&mut self, woken: usize) {
         let queue = &self.processor.queue;
-        let front = queue.front_position();
+        let front = queue.front_position(&self.carrier.key);
         if self.rota.passed_at.is_none_or(|passed_at| (front.wrapping_sub(passed_at) as i32) > 0) {
             let is_light = |thread: &Runnable| !thread.scheduling.is_hog.load(Relaxed);
             self.rota.passed_at =
-                (queue.hoist(woken.min(MOST_PASSING), is_light) > 0).then_some(front);
+                (queue.hoist(&self.carrier.key, woken.min(MOST_PASSING), is_light) > 0)
+                    .then_some(front);
         }
     }
 
@@ -101,13 +105,25 @@ impl Seeker<'_> {
     /// Ends a chain of threads that each run next, once it has had its slice or events wait.
     fn bound_chain(&mut self, now: Instant, has_arrivals: bool) {
         let queue = &self.processor.queue;
-        let front_position = queue.front_position();
+        let front_position = queue.front_position(&self.carrier.key);
         if front_position != self.rota.front_position {
             self.rota.front_position = front_position;
             self.rota.front_moved = now;
         }
         if has_arrivals || now - self.rota.front_moved >= CHAIN_SLICE {
-            queue.demote_next();
+            queue.demote_next(&self.carrier.key);
+        }
+    }
+
+    /// Ending a favour interrupts every busy core, so the more there are, the longer a queue must
+    /// have been left alone. That keeps it to a few hundred times a second on any machine.
+    fn seek_favour(&mut self) {
+        let queue = &self.processor.queue;
+        self.rota.ticks_alone = if queue.had_stranger() { 0 } else { self.rota.ticks_alone + 1 };
+        if self.rota.ticks_alone >= 2 * self.scheduler.staffed.load(Relaxed) as u64
+            && barrier::is_heavy_quick()
+        {
+            queue.favour(&self.carrier.key);
         }
     }
 
@@ -127,8 +143,8 @@ impl Seeker<'_> {
         let asked = self.scheduler.refresh.count.load(SeqCst);
         if self.processor.refreshed.load(Relaxed) != asked {
             self.carrier.set_signal_mask(self.scheduler.idle_signal_mask.get());
-            self.carrier.host.release_cache();
-            self.processor.queue.shrink();
+            self.carrier.release_caches();
+            self.processor.queue.shrink(&self.carrier.key);
             self.processor.refreshed.store(asked, SeqCst);
         }
     }

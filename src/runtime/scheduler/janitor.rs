@@ -4,13 +4,15 @@
 use std::thread;
 use std::time::Duration;
 
-use super::Scheduler;
+use super::{Scheduler, barrier};
 use crate::context;
 
 /// A stack goes back once it has sat unused from one round to the next.
 const INTERVAL: Duration = Duration::from_millis(1500);
 
 pub(super) fn main(scheduler: &Scheduler) {
+    // The first one takes milliseconds, which nothing else here can spare.
+    barrier::heavy();
     loop {
         scheduler.janitor.wait();
         let mut is_cache_warm = true;

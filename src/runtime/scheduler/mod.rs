@@ -12,6 +12,7 @@
 //! behind locks that user code never holds, and every idle carrier sleeps in the one reactor.
 //! docs/design.md gives the reasons, and the designs that were rejected.
 
+mod barrier;
 mod bell;
 mod calls;
 mod carrier;
@@ -27,6 +28,7 @@ mod processor;
 mod run_queue;
 mod runnable;
 mod search;
+mod shelf;
 mod signal_mask;
 mod spares;
 mod spin_lock;
@@ -42,7 +44,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use crossbeam_utils::CachePadded;
 
 pub(super) use calls::{
-    Prepared, is_mounted, launch, park, prepare, resume, run_next_if_unstarted, wait_in_runtime,
+    Prepared, is_mounted, launch, park, prepare, resume, run_next_if_unstarted, shelve, unshelve,
+    wait_in_runtime,
 };
 pub(crate) use calls::{
     batch, checkpoint, current_carrier, may_block, release_processor, spin_is_useful, yield_now,

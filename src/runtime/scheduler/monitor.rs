@@ -165,7 +165,7 @@ impl Monitor {
         if !is_same_turn {
             *watch = Watch { turn: seen.turn, turn_seen: now, turn_cpu: None, ..*watch };
             processor.chores_due.store(true, Relaxed);
-            processor.allow_one_eager_wake();
+            processor.allow_another_try();
             scheduler.janitor.ring();
         }
         if !seen.is_running() {

@@ -12,9 +12,9 @@ use crate::runtime::Lock;
 use crate::runtime::io::Batch;
 
 /// How many lone threads in a row wake another carrier, after one had to be stolen.
-const EAGER_WAKES: u8 = 8;
+const EAGER_WAKES: u8 = 2;
 
-/// Aligned so that processors share no cache line, and ordered so that a switch touches one.
+/// Aligned so that processors share no cache line, and ordered so that a switch touches few.
 #[repr(C, align(128))]
 pub(super) struct Processor {
     pub(super) queue: RunQueue<Runnable>,
@@ -23,6 +23,7 @@ pub(super) struct Processor {
     /// The running thread should give way at its next call into vstd.
     pub(super) slice_spent: AtomicBool,
     eager_wakes: AtomicU8,
+    was_search_futile: AtomicBool,
     pub(super) index: usize,
     /// The turn of a thread that is in a call which may block.
     pub(super) may_block: AtomicU64,
@@ -41,6 +42,7 @@ impl Processor {
             chores_due: AtomicBool::new(false),
             slice_spent: AtomicBool::new(false),
             eager_wakes: AtomicU8::new(1),
+            was_search_futile: AtomicBool::new(false),
             index,
             may_block: AtomicU64::new(0),
             naps: AtomicU64::new(0),
@@ -50,28 +52,45 @@ impl Processor {
         }
     }
 
+    #[inline]
     pub(super) fn has_waiting_work(&self) -> bool {
         self.queue.glance().len != 0 || self.batch.len() != 0
     }
 
-    /// Whether a single queued thread is worth waking a carrier for. Usually it is not: the thread
-    /// that queued it is about to block, and the two are faster on one carrier.
+    /// Whether to wake a carrier now that `queued` threads wait here. For a single one, usually
+    /// not: the thread that queued it is about to block, and the two are faster on one carrier.
     #[inline]
-    pub(super) fn spend_eager_wake(&self) -> bool {
-        let left = self.eager_wakes.load(Relaxed);
-        if left != 0 {
-            self.eager_wakes.store(left - 1, Relaxed);
+    pub(super) fn is_worth_a_wake(&self, queued: usize) -> bool {
+        if self.was_search_futile() {
+            return false;
         }
-        left != 0
+        let eager_wakes = self.eager_wakes.load(Relaxed);
+        let is_eager = queued == 1 && eager_wakes != 0 && self.queue.glance().is_running();
+        if is_eager {
+            self.eager_wakes.store(eager_wakes - 1, Relaxed);
+        }
+        queued > 1 || is_eager
+    }
+
+    #[inline]
+    pub(super) fn was_search_futile(&self) -> bool {
+        self.was_search_futile.load(Relaxed)
     }
 
     /// Threads here go on working after they wake another, so help them sooner.
     pub(super) fn reward_eagerness(&self) {
         self.eager_wakes.store(EAGER_WAKES, Relaxed);
+        self.was_search_futile.store(false, Relaxed);
     }
 
-    /// Lets the processor find out again whether eagerness pays.
-    pub(super) fn allow_one_eager_wake(&self) {
+    /// Threads here run so soon that a carrier came for nothing.
+    pub(super) fn note_futile_search(&self) {
+        self.was_search_futile.store(true, Relaxed);
+    }
+
+    /// Lets the processor find out again whether calling for help pays.
+    pub(super) fn allow_another_try(&self) {
+        self.was_search_futile.store(false, Relaxed);
         if self.eager_wakes.load(Relaxed) == 0 {
             self.eager_wakes.store(1, Relaxed);
         }

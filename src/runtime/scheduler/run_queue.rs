@@ -12,7 +12,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::spin_lock::SpinLock;
+use super::spin_lock::{Pass, SpinLock};
 use crate::runtime::atomic::Ordering::Relaxed;
 use crate::runtime::atomic::{AtomicU64, AtomicUsize};
 
@@ -21,9 +21,24 @@ pub(super) const VACANT: usize = 0;
 
 const INITIAL_CAPACITY: usize = 256;
 
+/// What a carrier shows to use a queue as its owner.
+pub(super) struct Key {
+    pub(super) id: usize,
+    pass: Pass,
+}
+
+impl Key {
+    pub(super) fn new(id: usize) -> Key {
+        Key { id, pass: Pass::new() }
+    }
+}
+
 /// A queued thread remembers its position, so that a joiner finds it without a search.
 pub(super) trait Queued {
     fn set_position(&self, position: u32);
+
+    /// Called on the thread that has reached the front, while the one before it starts to run.
+    fn warm_up(&mut self) {}
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,12 +132,28 @@ impl<T: Queued> RunQueue<T> {
         Glance { len: self.len.load(Relaxed), turn: self.turn.load(Relaxed) }
     }
 
+    /// Whether anyone but a carrier with its key has locked the queue since the last call.
+    pub(super) fn had_stranger(&self) -> bool {
+        self.threads.had_stranger()
+    }
+
+    /// Lets `carrier` use the queue with no atomic exchange, until someone else needs it.
+    pub(super) fn favour(&self, carrier: &Key) {
+        self.threads.favour(&carrier.pass);
+    }
+
     /// Returns the new length. Refuses if `carrier` is not the owner, or if it would have to wait
     /// or allocate.
-    #[inline]
-    pub(super) fn push(&self, carrier: usize, thread: T, place: Place) -> Result<usize, T> {
-        let Some(mut threads) = self.threads.try_lock() else { return Err(thread) };
-        if self.owner() != carrier || threads.room() == 0 {
+    #[inline(always)]
+    pub(super) fn push(&self, carrier: &Key, thread: T, place: Place) -> Result<usize, T> {
+        if self.owner() != carrier.id {
+            // Said without the lock, which would end the owner's favour.
+            return Err(thread);
+        }
+        let Some(mut threads) = self.threads.try_lock_with(&carrier.pass) else {
+            return Err(thread);
+        };
+        if self.owner() != carrier.id || threads.room() == 0 {
             return Err(thread);
         }
         match place {
@@ -135,10 +166,10 @@ impl<T: Queued> RunQueue<T> {
     }
 
     /// Moves all of `arrivals` to the back, unless `carrier` is not the owner.
-    pub(super) fn append(&self, carrier: usize, arrivals: &mut Vec<T>) {
+    pub(super) fn append(&self, carrier: &Key, arrivals: &mut Vec<T>) {
         loop {
-            let mut threads = self.threads.lock();
-            if self.owner() != carrier {
+            let mut threads = self.threads.lock_with(&carrier.pass);
+            if self.owner() != carrier.id {
                 return;
             }
             if threads.room() >= arrivals.len() {
@@ -147,20 +178,20 @@ impl<T: Queued> RunQueue<T> {
             }
             let needed = threads.fifo.len() + arrivals.len();
             drop(threads);
-            self.reallocate(2 * needed);
+            self.reallocate(carrier, 2 * needed);
         }
     }
 
     /// Gives back the memory of a queue that was long.
-    pub(super) fn shrink(&self) {
-        if self.threads.lock().fifo.capacity() > INITIAL_CAPACITY {
-            self.reallocate(INITIAL_CAPACITY);
+    pub(super) fn shrink(&self, carrier: &Key) {
+        if self.threads.lock_with(&carrier.pass).fifo.capacity() > INITIAL_CAPACITY {
+            self.reallocate(carrier, INITIAL_CAPACITY);
         }
     }
 
-    fn reallocate(&self, capacity: usize) {
+    fn reallocate(&self, carrier: &Key, capacity: usize) {
         let mut other = VecDeque::with_capacity(capacity);
-        let mut threads = self.threads.lock();
+        let mut threads = self.threads.lock_with(&carrier.pass);
         if threads.fifo.len() <= capacity {
             other.append(&mut threads.fifo);
             mem::swap(&mut threads.fifo, &mut other);
@@ -168,22 +199,28 @@ impl<T: Queued> RunQueue<T> {
     }
 
     /// Ends the owner's turn, and begins another if a thread is waiting.
-    #[inline]
-    pub(super) fn pop(&self, carrier: usize) -> Option<T> {
-        let mut threads = self.threads.lock();
-        if self.owner() != carrier {
+    #[inline(always)]
+    pub(super) fn pop(&self, carrier: &Key) -> Option<T> {
+        let mut threads = self.threads.lock_with(&carrier.pass);
+        if self.owner() != carrier.id {
             return None;
         }
-        let thread = threads.next.take().or_else(|| threads.pop_front());
+        let thread = threads.next.take().or_else(|| {
+            let thread = threads.pop_front();
+            if let Some(front) = threads.fifo.front_mut() {
+                front.warm_up();
+            }
+            thread
+        });
         self.len.store(threads.len(), Relaxed);
         self.end_turn_and(thread.is_some());
         thread
     }
 
     /// Ends the owner's turn. Says whether `carrier` is the owner, which it then stays.
-    pub(super) fn pause(&self, carrier: usize) -> bool {
-        let _threads = self.threads.lock();
-        let is_owner = self.owner() == carrier;
+    pub(super) fn pause(&self, carrier: &Key) -> bool {
+        let _threads = self.threads.lock_with(&carrier.pass);
+        let is_owner = self.owner() == carrier.id;
         if is_owner {
             self.end_turn_and(false);
         }
@@ -197,9 +234,9 @@ impl<T: Queued> RunQueue<T> {
     }
 
     /// The present turn, if `carrier` is the owner.
-    pub(super) fn turn_of(&self, carrier: usize) -> Option<u64> {
-        let _threads = self.threads.lock();
-        (self.owner() == carrier).then(|| self.turn.load(Relaxed))
+    pub(super) fn turn_of(&self, carrier: &Key) -> Option<u64> {
+        let _threads = self.threads.lock_with(&carrier.pass);
+        (self.owner() == carrier.id).then(|| self.turn.load(Relaxed))
     }
 
     /// Makes `successor` the owner, unless the turn is no longer `turn`.
@@ -217,8 +254,13 @@ impl<T: Queued> RunQueue<T> {
     /// Makes the thread at `position` run next if `is_wanted` accepts it, and says so. The
     /// thread at the front stays there, since its turn is near anyway.
     #[inline]
-    pub(super) fn promote(&self, position: u32, is_wanted: impl FnOnce(&T) -> bool) -> bool {
-        let Some(mut threads) = self.threads.try_lock() else { return false };
+    pub(super) fn promote(
+        &self,
+        carrier: &Key,
+        position: u32,
+        is_wanted: impl FnOnce(&T) -> bool,
+    ) -> bool {
+        let Some(mut threads) = self.threads.try_lock_with(&carrier.pass) else { return false };
         let index = position.wrapping_sub(threads.front_position) as usize;
         if index == 0 || !threads.fifo.get(index).is_some_and(is_wanted) {
             return false;
@@ -239,8 +281,8 @@ impl<T: Queued> RunQueue<T> {
 
     /// Moves to the front those of the last `count` threads that `may_pass` accepts, in their order.
     /// Returns how many that was.
-    pub(super) fn hoist(&self, count: usize, may_pass: impl Fn(&T) -> bool) -> u32 {
-        let mut threads = self.threads.lock();
+    pub(super) fn hoist(&self, carrier: &Key, count: usize, may_pass: impl Fn(&T) -> bool) -> u32 {
+        let mut threads = self.threads.lock_with(&carrier.pass);
         let (mut index, mut hoisted) = (threads.fifo.len(), 0);
         for _ in 0..count.min(index) {
             if !may_pass(&threads.fifo[index - 1]) {
@@ -255,13 +297,13 @@ impl<T: Queued> RunQueue<T> {
     }
 
     /// Changes whenever a thread leaves the front.
-    pub(super) fn front_position(&self) -> u32 {
-        self.threads.lock().front_position
+    pub(super) fn front_position(&self, carrier: &Key) -> u32 {
+        self.threads.lock_with(&carrier.pass).front_position
     }
 
     /// Sends the thread that would run next to the back.
-    pub(super) fn demote_next(&self) {
-        let mut threads = self.threads.lock();
+    pub(super) fn demote_next(&self, carrier: &Key) {
+        let mut threads = self.threads.lock_with(&carrier.pass);
         if threads.room() > 0 {
             threads.put_next(None);
         } else if let Some(front) = threads.pop_front() {

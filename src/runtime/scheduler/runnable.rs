@@ -116,6 +116,13 @@ impl Queued for Runnable {
     fn set_position(&self, position: u32) {
         self.scheduling.position.store(position, Relaxed);
     }
+
+    #[inline(always)]
+    fn warm_up(&mut self) {
+        if let Stack::Bound(context) = &self.machine().stack {
+            context.prefetch();
+        }
+    }
 }
 
 // SAFETY: the thread's own reference travels with the node, and only the injector uses the link.

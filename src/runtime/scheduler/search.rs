@@ -8,17 +8,23 @@ use std::{hint, mem, thread};
 use super::carrier::Carrier;
 use super::chores::Rota;
 use super::processor::Processor;
+use super::run_queue::Glance;
 use super::runnable::Runnable;
 use super::{Scheduler, switch};
 use crate::runtime::io::Events;
 
 /// A thief takes only threads that would otherwise wait longer than this. Moving one costs cache
 /// misses on both cores, and separates it from the threads that it talks to.
-const PATIENCE: Duration = Duration::from_micros(4);
+const PATIENCE: Duration = Duration::from_micros(20);
+
+const STEADY_BACKLOG: usize = 4;
+
+/// Each look at a queue costs its owner a cache miss.
+const BETWEEN_LOOKS: Duration = Duration::from_micros(3);
 
 /// How long a carrier looks for more work after it got some from elsewhere, or was woken for it.
 /// Being woken again would cost the waker a system call, and the work several times this.
-const SEARCH_TIME: Duration = Duration::from_micros(30);
+const SEARCH_TIME: Duration = Duration::from_micros(40);
 
 /// A busy carrier polls seldom, so it takes more events at a time than one that has run dry.
 const MOST_POLLED: usize = 256;
@@ -26,6 +32,36 @@ const MOST_POLLED: usize = 256;
 const MOST_STOLEN: usize = 256;
 
 const EXTRA_IDLE_MILLIS: u32 = 100;
+
+/// A queue that has had threads waiting at every look since `began`.
+struct Stakeout {
+    victim: &'static Processor,
+    began: Instant,
+    first: Glance,
+    shortest: usize,
+    longest: usize,
+}
+
+impl Stakeout {
+    fn begin(victim: &'static Processor, now: Instant) -> Stakeout {
+        let first = victim.queue.glance();
+        Stakeout { victim, began: now, first, shortest: first.len, longest: first.len }
+    }
+
+    /// Whether the last thread in the queue will wait long, going by the pace so far, or the queue
+    /// refills as fast as it is served.
+    fn is_worth_stealing(&mut self, now: Instant) -> bool {
+        let (latest, watched) = (self.victim.queue.glance(), now - self.began);
+        self.shortest = self.shortest.min(latest.len);
+        self.longest = self.longest.max(latest.len);
+        let served = latest.threads_run_since(self.first);
+        let expected_wait = watched.mul_f32(latest.len.max(1) as f32 / (served + 1) as f32);
+        let is_steady = self.shortest >= STEADY_BACKLOG.max(self.longest * 3 / 4);
+        self.victim.slice_spent.load(Relaxed)
+            || (watched >= PATIENCE / 2 && expected_wait >= PATIENCE)
+            || (watched >= PATIENCE && is_steady)
+    }
+}
 
 /// A carrier between two threads, for as long as it has one processor.
 pub(super) struct Seeker<'a> {
@@ -71,14 +107,14 @@ impl<'a> Seeker<'a> {
 
     fn find(&mut self) -> Option<Runnable> {
         let queue = &self.processor.queue;
-        while queue.pause(self.carrier.id) {
+        while queue.pause(&self.carrier.key) {
             if self.carrier.are_chores_due() {
                 self.do_chores();
             }
             if self.processor.batch.len() != 0 {
                 self.processor.batch.flush();
             }
-            if let Some(thread) = queue.pop(self.carrier.id) {
+            if let Some(thread) = queue.pop(&self.carrier.key) {
                 return Some(thread);
             }
             if self.carrier.owned_processor().is_some() && !self.take_injected() && !self.search() {
@@ -134,40 +170,51 @@ impl<'a> Seeker<'a> {
         if !self.is_searching {
             return false;
         }
-        let start = Instant::now();
-        loop {
-            let sighting = self.busiest_other().map(|victim| (victim, victim.queue.glance()));
-            if may_spin {
-                self.wait_for_injector(PATIENCE);
-            }
-            if self.take_injected() {
-                return true;
-            }
-            if let Some((victim, before)) = sighting {
-                let now = victim.queue.glance();
-                let served = now.threads_run_since(before);
-                if now.len > served && self.steal_from(victim, now.len.div_ceil(2)) {
-                    if served == 0 {
-                        victim.reward_eagerness();
-                    }
-                    return true;
-                }
-                if victim.slice_spent.load(Relaxed) && victim.batch.len() != 0 {
-                    victim.batch.flush();
-                    return true;
-                }
-            }
-            if !may_spin || start.elapsed() >= SEARCH_TIME {
-                return false;
-            }
-        }
+        if may_spin { self.watch_others() } else { self.steal_at_once() }
     }
 
-    fn wait_for_injector(&self, limit: Duration) {
-        let start = Instant::now();
-        while self.scheduler.injector.is_empty() && start.elapsed() < limit {
-            (0..8).for_each(|_| hint::spin_loop());
+    fn steal_at_once(&mut self) -> bool {
+        self.busiest_other().is_some_and(|victim| self.relieve(victim))
+    }
+
+    /// Takes half of what waits at `victim`, or else makes the transfers of one that is stuck.
+    fn relieve(&mut self, victim: &Processor) -> bool {
+        let queued = victim.queue.glance().len;
+        if queued != 0 {
+            return self.steal_from(victim, queued.div_ceil(2));
         }
+        let is_stranded = victim.slice_spent.load(Relaxed) && victim.batch.len() != 0;
+        if is_stranded {
+            victim.batch.flush();
+        }
+        is_stranded
+    }
+
+    /// Spins until there are injected threads, or queued ones that would wait long.
+    fn watch_others(&mut self) -> bool {
+        let start = Instant::now();
+        let (mut now, mut watched, mut last_victim) = (start, None, None);
+        while now - start < SEARCH_TIME {
+            watched = watched.or_else(|| self.busiest_other().map(|it| Stakeout::begin(it, now)));
+            let next_look = now + BETWEEN_LOOKS;
+            while now < next_look {
+                if self.take_injected() {
+                    return true;
+                }
+                (0..4).for_each(|_| hint::spin_loop());
+                now = Instant::now();
+            }
+            let Some(stakeout) = &mut watched else { continue };
+            let victim = stakeout.victim;
+            last_victim = Some(victim);
+            if stakeout.is_worth_stealing(now) && self.relieve(victim) {
+                victim.reward_eagerness();
+                return true;
+            }
+            watched = watched.filter(|_| victim.has_waiting_work());
+        }
+        last_victim.inspect(|victim| victim.note_futile_search());
+        false
     }
 
     fn stop_searching(&mut self) -> bool {

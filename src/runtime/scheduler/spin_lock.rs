@@ -1,89 +1,187 @@
-//! A lock for sections of a few instructions that neither block nor allocate. It costs one atomic
-//! exchange where a sleeping lock costs two, and touches no thread-local.
+//! A lock for sections of a few instructions that neither block nor allocate. It touches no
+//! thread-local, and costs one atomic exchange, or none for a *favourite* that uses it alone.
 //!
-//! | `locked` | Meaning | Next |
+//! | `favourite` | The favourite enters by | Anyone else enters by |
 //! |---|---|---|
-//! | `false` | Free | `true`, by the exchange of whoever acquires it |
-//! | `true` | A guard exists | `false`, by that guard's drop |
+//! | null | | setting `locked` |
+//! | a pass | setting the pass's `is_inside`, and finding that it is still the favourite | setting `locked`, clearing `favourite`, and waiting until `is_inside` is clear |
+//!
+//! Each side of the second row writes and then reads what the other writes, with half a barrier in
+//! between, so at least one sees the other. `favourite` changes only under `locked`.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::{mem, ptr};
 
+use super::barrier;
 use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::runtime::atomic::{AtomicBool, SPINS_BEFORE_SLEEP, let_others_run, spin_loop};
+use crate::runtime::atomic::{
+    AtomicBool, AtomicPtr, SPINS_BEFORE_SLEEP, let_others_run, spin_loop,
+};
 
+#[repr(C)]
 pub(super) struct SpinLock<T> {
+    favourite: AtomicPtr<Flag>,
     locked: AtomicBool,
+    /// Whether the lock was taken without a pass since this was last asked.
+    had_stranger: AtomicBool,
     value: UnsafeCell<T>,
+    /// Keeps the latest favourite's flag alive. Guarded by `locked`.
+    flag: UnsafeCell<Option<Arc<Flag>>>,
 }
 
-// SAFETY: only the one guard reaches the value.
+// SAFETY: only the one guard reaches the value and the flag's `Arc`.
 unsafe impl<T: Send> Sync for SpinLock<T> {}
 
-pub(super) struct SpinGuard<'a, T>(&'a SpinLock<T>);
+/// On a cache line of its own, since its owner writes it all the time.
+#[repr(align(64))]
+struct Flag {
+    is_inside: AtomicBool,
+}
+
+/// One thread's means to be a lock's favourite. It is not `Sync`.
+pub(super) struct Pass(Arc<Flag>, PhantomData<Cell<()>>);
+
+impl Pass {
+    pub(super) fn new() -> Pass {
+        Pass(Arc::new(Flag { is_inside: AtomicBool::new(false) }), PhantomData)
+    }
+}
+
+pub(super) struct SpinGuard<'a, T> {
+    lock: &'a SpinLock<T>,
+    /// `locked`, or the favourite's `is_inside`.
+    held: &'a AtomicBool,
+}
 
 impl<T> SpinLock<T> {
     pub(super) fn new(value: T) -> SpinLock<T> {
-        SpinLock { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
+        SpinLock {
+            favourite: AtomicPtr::new(ptr::null_mut()),
+            locked: AtomicBool::new(false),
+            had_stranger: AtomicBool::new(false),
+            value: UnsafeCell::new(value),
+            flag: UnsafeCell::new(None),
+        }
+    }
+
+    /// Locks without a pass. If there is a favourite, that costs microseconds and ends its favour.
+    pub(super) fn lock(&self) -> SpinGuard<'_, T> {
+        let guard = self.wait();
+        self.had_stranger.store(true, Relaxed);
+        guard
+    }
+
+    #[inline(always)]
+    pub(super) fn lock_with<'a>(&'a self, pass: &'a Pass) -> SpinGuard<'a, T> {
+        self.try_lock_with(pass).unwrap_or_else(|| self.wait())
     }
 
     /// Gives up after a short spin: the holder is then off its core, or is the very code that the
     /// calling signal handler interrupted.
-    #[inline]
-    pub(super) fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
-        (self.acquire() || self.spin()).then(|| SpinGuard(self))
-    }
-
-    #[inline]
-    pub(super) fn lock(&self) -> SpinGuard<'_, T> {
-        if !self.acquire() {
-            self.wait();
+    #[inline(always)]
+    pub(super) fn try_lock_with<'a>(&'a self, pass: &'a Pass) -> Option<SpinGuard<'a, T>> {
+        let held = &pass.0.is_inside;
+        if held.load(Relaxed) {
+            return None;
         }
-        SpinGuard(self)
+        held.store(true, Relaxed);
+        barrier::light();
+        if ptr::eq(self.favourite.load(Acquire), Arc::as_ptr(&pass.0)) {
+            return Some(SpinGuard { lock: self, held });
+        }
+        held.store(false, Release);
+        (self.acquire() || self.spin()).then(|| self.enter())
     }
 
-    #[inline]
+    /// Makes the holder of `pass` the favourite.
+    pub(super) fn favour(&self, pass: &Pass) {
+        let flag = Arc::as_ptr(&pass.0).cast_mut();
+        if self.favourite.load(Relaxed) != flag {
+            let guard = self.wait();
+            // SAFETY: the guard holds `locked`.
+            let former = mem::replace(unsafe { &mut *self.flag.get() }, Some(pass.0.clone()));
+            self.favourite.store(flag, Release);
+            // The former flag may be freed, which must wait until the lock is released.
+            drop((guard, former));
+        }
+    }
+
+    /// Whether [`lock`](Self::lock) was called since the last call of this.
+    pub(super) fn had_stranger(&self) -> bool {
+        self.had_stranger.load(Relaxed) && self.had_stranger.swap(false, Relaxed)
+    }
+
+    #[inline(always)]
     fn acquire(&self) -> bool {
         self.locked.compare_exchange(false, true, Acquire, Relaxed).is_ok()
     }
 
-    #[cold]
-    fn spin(&self) -> bool {
-        (0..SPINS_BEFORE_SLEEP).any(|_| {
-            spin_loop();
-            !self.locked.load(Relaxed) && self.acquire()
-        })
+    /// The caller has set `locked`.
+    #[inline(always)]
+    fn enter(&self) -> SpinGuard<'_, T> {
+        if !self.favourite.load(Relaxed).is_null() {
+            self.dismiss_favourite();
+        }
+        SpinGuard { lock: self, held: &self.locked }
     }
 
     #[cold]
-    fn wait(&self) {
-        while !self.spin() {
-            let_others_run();
+    fn dismiss_favourite(&self) {
+        self.favourite.store(ptr::null_mut(), Relaxed);
+        barrier::heavy();
+        // SAFETY: the caller has set `locked`.
+        if let Some(flag) = unsafe { &*self.flag.get() } {
+            while !spin_until(|| !flag.is_inside.load(Acquire)) {
+                let_others_run();
+            }
         }
     }
+
+    #[cold]
+    fn spin(&self) -> bool {
+        spin_until(|| !self.locked.load(Relaxed) && self.acquire())
+    }
+
+    #[inline(never)]
+    fn wait(&self) -> SpinGuard<'_, T> {
+        while !(self.acquire() || self.spin()) {
+            let_others_run();
+        }
+        self.enter()
+    }
+}
+
+fn spin_until(mut is_done: impl FnMut() -> bool) -> bool {
+    (0..SPINS_BEFORE_SLEEP).any(|_| {
+        spin_loop();
+        is_done()
+    })
 }
 
 impl<T> Deref for SpinGuard<'_, T> {
     type Target = T;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: this is the only guard.
-        unsafe { &*self.0.value.get() }
+        unsafe { &*self.lock.value.get() }
     }
 }
 
 impl<T> DerefMut for SpinGuard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: this is the only guard.
-        unsafe { &mut *self.0.value.get() }
+        unsafe { &mut *self.lock.value.get() }
     }
 }
 
 impl<T> Drop for SpinGuard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.0.locked.store(false, Release);
+        self.held.store(false, Release);
     }
 }

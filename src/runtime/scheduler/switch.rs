@@ -59,6 +59,7 @@ pub(super) fn remember_carrier(carrier: &Carrier) {
     CARRIER.set(carrier);
 }
 
+#[inline(always)]
 pub(super) fn forget_carrier() {
     CARRIER.set(ptr::null());
 }
@@ -113,7 +114,7 @@ impl Carrier {
             let request = self.resume(&mut thread);
             thread.scheduling.is_hog.store(processor.slice_spent.load(Relaxed), Relaxed);
             let has_duties = self.are_chores_due() || processor.batch.len() >= Batch::CAPACITY;
-            let mut next = if has_duties { None } else { processor.queue.pop(self.id) };
+            let mut next = if has_duties { None } else { processor.queue.pop(&self.key) };
             match &mut next {
                 Some(next) => self.mount(next),
                 None => {
@@ -169,8 +170,8 @@ impl Carrier {
     /// Wakes nobody for a lone thread, since this carrier will get to it.
     #[inline(always)]
     fn requeue(&self, thread: Runnable, place: Place) {
-        match self.processor().queue.push(self.id, thread, place) {
-            Ok(1) => {}
+        match self.processor().queue.push(&self.key, thread, place) {
+            Ok(queued) if queued == 1 || self.processor().was_search_futile() => {}
             Ok(_) => self.scheduler.wake_a_carrier(),
             Err(thread) => self.scheduler.inject(thread),
         }

@@ -94,7 +94,7 @@ impl<T> Receiver<T> {
     }
 
     /// Waits for the next message. Fails once all senders are gone and nothing is buffered.
-    #[inline]
+    #[inline(always)]
     pub fn recv(&self) -> Result<T, RecvError> {
         self.recv_until(|| None).map_err(|_| RecvError)
     }
@@ -115,7 +115,7 @@ impl<T> Receiver<T> {
         TryIter { rx: self }
     }
 
-    #[inline]
+    #[inline(always)]
     fn recv_until(
         &self,
         deadline: impl FnOnce() -> Option<Instant>,

@@ -87,7 +87,7 @@ impl<T> Channel<T> {
     ///
     /// # Safety
     /// No other thread is receiving.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn receive(
         &self,
         deadline: impl FnOnce() -> Option<Instant>,
@@ -96,7 +96,10 @@ impl<T> Channel<T> {
         match self {
             // SAFETY: the caller is the receiver.
             Channel::Buffered(queue) => unsafe {
-                queue.pop_ready().map_or_else(|| receive_when_sent(queue, deadline()), Ok)
+                match queue.pop_ready() {
+                    Some(message) => Ok(message),
+                    None => receive_when_sent(queue, deadline()),
+                }
             },
             Channel::Rendezvous(place) => {
                 place.receive(Some(receive_terms(place.address(), deadline())))
@@ -139,9 +142,11 @@ fn send_when_there_is_room<T>(queue: &Queue<T>, mut message: T) -> Result<(), Se
     result
 }
 
+/// Inlined all the way, since after a switch the return from each frame is mispredicted.
+///
 /// # Safety
 /// No other thread is receiving.
-#[inline(never)]
+#[inline(always)]
 unsafe fn receive_when_sent<T>(queue: &Queue<T>, deadline: Option<Instant>) -> Result<T, Miss> {
     // SAFETY: the caller is the receiver.
     if let Some(message) = unsafe { queue.spin_for_message() } {

@@ -4,8 +4,8 @@ use std::hint::spin_loop;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::runtime::spin_is_useful;
 use crate::runtime::wait_queue::{Entry, Request};
+use crate::runtime::{can_unmount, spin_is_useful};
 
 /// Pauses that double in length, so that a spinner leaves the cache line to the thread at work.
 pub(super) struct Backoff {
@@ -70,7 +70,8 @@ impl Spinner {
     /// Repeats `attempt` until it succeeds or it is time to park.
     #[inline]
     pub(super) fn spin<R>(&self, attempt: impl FnMut() -> Option<R>) -> Option<R> {
-        if spin_is_useful() { self.spin_if_it_pays(attempt) } else { None }
+        // A virtual thread that parks is woken on its partner's carrier, where the two run faster.
+        if can_unmount() { None } else { self.spin_if_it_pays(attempt) }
     }
 
     #[inline(never)]

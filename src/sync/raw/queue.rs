@@ -318,7 +318,7 @@ impl<T> Queue<T> {
     }
 
     /// Waits until a position has been claimed or the senders are gone.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn wait_for_message(&self, terms: Wait) -> Wake {
         let empty = self.head.word.load(Relaxed) & !SENDERS_QUEUED;
         let parked = empty | RECEIVER_PARKED;

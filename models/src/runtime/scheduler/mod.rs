@@ -1,5 +1,6 @@
 //! The scheduler's files are private to it, so their checks live here too.
 
+mod barrier;
 #[path = "../../../../src/runtime/scheduler/bell.rs"]
 mod bell;
 #[path = "../../checks/scheduler.rs"]
