@@ -61,6 +61,7 @@ impl Parker {
         &self.0
     }
 
+    #[inline]
     pub(crate) fn is_virtual(&self) -> bool {
         self.0.load(Relaxed) & VIRTUAL != 0
     }

@@ -76,6 +76,7 @@ impl Record {
         self.cancel.leave_family();
     }
 
+    #[inline]
     pub(crate) fn is_virtual(&self) -> bool {
         self.parker.is_virtual()
     }
