@@ -238,7 +238,9 @@ fn a_task_costs_one_allocation() {
     on_both_kinds(|| {
         let executor = Executor::new();
         let before = heap::own_allocations();
-        (0..1000).for_each(|n| assert_eq!(executor.submit(move || n).join().unwrap(), n));
+        // All are kept, or each would reuse the memory of the one before.
+        let tasks: Vec<_> = (0..1000).map(|n| executor.submit(move || n)).collect();
+        assert!(tasks.into_iter().map(|task| task.join().unwrap()).eq(0..1000));
         let allocations = heap::own_allocations() - before;
         assert!((1000..1100).contains(&allocations), "{allocations}");
     });

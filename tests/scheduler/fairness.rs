@@ -147,13 +147,16 @@ fn a_thread_woken_by_one_that_then_spins_still_runs() {
 fn a_sleeper_passes_threads_that_compute() {
     static BURSTS: AtomicUsize = AtomicUsize::new(0);
     crate::on_virtual_threads("1", || {
+        let sleeper = thread::spawn(|| {
+            thread::sleep(Duration::from_millis(10));
+            BURSTS.load(SeqCst)
+        });
         let hogs = spawn_many(300, || {
             let start = Instant::now();
             while start.elapsed() < Duration::from_millis(4) {}
             BURSTS.fetch_add(1, SeqCst);
         });
-        thread::sleep(Duration::from_millis(10));
-        assert!(BURSTS.load(SeqCst) < 300, "the sleeper waited for the whole queue");
+        assert!(sleeper.join().unwrap() < 300, "the sleeper waited for the whole queue");
         join_all(hogs);
     });
 }

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
-use super::run_queue::VACANT;
+use super::run_queue::{Glance, VACANT};
 use super::runnable::Runnable;
 use super::search::Seeker;
 use super::{Scheduler, barrier};
@@ -18,6 +18,7 @@ const POLL_INTERVAL: Duration = Duration::from_micros(250);
 /// How long threads that wake each other may keep the front of the queue waiting.
 const CHAIN_SLICE: Duration = Duration::from_micros(500);
 
+const LONG_TURN: Duration = Duration::from_micros(500);
 const MOST_PASSING: usize = 256;
 
 /// A carrier that is stuck cannot answer a refresh, and one may not be replaceable.
@@ -33,13 +34,22 @@ pub(super) struct Rota {
     passed_at: Option<u32>,
     /// The monitor's ticks since another thread used the queue.
     ticks_alone: u64,
+    last_chores: (Instant, Option<Glance>),
 }
 
 impl Rota {
     pub(super) fn new(naps: u64) -> Rota {
         let now = Instant::now();
         let polled = now.checked_sub(POLL_INTERVAL).unwrap_or(now);
-        Rota { polled, naps, front_moved: now, front_position: 0, passed_at: None, ticks_alone: 0 }
+        Rota {
+            polled,
+            naps,
+            front_moved: now,
+            front_position: 0,
+            passed_at: None,
+            ticks_alone: 0,
+            last_chores: (now, None),
+        }
     }
 }
 
@@ -47,8 +57,9 @@ impl Seeker<'_> {
     pub(super) fn do_chores(&mut self) {
         let Seeker { scheduler, processor, .. } = *self;
         self.carrier.switches_until_chores.set(SWITCHES_BETWEEN_CHORES);
+        let now = Instant::now();
+        let follows_hog = self.have_turns_been_long(now);
         let by_monitor = processor.chores_due.load(Relaxed);
-        let follows_hog = processor.slice_spent.load(Relaxed);
         if by_monitor {
             processor.chores_due.store(false, Relaxed);
             processor.slice_spent.store(false, Relaxed);
@@ -61,7 +72,6 @@ impl Seeker<'_> {
             self.seek_favour();
         }
 
-        let now = Instant::now();
         let mut has_arrivals = self.take_injected();
         let backlog = processor.queue.glance().len;
         if scheduler.timers.is_due(now) {
@@ -75,6 +85,14 @@ impl Seeker<'_> {
             self.let_pass(processor.queue.glance().len.saturating_sub(backlog));
         }
         self.bound_chain(now, has_arrivals);
+    }
+
+    fn have_turns_been_long(&mut self, now: Instant) -> bool {
+        let glance = self.processor.queue.glance();
+        let (then, before) = mem::replace(&mut self.rota.last_chores, (now, Some(glance)));
+        // A carrier with no earlier chores has just replaced one that was stuck.
+        before
+            .is_none_or(|before| now - then >= LONG_TURN * glance.threads_run_since(before) as u32)
     }
 
     /// Behind threads that compute for milliseconds, FIFO order would delay a light one by as many
@@ -94,7 +112,7 @@ impl Seeker<'_> {
     /// Sleeping is polling, so only a carrier that never sleeps has to, and only if all are busy.
     fn is_poll_due(&mut self, now: Instant) -> bool {
         let naps = self.processor.naps.load(Relaxed);
-        let has_slept = std::mem::replace(&mut self.rota.naps, naps) != naps;
+        let has_slept = mem::replace(&mut self.rota.naps, naps) != naps;
         let is_due = !has_slept && now - self.rota.polled >= POLL_INTERVAL;
         if has_slept || is_due {
             self.rota.polled = now;
