@@ -34,6 +34,7 @@ pub(super) fn is_running() -> bool {
 /// A handler that leaves by `siglongjmp` never clears its mark. Its caller is then above it on the
 /// stack, or on another stack altogether.
 #[cold]
+#[inline(never)]
 fn has_jumped_out() -> bool {
     const DEEPEST_HANDLER: usize = 1 << 20;
     let here = 0_u8;
