@@ -41,6 +41,20 @@ impl Epoll {
         unsafe { adopt(libc::epoll_create1(libc::EPOLL_CLOEXEC)) }.map(Self)
     }
 
+    /// Grows the kernel's table of descriptors in one step, which takes microseconds while the
+    /// process has one thread. Later each doubling would hold whoever opens a socket, and so one
+    /// carrier after another, for many milliseconds.
+    pub(crate) fn make_room_for_sockets(&self) {
+        const ROOM: libc::rlim_t = 1 << 14;
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: `limit` is valid for the write, and `fcntl` returns a fresh descriptor.
+        let _closed_at_once = unsafe {
+            libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+            let last = limit.rlim_cur.min(ROOM) as c_int - 1;
+            adopt(libc::fcntl(self.0.as_raw_fd(), libc::F_DUPFD_CLOEXEC, last))
+        };
+    }
+
     /// Watches `fd` for exactly `events`. Those that already hold are reported at once.
     ///
     /// `known` guesses whether `fd` is watched already. A wrong guess costs a second call.

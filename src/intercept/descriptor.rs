@@ -39,23 +39,6 @@ fn tick() -> u32 {
     (time.tv_sec << 11 | time.tv_nsec >> 19) as u32 | 1
 }
 
-/// Grows the kernel's table of descriptors while the process has one thread, when that takes
-/// microseconds. Later each doubling holds whoever opens a socket, and so one carrier after
-/// another, for many milliseconds.
-pub(super) fn prepare() {
-    const ROOM: libc::rlim_t = 1 << 14;
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is valid for the write, and only the new duplicate is closed.
-    unsafe {
-        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
-        let last = limit.rlim_cur.min(ROOM) as c_int - 1;
-        let duplicate = libc::fcntl(libc::STDERR_FILENO, libc::F_DUPFD_CLOEXEC, last);
-        if duplicate >= 0 {
-            libc::close(duplicate);
-        }
-    }
-}
-
 /// Notes that `fd` names something new, and returns it.
 #[inline]
 pub(super) fn opened(fd: c_int) -> c_int {

@@ -277,7 +277,6 @@ static PREPARE: extern "C" fn() = {
             symbol.address();
         }
         futex::prepare();
-        descriptor::prepare();
     }
     prepare
 };
