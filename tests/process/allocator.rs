@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{hint, process};
 
 use test_support::isolated;
-use vstd::sync::{Mutex, mpsc};
+use vstd::sync::{Mutex, RwLock, mpsc};
 use vstd::thread::{self, Builder};
 
 /// Runs in every allocation and every release.
@@ -34,7 +34,7 @@ unsafe impl GlobalAlloc for Hooked {
 }
 
 /// Threads of every kind start, sleep, pass memory around and end, joined or not.
-fn churn_with(hook: fn()) {
+fn churn_with(hook: fn(), meanwhile: fn()) {
     for parallelism in ["1", "3"] {
         isolated(&[("VSTD_PARALLELISM", parallelism)], || {
             HOOK.get_or_init(|| hook);
@@ -52,6 +52,7 @@ fn churn_with(hook: fn()) {
                 assert_eq!(receiver.iter().flatten().sum::<u64>(), 3 * 4950);
             };
             thread::scope(|scope| {
+                scope.spawn(meanwhile);
                 scope.spawn(|| work(Builder::new));
                 scope.spawn(|| work(|| Builder::new().platform()));
                 std::thread::scope(|scope| drop(scope.spawn(|| work(Builder::new))));
@@ -64,28 +65,48 @@ fn churn_with(hook: fn()) {
 #[test]
 fn one_that_asks_for_its_thread_and_parks() {
     thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
-    churn_with(|| {
+    let hook = || {
         if IS_INSIDE.replace(true) {
             process::abort();
         }
         thread::current().unpark();
         thread::park();
         IS_INSIDE.set(false);
-    });
+    };
+    churn_with(hook, || ());
 }
 
 /// std's handle is gone after the first round of a thread's destructors.
 #[test]
 fn one_that_asks_std_for_its_thread() {
-    churn_with(|| drop(std::thread::current()));
+    churn_with(|| drop(std::thread::current()), || ());
 }
 
 /// A carrier waits for the lock too, behind virtual threads that only it can run.
 #[test]
 fn one_that_takes_a_mutex() {
     static LOCK: Mutex<()> = Mutex::new(());
-    churn_with(|| {
-        let _held = LOCK.lock().unwrap();
-        (0..300).for_each(|_| hint::spin_loop());
-    });
+    churn_with(|| linger(LOCK.lock()), || ());
+}
+
+static SHARED: RwLock<()> = RwLock::new(());
+
+#[test]
+fn one_that_writes_an_rwlock() {
+    churn_with(|| linger(SHARED.write()), || ());
+}
+
+#[test]
+fn one_that_reads_an_rwlock_which_a_thread_writes() {
+    let write = || {
+        for _ in 0..200 {
+            linger(SHARED.write());
+            thread::sleep(Duration::from_micros(100));
+        }
+    };
+    churn_with(|| linger(SHARED.read()), write);
+}
+
+fn linger<G>(_guard: G) {
+    (0..300).for_each(|_| hint::spin_loop());
 }

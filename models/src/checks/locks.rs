@@ -97,6 +97,16 @@ fn an_rwlock_serves_three_writers() {
 }
 
 #[test]
+fn a_pinned_party_can_barge_into_an_rwlock() {
+    fn pinned(party: fn(&Guarded), guarded: &Guarded) {
+        PINNED_ONCE.with(|pinned| pinned.set(true));
+        party(guarded);
+    }
+    explore_rwlock([write, write, |it| pinned(read, it)]);
+    explore_rwlock([write, read, |it| pinned(write, it)]);
+}
+
+#[test]
 fn a_downgrade_lets_no_writer_in_and_strands_nobody() {
     fn downgrade((lock, tally): &Guarded) {
         lock.write();

@@ -28,7 +28,10 @@ const HELD: u8 = 1;
 const CONTENDED: u8 = 2;
 const OFFERED: u8 = 3;
 
-const PINNED_WAIT: Duration = Duration::from_millis(1);
+/// The terms of a wait for a lock. A pinned one ends soon, for another look.
+pub(super) fn terms_for(reason: Reason, is_pinned: bool) -> Wait {
+    Wait::new(reason).until(is_pinned.then(|| deadline_after(Duration::from_millis(1))).flatten())
+}
 
 pub(crate) struct RawMutex {
     state: AtomicU8,
@@ -73,7 +76,6 @@ impl RawMutex {
 
     #[cold]
     fn lock_contended(&self) {
-        let terms = Wait::new(Reason::Object("mutex", self.address()));
         let mut turn = Turn::new();
         let mut once_locked = HELD;
         while !self.spin_to_lock_as(once_locked) {
@@ -81,7 +83,7 @@ impl RawMutex {
             if is_pinned && self.take_offer() {
                 return;
             }
-            let terms = terms.until(is_pinned.then(|| deadline_after(PINNED_WAIT)).flatten());
+            let terms = terms_for(Reason::Object("mutex", self.address()), is_pinned);
             let mark_contended = |state: u8| (state != FREE).then_some(state.max(CONTENDED));
             let entry = turn.entry(Request::LockMutex);
             match wait_queue::wait_as(self.address(), entry, terms, |_| {

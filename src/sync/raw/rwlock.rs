@@ -5,33 +5,39 @@
 //! | `WRITER` | A writer holds it | Whoever finds it free | That writer |
 //! | `WRITERS_QUEUED` | Whoever frees it wakes a writer | A writer as it queues, or a woken one that left others behind | The waker |
 //! | `READERS_QUEUED` | Failing that, all readers | A reader as it queues | The waker |
-//! | The rest | How many readers hold it | Readers, while no other bit is set | Those readers |
+//! | `OFFERED` | Kept for a starving writer, as if it were held | The waker, if it is free | Whoever then barges in |
+//! | The rest | How many readers hold it | Readers, while no other bit is set, or as they barge in | Those readers |
 //!
 //! Whoever frees the lock with a `QUEUED` bit set answers for the waiters, until it has woken a
 //! writer (which will hold and free the lock in its turn), has woken the readers, or has seen that
 //! the lock is held again. Readers and writers wait on different addresses, and each `QUEUED` bit
 //! is cleared under the lock of its own queue.
+//!
+//! To *barge in* is to heed only the holders. A starving waiter may when its turn has come, and a
+//! pinned one always may, for the reason given in [`mutex`](super::mutex).
 
 use std::ptr;
 
+use super::mutex::terms_for;
 use super::patience::{Backoff, Turn};
 use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::runtime::atomic::{AtomicU32, const_fn};
 use crate::runtime::wait_queue::{self, Outcome, Queue, Request};
-use crate::runtime::{Reason, Wait};
+use crate::runtime::{Reason, is_pinned};
 
 const WRITER: u32 = 1;
 const WRITERS_QUEUED: u32 = 2;
 const READERS_QUEUED: u32 = 4;
 const QUEUED: u32 = WRITERS_QUEUED | READERS_QUEUED;
-const READER: u32 = 8;
+const OFFERED: u32 = 8;
+const READER: u32 = 16;
 
 fn is_free(state: u32) -> bool {
     state & !QUEUED == 0
 }
 
 fn admits_readers(state: u32) -> bool {
-    state & (WRITER | QUEUED) == 0
+    state & (WRITER | QUEUED | OFFERED) == 0
 }
 
 pub(crate) struct RawRwLock {
@@ -105,6 +111,14 @@ impl RawRwLock {
         self.acquire(|state| is_free(state).then_some(state | bits))
     }
 
+    fn barge_in_to_read(&self) -> bool {
+        self.acquire(|state| (state & !OFFERED).checked_add(READER).filter(|_| state & WRITER == 0))
+    }
+
+    fn barge_in_to_write_as(&self, bits: u32) -> bool {
+        self.acquire(|state| is_free(state & !OFFERED).then_some(state & !OFFERED | bits))
+    }
+
     #[cold]
     fn read_contended(&self) {
         let mut turn = Turn::new();
@@ -112,7 +126,9 @@ impl RawRwLock {
             let room = self.state.load(Relaxed).checked_add(READER);
             assert!(room.is_some(), "too many active read locks on RwLock");
             let mark = |state| (!admits_readers(state)).then_some(state | READERS_QUEUED);
-            if self.wait("rwlock read", self.readers_address(), &mut turn, mark) == Outcome::Granted
+            let (address, is_pinned) = (self.readers_address(), is_pinned());
+            if (is_pinned && self.barge_in_to_read())
+                || self.wait("rwlock read", address, &mut turn, mark, is_pinned) == Outcome::Granted
             {
                 return;
             }
@@ -125,8 +141,12 @@ impl RawRwLock {
         let mut once_locked = WRITER;
         while !self.spin_until(|| self.try_write_as(once_locked)) {
             let mark = |state| (!is_free(state)).then_some(state | WRITERS_QUEUED);
-            match self.wait("rwlock write", self.writers_address(), &mut turn, mark) {
-                Outcome::Granted => return,
+            let (is_pinned, barge_in) = (is_pinned(), || self.barge_in_to_write_as(once_locked));
+            if is_pinned && barge_in() {
+                return;
+            }
+            match self.wait("rwlock write", self.writers_address(), &mut turn, mark, is_pinned) {
+                Outcome::Granted if barge_in() => return,
                 Outcome::Woken { others_remain: true } => once_locked = WRITER | WRITERS_QUEUED,
                 _ => {}
             }
@@ -150,8 +170,9 @@ impl RawRwLock {
         address: usize,
         turn: &mut Turn,
         mark: impl FnMut(u32) -> Option<u32>,
+        is_pinned: bool,
     ) -> Outcome {
-        let terms = Wait::new(Reason::Object(kind, self.writers_address()));
+        let terms = terms_for(Reason::Object(kind, self.writers_address()), is_pinned);
         let outcome = wait_queue::wait_as(address, turn.entry(Request::LockRwLock), terms, |_| {
             self.state.fetch_update(Relaxed, Relaxed, mark).is_ok()
         });
@@ -182,7 +203,7 @@ impl RawRwLock {
     fn wake_writer(&self) -> bool {
         let mut writers = wait_queue::lock(self.writers_address());
         let granted = writers.first() == Some(Request::LockRwLock)
-            && self.try_write_as(WRITER | WRITERS_QUEUED);
+            && self.try_write_as(OFFERED | WRITERS_QUEUED);
         if !granted {
             self.state.fetch_and(!WRITERS_QUEUED, Relaxed);
         }
@@ -192,9 +213,8 @@ impl RawRwLock {
     /// Wakes all readers. With `admit`, they hold the lock already, unless a writer does.
     fn dismiss_readers(&self, mut readers: Queue, admit: bool) {
         self.state.fetch_and(!READERS_QUEUED, Relaxed);
-        let add_reader = |state: u32| state.checked_add(READER).filter(|_| state & WRITER == 0);
         while !readers.is_empty() {
-            readers.dismiss_first(admit && self.acquire(add_reader));
+            readers.dismiss_first(admit && self.barge_in_to_read());
         }
     }
 
