@@ -15,6 +15,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::bell::Bell;
+use super::probe::State;
 use super::processor::Processor;
 use super::run_queue::Glance;
 use super::spares::Badge;
@@ -288,14 +289,17 @@ impl Watch {
         let used = before.map(|before| (cpu.saturating_sub(before.cpu), now - before.at));
 
         let was_busy = used.is_some_and(|(used, elapsed)| used >= elapsed * 7 / 8);
-        let is_on_a_core = || probe.cpu_time() > cpu;
-        let has_stood_still = || used.is_some_and(|(used, _)| used.is_zero());
+        let is_patient = now - self.turn_seen < RUNTIME_WAIT;
         // Asked before and after: a wait of the runtime's own may just have begun, or ended.
-        let is_excused =
-            || probe.housekeeping.is_under_way() && now - self.turn_seen < RUNTIME_WAIT;
-        let is_asleep = !(was_busy || is_excused() || is_on_a_core())
-            && probe.is_asleep().unwrap_or_else(has_stood_still)
-            && !is_excused();
+        let is_excused = || is_patient && probe.housekeeping.is_under_way();
+        let sleeps = || match probe.state() {
+            Some(state) => {
+                state == State::Asleep || (state == State::AwaitsMappings && !is_patient)
+            }
+            None => used.is_some_and(|(used, _)| used.is_zero()),
+        };
+        let is_asleep =
+            !(was_busy || is_excused() || probe.is_on_a_core()) && sleeps() && !is_excused();
         Some((cpu, is_asleep))
     }
 }

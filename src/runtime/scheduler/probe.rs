@@ -11,8 +11,8 @@ use std::{fs, mem};
 use crate::context::Housekeeping;
 
 pub(super) struct Probe {
-    /// The thread's `stat` file. `/proc` may count in another pid namespace than `gettid` does.
-    stat: Option<PathBuf>,
+    /// The thread's folder in `/proc`, which may count in another pid namespace than `gettid` does.
+    folder: Option<PathBuf>,
     cpu_clock: libc::clockid_t,
     pub(super) housekeeping: Housekeeping,
 }
@@ -24,7 +24,7 @@ impl Probe {
         unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut cpu_clock) };
         let folder = fs::read_link("/proc/thread-self").ok();
         Probe {
-            stat: folder.map(|folder| PathBuf::from("/proc").join(folder).join("stat")),
+            folder: folder.map(|folder| PathBuf::from("/proc").join(folder)),
             cpu_clock,
             housekeeping: Housekeeping::default(),
         }
@@ -38,15 +38,44 @@ impl Probe {
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 
-    /// Whether the thread waits for something other than a core. `None` without `/proc`, or
-    /// without a descriptor to read it with.
-    pub(super) fn is_asleep(&self) -> Option<bool> {
-        // "tid (name) state …": user code can rename the thread, but only to 15 bytes.
-        let mut start = [0; 48];
-        let length = File::open(self.stat.as_ref()?).ok()?.read(&mut start).ok()?;
-        let name_end = start[..length].iter().rposition(|&byte| byte == b')')?;
-        Some(*start.get(name_end + 2)? != b'R')
+    pub(super) fn is_on_a_core(&self) -> bool {
+        self.cpu_time() < self.cpu_time()
     }
+
+    /// `None` without `/proc`, or without a descriptor to read it with.
+    pub(super) fn state(&self) -> Option<State> {
+        // "tid (name) state …": user code can rename the thread, but only to 15 bytes.
+        let stat = self.start_of("stat")?;
+        let name_end = stat.iter().rposition(|&byte| byte == b')')?;
+        Some(match stat.get(name_end + 2)? {
+            b'R' => State::Runnable,
+            b'D' if self.is_changing_mappings() => State::AwaitsMappings,
+            _ => State::Asleep,
+        })
+    }
+
+    fn is_changing_mappings(&self) -> bool {
+        use libc::{SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap};
+        let call =
+            || str::from_utf8(&self.start_of("syscall")?).ok()?.split(' ').next()?.parse().ok();
+        let calls = [SYS_mmap, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_madvise, SYS_brk];
+        call().is_some_and(|call| calls.contains(&call))
+    }
+
+    fn start_of(&self, file: &str) -> Option<[u8; 48]> {
+        let mut start = [0; _];
+        let length = File::open(self.folder.as_ref()?.join(file)).ok()?.read(&mut start).ok()?;
+        (length > 0).then_some(start)
+    }
+}
+
+/// Why a thread is not on a core.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    Runnable,
+    /// It waits for the lock on the address space, as any carrier that replaced it would.
+    AwaitsMappings,
+    Asleep,
 }
 
 /// Whether a process that this very OS thread started has not been reaped.

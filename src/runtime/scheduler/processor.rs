@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
+use super::probe::Probe;
 use super::run_queue::{Glance, RunQueue, VACANT};
 use super::runnable::Runnable;
 use super::spares::Badge;
@@ -77,10 +78,13 @@ impl Processor {
         self.was_search_futile.load(Relaxed)
     }
 
-    /// Threads here go on working after they wake another, so help them sooner.
-    pub(super) fn reward_eagerness(&self) {
-        self.eager_wakes.store(EAGER_WAKES, Relaxed);
-        self.was_search_futile.store(false, Relaxed);
+    /// If the owner is at work, threads here go on after they wake another, so help them sooner.
+    /// If it is not, the thief may only have taken its core, and calling another would repeat that.
+    pub(super) fn note_theft(&self) {
+        let owner = self.carrier.lock().clone();
+        let is_at_work = owner.is_some_and(|it| it.probe.get().is_some_and(Probe::is_on_a_core));
+        self.eager_wakes.store(if is_at_work { EAGER_WAKES } else { 0 }, Relaxed);
+        self.was_search_futile.store(!is_at_work, Relaxed);
     }
 
     /// Threads here run so soon that a carrier came for nothing.

@@ -208,7 +208,7 @@ impl<'a> Seeker<'a> {
             let victim = stakeout.victim;
             last_victim = Some(victim);
             if stakeout.is_worth_stealing(now) && self.relieve(victim) {
-                victim.reward_eagerness();
+                victim.note_theft();
                 return true;
             }
             watched = watched.filter(|_| victim.has_waiting_work());

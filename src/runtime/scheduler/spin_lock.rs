@@ -12,8 +12,8 @@
 use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::ptr;
 use std::sync::Arc;
-use std::{mem, ptr};
 
 use super::barrier;
 use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -102,7 +102,7 @@ impl<T> SpinLock<T> {
         if self.favourite.load(Relaxed) != flag {
             let guard = self.wait();
             // SAFETY: the guard holds `locked`.
-            let former = mem::replace(unsafe { &mut *self.flag.get() }, Some(pass.0.clone()));
+            let former = unsafe { &mut *self.flag.get() }.replace(pass.0.clone());
             self.favourite.store(flag, Release);
             // The former flag may be freed, which must wait until the lock is released.
             drop((guard, former));
