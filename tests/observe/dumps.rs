@@ -360,3 +360,26 @@ fn a_hundred_thousand_threads() {
     outcome.assert_success();
     print!("{}", outcome.stdout);
 }
+
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn a_dump_does_not_hold_up_a_thread_that_has_the_loaders_lock() {
+    static IS_INSIDE: AtomicBool = AtomicBool::new(false);
+
+    extern "C" fn linger(_: *mut libc::dl_phdr_info, _: usize, _: *mut libc::c_void) -> i32 {
+        IS_INSIDE.store(true, Relaxed);
+        thread::sleep(Duration::from_millis(500));
+        1
+    }
+
+    isolated(&[], || {
+        // SAFETY: the callback uses none of its arguments.
+        let walker =
+            thread::spawn(|| unsafe { libc::dl_iterate_phdr(Some(linger), std::ptr::null_mut()) });
+        while !IS_INSIDE.load(Relaxed) {
+            thread::sleep(Duration::from_millis(10));
+        }
+        let _ = dump();
+        assert_eq!(walker.join().unwrap(), 1);
+    });
+}

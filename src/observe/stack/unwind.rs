@@ -40,14 +40,26 @@ pub(in crate::observe) struct Unwinder {
     /// The rule last used at each depth. The next stack is likely to be the same.
     recent: Vec<(usize, Rule)>,
     addresses: Vec<usize>,
+    /// While this is set, addresses without a rule are only noted here.
+    postponed: Option<Vec<usize>>,
 }
 
 impl Unwinder {
-    pub(in crate::observe) fn unwind_parked(&mut self, thread: &Parked<'_>) -> &[usize] {
+    /// Uses only the rules that are known. Finding one takes the loader's lock, which `thread` may
+    /// hold, so that is left to [`catch_up`](Self::catch_up).
+    pub(in crate::observe) fn unwind_parked(&mut self, thread: &Parked<'_>) {
+        self.postponed = Some(Vec::new());
         let registers = thread.registers;
         let (address, stack) = (registers.instruction, registers.stack);
         let start = Position { address, stack, frame: Some(registers.frame), link: None };
-        self.unwind(start, &mut |address| thread.stack.word(address))
+        self.unwind(start, &mut |address| thread.stack.word(address));
+    }
+
+    /// Finds the rules that a parked thread's stack lacked. If there were none, returns that stack.
+    pub(in crate::observe) fn catch_up(&mut self) -> Option<&[usize]> {
+        let postponed = self.postponed.take().unwrap_or_default();
+        self.rules.extend(postponed.iter().map(|&address| (address, modules::rule_for(address))));
+        postponed.is_empty().then_some(&self.addresses)
     }
 
     pub(super) fn unwind(&mut self, start: Position, memory: Memory<'_>) -> &[usize] {
@@ -62,6 +74,12 @@ impl Unwinder {
         let depth = self.addresses.len();
         if let Some(&(_, rule)) = self.recent.get(depth).filter(|recent| recent.0 == address) {
             return rule;
+        }
+        if let Some(postponed) = &mut self.postponed
+            && !self.rules.contains_key(&address)
+        {
+            postponed.push(address);
+            return Rule::Unknown;
         }
         let rule = *self.rules.entry(address).or_insert_with(|| modules::rule_for(address));
         self.recent.resize(self.recent.len().max(depth + 1), (0, Rule::Unknown));

@@ -85,13 +85,18 @@ impl Collector {
     fn add_virtual(&mut self, thread: &ThreadRef, on: Option<Mounted<'_>>, by: &mut Unwinder) {
         let depth = self.depth;
         // The thread cannot close its descriptor while it is claimed.
-        let parked = census::inspect(thread, |parked| {
-            let addresses = if depth == Depth::Full { by.unwind_parked(&parked) } else { &[] };
-            (describe_wait(parked.waiting, depth), addresses)
-        });
-        if let Some((wait, addresses)) = parked {
-            self.add(thread, State::Parked, addresses).wait = Some(wait);
-        } else if thread.finished.is_set() {
+        while let Some(wait) = census::inspect(thread, |parked| {
+            if depth == Depth::Full {
+                by.unwind_parked(&parked);
+            }
+            describe_wait(parked.waiting, depth)
+        }) {
+            if let Some(addresses) = by.catch_up() {
+                self.add(thread, State::Parked, addresses).wait = Some(wait);
+                return;
+            }
+        }
+        if thread.finished.is_set() {
         } else if let Some(Mounted { carrier, seen, .. }) = on {
             let state = match (seen.is_asleep, carrier.has_processor) {
                 (true, _) => State::Pinned(Activity::Blocked),
