@@ -7,6 +7,7 @@ mod dumps;
 mod events;
 mod examples;
 mod recordings;
+mod sampling;
 mod stats;
 
 use std::hint::black_box;

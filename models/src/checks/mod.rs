@@ -6,4 +6,5 @@ mod locks;
 mod park;
 mod parties;
 mod readiness;
+mod sampling;
 mod semaphore;

@@ -17,6 +17,8 @@ mod sample;
 mod symbols;
 #[cfg(virtual_threads)]
 mod unwind;
+#[cfg(virtual_threads)]
+mod window;
 
 #[cfg(virtual_threads)]
 pub(super) use running::{Sighting, Target, cpu_time, is_asleep, sight};

@@ -4,23 +4,15 @@
 //! `read`, which would then fail with `EINTR`. So none is sent. A timer is set on the thread's own
 //! CPU clock instead. Linux raises such a timer's signal as the thread returns to user mode
 //! (`POSIX_CPU_TIMERS_TASK_WORK`), when whatever call it was in has its result.
-//!
-//! | `BATCH` | `HANDLERS` | The batch |
-//! |---|---|---|
-//! | set | any | is shared with handlers, each of which fills only its own OS thread's request |
-//! | null | above 0 | may still be in use by a handler that came earlier |
-//! | null | 0 | is out of reach: a handler counts itself before it reads the pointer |
 
 use std::ffi::{c_int, c_void};
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
-use std::time::Duration;
-use std::{mem, ptr, thread};
+use std::{mem, ptr};
 
 use super::unwind::Position;
+use super::window::Window;
 use crate::runtime::per_process::PerProcess;
 use crate::runtime::{Lock, LockGuard, current, survey};
 
@@ -33,8 +25,8 @@ const COPIED_BYTES: usize = 256 << 10;
 /// A function that calls no other may keep this much below its stack pointer.
 const RED_ZONE: usize = 128;
 
-static BATCH: AtomicPtr<Batch> = AtomicPtr::new(ptr::null_mut());
-static HANDLERS: AtomicUsize = AtomicUsize::new(0);
+/// Each handler fills only its own OS thread's request.
+static BATCH: Window<Batch> = Window::new();
 static ONE_AT_A_TIME: PerProcess<Lock<()>> = PerProcess::new();
 
 /// Older kernels raise the signal from the timer interrupt, which can come inside a system call.
@@ -105,8 +97,8 @@ impl Sampling {
             return None;
         }
         let _turn = ONE_AT_A_TIME.get().lock();
-        let former_action = exchange_action(None);
-        if former_action.sa_sigaction != libc::SIG_DFL {
+        let mut action = exchange_action(None);
+        if action.sa_sigaction != libc::SIG_DFL {
             return None;
         }
         let request = |&os_id: &u32| Request {
@@ -116,14 +108,19 @@ impl Sampling {
         };
         let memory = File::open("/proc/self/mem").ok()?;
         let batch = Arc::new(Batch { requests: os_ids.iter().map(request).collect(), memory });
-        BATCH.store(Arc::as_ptr(&batch).cast_mut(), SeqCst);
+        // SAFETY: `Sampling` closes the window before it lets go of the batch.
+        unsafe { BATCH.show(&batch) };
 
-        let mut action = former_action;
         action.sa_sigaction = handler_address();
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
-        exchange_action(Some(&action));
-        let timers = os_ids.iter().filter_map(|&os_id| set_timer(os_id)).collect();
-        Some(Sampling { batch, timers, former_action, _turn })
+        let former_action = exchange_action(Some(&action));
+        let mut sampling = Sampling { batch, timers: Vec::new(), former_action, _turn };
+        if former_action.sa_sigaction != libc::SIG_DFL {
+            // The program has set a handler since the first look, which the drop puts back.
+            return None;
+        }
+        sampling.timers.extend(os_ids.iter().filter_map(|&os_id| set_timer(os_id)));
+        Some(sampling)
     }
 
     pub(super) fn result(&self, index: usize) -> Option<&Sample> {
@@ -162,24 +159,18 @@ impl Drop for Sampling {
             // The program has set a handler of its own meanwhile.
             exchange_action(Some(&displaced));
         }
-        BATCH.store(ptr::null_mut(), SeqCst);
-        while HANDLERS.load(SeqCst) != 0 {
-            thread::sleep(Duration::from_micros(50));
-        }
+        BATCH.close();
     }
 }
 
 unsafe extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
-    HANDLERS.fetch_add(1, SeqCst);
-    // SAFETY: the batch stays while this handler is counted, and the kernel passes a context.
+    // SAFETY: the kernel passes a context.
     unsafe {
         let errno = libc::__errno_location().read();
-        if let Some(batch) = BATCH.load(SeqCst).as_ref() {
-            batch.fill(position_in(&(*context.cast::<libc::ucontext_t>()).uc_mcontext));
-        }
+        let position = position_in(&(*context.cast::<libc::ucontext_t>()).uc_mcontext);
+        BATCH.visit(|batch| _ = batch.fill(position));
         libc::__errno_location().write(errno);
     }
-    HANDLERS.fetch_sub(1, SeqCst);
 }
 
 impl Batch {
