@@ -2,34 +2,22 @@
 //!
 //! No list of threads is kept, since spawns would pay for it. A thread that has started occupies a
 //! stack, and one that has not is in a queue. Those places hold bare pointers, so while a census is
-//! open the threads that end leave their records to it:
-//!
-//! | `IS_OPEN` | A carrier that retires a thread | The census |
-//! |---|---|---|
-//! | `false` | drops the thread's own reference | reads no pointer |
-//! | `true` | moves that reference to `ENDED` | may take a reference through any pointer it finds |
-//!
-//! A carrier clears its pointers and then reads the flag. The census sets the flag and then reads
-//! the pointers. Each side needs a full fence in between, and the census pays for both.
+//! open the threads that end get a [`Reprieve`].
 
-use std::mem;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::reprieve::Reprieve;
 use super::runnable::{Runnable, Stack};
 use super::tally::{self, CarrierView};
-use super::{Scheduler, barrier, scheduler};
+use super::{Scheduler, scheduler};
 use crate::context;
 pub(crate) use crate::context::{Registers, stack_bytes};
 use crate::runtime::record::{Record, ThreadRef};
 use crate::runtime::survey::Waiting;
 use crate::runtime::{Lock, Wait, pinned};
 
-static IS_OPEN: AtomicBool = AtomicBool::new(false);
-
-/// How many censuses are open, and the threads that have ended meanwhile.
-static ENDED: Lock<(usize, Vec<Runnable>)> = Lock::new((0, Vec::new()));
+static REPRIEVE: Reprieve<Runnable> = Reprieve::new();
 
 /// Held by whoever has emptied the injector to look at it, so that another observer waits.
 static BORROWING_INJECTOR: Lock<()> = Lock::new(());
@@ -37,19 +25,7 @@ static BORROWING_INJECTOR: Lock<()> = Lock::new(());
 /// Lets go of a thread that has ended, and that neither a stack nor a carrier points to.
 #[inline]
 pub(super) fn retire(thread: Runnable) {
-    #[cold]
-    #[inline(never)]
-    fn keep(thread: Runnable) {
-        let mut ended = ENDED.lock();
-        if ended.0 > 0 {
-            return ended.1.push(thread);
-        }
-        drop(ended);
-        thread.retire();
-    }
-
-    barrier::light();
-    if IS_OPEN.load(Acquire) { keep(thread) } else { thread.retire() }
+    REPRIEVE.retire(thread, Runnable::retire);
 }
 
 /// While one exists, no virtual thread's record is freed.
@@ -59,11 +35,7 @@ impl Census {
     /// `None` if there are no virtual threads.
     pub(crate) fn open() -> Option<Census> {
         let scheduler = scheduler()?;
-        let mut ended = ENDED.lock();
-        ended.0 += 1;
-        IS_OPEN.store(true, Relaxed);
-        drop(ended);
-        barrier::heavy();
+        REPRIEVE.grant();
         Some(Census(scheduler))
     }
 
@@ -101,14 +73,7 @@ impl Census {
 
 impl Drop for Census {
     fn drop(&mut self) {
-        let mut ended = ENDED.lock();
-        ended.0 -= 1;
-        if ended.0 == 0 {
-            IS_OPEN.store(false, Release);
-            let threads = mem::take(&mut ended.1);
-            drop(ended);
-            threads.into_iter().for_each(Runnable::retire);
-        }
+        REPRIEVE.revoke().into_iter().for_each(Runnable::retire);
     }
 }
 

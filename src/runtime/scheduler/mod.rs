@@ -25,6 +25,7 @@ mod janitor;
 mod monitor;
 mod probe;
 mod processor;
+mod reprieve;
 mod run_queue;
 mod runnable;
 mod search;

@@ -3,12 +3,16 @@
 mod barrier;
 #[path = "../../../../src/runtime/scheduler/bell.rs"]
 mod bell;
+#[path = "../../checks/census.rs"]
+mod census;
 #[path = "../../checks/scheduler.rs"]
 mod checks;
 #[path = "../../../../src/runtime/scheduler/idle.rs"]
 mod idle;
 #[path = "../../../../src/runtime/scheduler/injector.rs"]
 mod injector;
+#[path = "../../../../src/runtime/scheduler/reprieve.rs"]
+mod reprieve;
 #[path = "../../../../src/runtime/scheduler/run_queue.rs"]
 mod run_queue;
 #[path = "../../../../src/runtime/scheduler/spin_lock.rs"]
