@@ -59,7 +59,7 @@ pub(super) unsafe fn resume(_: NonNull<Record>) {
     unreachable!("no thread is virtual")
 }
 
-pub(super) fn run_next_if_unstarted(_: &ThreadRef) {}
+pub(super) fn hasten_join(_: &ThreadRef) {}
 
 pub(crate) fn yield_now() {
     std::thread::yield_now();

@@ -159,7 +159,7 @@ impl<T> Spawned<T> {
             "failed to join thread: Resource deadlock avoided (os error 35)"
         );
         if self.native.is_none() {
-            scheduler::run_next_if_unstarted(thread);
+            scheduler::hasten_join(thread);
         }
         thread.finished.wait(wait)
     }

@@ -4,7 +4,8 @@ use std::alloc::Layout;
 use std::num::NonZero;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{io, thread};
+use std::time::{Duration, Instant};
+use std::{hint, io, thread};
 
 use super::carrier::Carrier;
 use super::run_queue::Place;
@@ -121,19 +122,33 @@ fn place_for_wakes() -> Place {
     if current::with_record(follows) == Some(true) { Place::Next } else { Place::Back }
 }
 
-/// Lets a thread that the caller is about to join run in its place. A tree of spawns then unfolds
-/// depth first, and needs few stacks at a time.
+/// Shortens the wait of a caller that is about to join the virtual `thread`.
+///
+/// On a carrier, a queued thread runs in the caller's place. A tree of spawns then unfolds depth
+/// first, and needs few stacks at a time.
 #[inline]
-pub(in crate::runtime) fn run_next_if_unstarted(thread: &ThreadRef) {
+pub(in crate::runtime) fn hasten_join(thread: &ThreadRef) {
     with_carrier(|carrier| {
-        let Some(carrier) = carrier.filter(|it| it.owned_processor().is_some()) else { return };
+        let Some(carrier) = carrier else { return spin_for_end(thread) };
+        let Some(processor) = carrier.owned_processor() else { return };
         let state = &thread.scheduling;
         let is_wanted = |queued: &Runnable| queued.as_raw() == thread.as_raw();
-        if carrier.processor().queue.promote(&carrier.key, state.position.load(Relaxed), is_wanted)
-        {
+        if processor.queue.promote(&carrier.key, state.position.load(Relaxed), is_wanted) {
             state.promoted.store(true, Relaxed);
         }
     });
+}
+
+/// A short thread ends sooner than the calling OS thread could be put to sleep and woken.
+#[inline(never)]
+fn spin_for_end(thread: &ThreadRef) {
+    const LIMIT: Duration = Duration::from_micros(8);
+    if scheduler().is_some_and(|scheduler| scheduler.cores > 1) {
+        let start = Instant::now();
+        while !thread.finished.is_set() && start.elapsed() < LIMIT {
+            (0..8).for_each(|_| hint::spin_loop());
+        }
+    }
 }
 
 #[inline]

@@ -45,7 +45,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use crossbeam_utils::CachePadded;
 
 pub(super) use calls::{
-    Prepared, is_mounted, launch, park, prepare, resume, run_next_if_unstarted, shelve, unshelve,
+    Prepared, hasten_join, is_mounted, launch, park, prepare, resume, shelve, unshelve,
     wait_in_runtime,
 };
 pub(crate) use calls::{

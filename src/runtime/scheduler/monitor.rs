@@ -5,7 +5,7 @@
 //! | runs one thread for a millisecond | asks that thread to give way, and calls an idle carrier to what waits behind it |
 //! | is asleep in a foreign call | gives the processor to a spare |
 //! | has computed for a slice of its own CPU time | likewise |
-//! | is the latest of many such, with more threads behind it | staffs an extra processor as well |
+//! | has done so with more threads behind it | staffs extra processors as well |
 //! | is often found asleep, briefly, while no carrier is idle | staffs extra processors |
 //! | waits for a core, or for the runtime itself | does nothing: more carriers would only make that worse |
 
@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use super::bell::Bell;
 use super::probe::State;
 use super::processor::Processor;
-use super::run_queue::Glance;
+use super::run_queue::{Glance, VACANT};
 use super::spares::Badge;
 use super::{Scheduler, tally};
 use crate::runtime::{Lock, clock};
@@ -238,7 +238,10 @@ impl Monitor {
 
     fn relieve(&self, processor: &'static Processor, seen: Glance) -> bool {
         let scheduler = self.scheduler;
-        if scheduler.is_extra(processor) && scheduler.idle.sleepers() > 0 {
+        if scheduler.is_extra(processor)
+            && scheduler.idle.sleepers() > 0
+            && !processor.has_waiting_work()
+        {
             scheduler.vacate(processor, seen)
         } else {
             scheduler.hand_over(processor, seen.turn)
@@ -246,17 +249,25 @@ impl Monitor {
     }
 
     /// Among many spinners a new carrier waits long for a core, so a queue of them would take
-    /// quadratic time to start one by one. This doubles the number that start in each round.
+    /// quadratic time to start one by one. Extras double the number that start in each round.
+    /// Meanwhile a sentry sleeps in the reactor, and the kernel lets a sleeper go before them all.
     fn staff_extras_for_spinners(&mut self, now: Instant, census: &Census) {
-        if census.spinners_with_backlog > 0 && self.rounds_of_spinners() >= ROUNDS_FOR_EXTRAS {
-            self.keep_extras_until = now + KEEP_EXTRAS_FOR_SPINNERS;
-            self.staff_extras(census.spinners_with_backlog);
+        if census.spinners_with_backlog == 0 {
+            return;
+        }
+        self.keep_extras_until = now + KEEP_EXTRAS_FOR_SPINNERS;
+        let is_on_guard = |it: &Processor| it.is_sentry.load(Relaxed) && it.queue.owner() != VACANT;
+        if !self.scheduler.processors().any(is_on_guard) {
+            self.staff_extras(1, true);
+        }
+        if self.rounds_of_spinners() >= ROUNDS_FOR_EXTRAS {
+            self.staff_extras(census.spinners_with_backlog, false);
         }
     }
 
-    fn staff_extras(&self, count: usize) -> bool {
+    fn staff_extras(&self, count: usize, as_sentries: bool) -> bool {
         self.scheduler.wants_extras.store(true, Relaxed);
-        (0..count).all(|_| self.scheduler.staff_another())
+        (0..count).all(|_| self.scheduler.staff_another(as_sentries))
     }
 
     /// Says whether cores were idle behind sleeping carriers.
@@ -275,7 +286,8 @@ impl Monitor {
             self.keep_extras_until = self.keep_extras_until.max(now + KEEP_EXTRAS_FOR_WAITS);
         }
         // With no carrier to be had, looking again soon would help nobody.
-        is_starved && (self.pressure < PRESSURE_FOR_EXTRAS || self.staff_extras(1 + staffed / 8))
+        is_starved
+            && (self.pressure < PRESSURE_FOR_EXTRAS || self.staff_extras(1 + staffed / 8, false))
     }
 }
 

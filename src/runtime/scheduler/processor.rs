@@ -25,6 +25,8 @@ pub(super) struct Processor {
     pub(super) slice_spent: AtomicBool,
     eager_wakes: AtomicU8,
     was_search_futile: AtomicBool,
+    /// An extra that steals nothing, so that its carrier is free for timers and sockets.
+    pub(super) is_sentry: AtomicBool,
     pub(super) index: usize,
     /// The turn of a thread that is in a call which may block.
     pub(super) may_block: AtomicU64,
@@ -44,6 +46,7 @@ impl Processor {
             slice_spent: AtomicBool::new(false),
             eager_wakes: AtomicU8::new(1),
             was_search_futile: AtomicBool::new(false),
+            is_sentry: AtomicBool::new(false),
             index,
             may_block: AtomicU64::new(0),
             naps: AtomicU64::new(0),
@@ -123,7 +126,7 @@ impl Scheduler {
     }
 
     /// Puts a vacant processor to work. Only the start-up and the monitor call this.
-    pub(super) fn staff_another(&'static self) -> bool {
+    pub(super) fn staff_another(&'static self, as_sentry: bool) -> bool {
         let mut all =
             self.processors.iter().enumerate().map(|(index, processor)| {
                 &**processor.get_or_init(|| Box::new(Processor::new(index)))
@@ -131,6 +134,7 @@ impl Scheduler {
         let Some(vacant) = all.find(|processor| processor.queue.owner() == VACANT) else {
             return false;
         };
+        vacant.is_sentry.store(as_sentry, Relaxed);
         self.processors_in_use.fetch_max(vacant.index + 1, Relaxed);
         self.staffed.fetch_add(1, SeqCst);
         let staffed = self.hand_over(vacant, vacant.queue.glance().turn);

@@ -151,6 +151,9 @@ impl<'a> Seeker<'a> {
 
     /// The other processor with the most work waiting, if any has some.
     pub(super) fn busiest_other(&self) -> Option<&'static Processor> {
+        if self.processor.is_sentry.load(Relaxed) {
+            return None;
+        }
         let others =
             self.scheduler.processors().filter(|other| other.index != self.processor.index);
         others.filter(|other| other.has_waiting_work()).max_by_key(|other| other.queue.glance().len)
@@ -201,7 +204,8 @@ impl<'a> Seeker<'a> {
                 if self.take_injected() {
                     return true;
                 }
-                (0..4).for_each(|_| hint::spin_loop());
+                // Long enough for a busy spawner to push several, without losing the cache line.
+                (0..32).for_each(|_| hint::spin_loop());
                 now = Instant::now();
             }
             let Some(stakeout) = &mut watched else { continue };

@@ -105,7 +105,7 @@ fn start_threads(scheduler: Scheduler) -> io::Result<&'static Scheduler> {
 
     let scheduler: &'static Scheduler = Box::leak(Box::new(scheduler));
     for _ in 0..scheduler.parallelism {
-        assert!(scheduler.staff_another(), "a spare was started for each processor");
+        assert!(scheduler.staff_another(false), "a spare was started for each processor");
     }
     for thread in threads {
         thread.send(scheduler).expect("the thread waits for this");
