@@ -1,4 +1,37 @@
 //! Virtual threads as a drop-in for std.
+//!
+//! Write `vstd::` for `std::`, and [`thread::spawn`] starts a virtual thread: one that frees its OS
+//! thread whenever it waits, so that a million can wait at once. A program that is correct on std
+//! is correct on vstd, with no `unsafe`, set-up or tuning. `docs/porting.md` lists the exceptions.
+//!
+//! ```
+//! use vstd::io::{self, Read, Write};
+//! use vstd::net::{TcpListener, TcpStream};
+//! use vstd::thread;
+//!
+//! let listener = TcpListener::bind("127.0.0.1:0")?;
+//! let mut client = TcpStream::connect(listener.local_addr()?)?;
+//! thread::spawn(move || {
+//!     for stream in listener.incoming().flatten() {
+//!         thread::spawn(move || io::copy(&mut &stream, &mut &stream));
+//!     }
+//! });
+//!
+//! let mut echo = [0; 5];
+//! client.write_all(b"hello")?;
+//! client.read_exact(&mut echo)?;
+//! assert_eq!(&echo, b"hello");
+//! # Ok::<(), io::Error>(())
+//! ```
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | [`thread`], [`net`], [`sync`], [`time`], [`os`] | std's API, in which every call that blocks unmounts a virtual thread |
+//! | [`concurrent`] | An executor, structured scopes, cancellation and scoped values |
+//! | [`runtime`] | Settings, thread dumps and events |
+//! | all others | std's own items |
+//!
+//! With the feature `intercept`, the blocking calls of unmodified dependencies unmount too.
 
 pub use std::*;
 

@@ -1,6 +1,9 @@
-//! Settings and status of the runtime that carries virtual threads.
+//! The runtime that carries virtual threads: its settings, its status, and dumps of its threads.
+//!
+//! No program needs this module. The runtime starts by itself at the first spawn.
 
-#![allow(dead_code, unused_imports)]
+// Much of the runtime serves only virtual threads.
+#![cfg_attr(not(virtual_threads), allow(dead_code, unused_imports))]
 
 #[cfg(intercept)]
 pub(crate) mod allocator;
@@ -47,7 +50,7 @@ pub(crate) use packet::__rust_begin_short_backtrace;
 pub(crate) use scheduler::with_signals_blocked;
 pub(crate) use scheduler::{checkpoint, may_block, spin_is_useful, yield_now};
 pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
-pub(crate) use waker::{Event, Waker, WakerSlot};
+pub(crate) use waker::{Event, Waker};
 
 #[cfg(virtual_threads)]
 pub(crate) use scheduler::{batch, reactor};

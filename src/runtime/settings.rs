@@ -52,7 +52,6 @@ pub struct Builder {
 }
 
 /// What was asked for. `None` leaves the choice to vstd.
-#[cfg_attr(not(virtual_threads), allow(dead_code))]
 pub(super) struct Settings {
     pub(super) parallelism: usize,
     pub(super) max_carriers: usize,

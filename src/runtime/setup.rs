@@ -47,7 +47,6 @@ pub(super) struct Chosen {
 }
 
 /// Why the scheduler did not start.
-#[cfg_attr(not(virtual_threads), allow(dead_code))]
 pub(super) enum Refusal {
     /// This system cannot have virtual threads.
     Unsupported(String),

@@ -18,7 +18,6 @@ pub(crate) enum Notice<'a> {
     /// A spawn from this place failed.
     NoThread(&'static Location<'static>, &'a io::Error),
     /// Runnable threads wait, because a carrier could not be started.
-    #[cfg_attr(not(virtual_threads), allow(dead_code))]
     NoCarrier(&'a io::Error),
 }
 

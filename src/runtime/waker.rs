@@ -1,9 +1,9 @@
-//! The right to end one wait, and two places to keep it.
+//! The right to end one wait, and a flag that keeps one.
 
 use std::mem::{self, ManuallyDrop};
 use std::ptr::{self, NonNull};
 
-use super::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use super::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use super::atomic::{AtomicPtr, const_fn};
 use super::blocker;
 use super::parker::Parker;
@@ -60,36 +60,6 @@ impl Drop for Waker {
     fn drop(&mut self) {
         // SAFETY: this waker has not fired, so its parker is alive, and the verdict is its own.
         unsafe { blocker::resume(self.0, Parker::fire(self.0.as_ptr())) }
-    }
-}
-
-/// Room for one waker. Every access is `SeqCst`, so that "put, then check the condition" on one
-/// side and "change the condition, then take" on the other cannot both miss.
-pub(crate) struct WakerSlot(AtomicPtr<Parker>);
-
-impl WakerSlot {
-    const_fn! {
-        pub(crate) fn new() -> WakerSlot {
-            WakerSlot(AtomicPtr::new(ptr::null_mut()))
-        }
-    }
-
-    /// Stores `waker`, and wakes the one that it displaces, if any.
-    #[inline]
-    pub(crate) fn put(&self, waker: Waker) {
-        drop(self.exchange(waker.into_raw()));
-    }
-
-    /// Costs only a load when the slot is empty.
-    #[inline]
-    pub(crate) fn take(&self) -> Option<Waker> {
-        if self.0.load(SeqCst).is_null() { None } else { self.exchange(ptr::null_mut()) }
-    }
-
-    #[inline]
-    fn exchange(&self, raw: *mut Parker) -> Option<Waker> {
-        // SAFETY: the slot holds null or a waker, and the swap gives it to this caller alone.
-        unsafe { Waker::from_raw(self.0.swap(raw, SeqCst)) }
     }
 }
 

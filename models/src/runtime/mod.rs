@@ -21,7 +21,7 @@ mod waker;
 
 pub(crate) use lock::{Lock, LockGuard};
 pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
-pub(crate) use waker::{Event, Waker, WakerSlot};
+pub(crate) use waker::{Event, Waker};
 
 pub(crate) fn checkpoint() {}
 

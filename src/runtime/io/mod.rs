@@ -8,7 +8,7 @@ mod waiter;
 
 #[cfg(virtual_threads)]
 mod batch;
-#[cfg(virtual_threads)]
+#[cfg(intercept)]
 mod borrowed;
 #[cfg(virtual_threads)]
 mod reactor;
@@ -20,6 +20,8 @@ mod source;
 mod watch;
 
 pub(crate) use backoff::Backoff;
+#[cfg(intercept)]
+pub(crate) use borrowed::{wait_for_any, wait_for_one};
 pub(crate) use gate::Gate;
 pub(crate) use waiter::{Waiter, Waiting};
 pub(crate) use watch::Watch;
@@ -28,6 +30,5 @@ pub(crate) use watch::transfer;
 #[cfg(virtual_threads)]
 pub(crate) use {
     batch::{Batch, transfer},
-    borrowed::{wait_for_any, wait_for_one},
     reactor::{Events, Reactor, Signals},
 };

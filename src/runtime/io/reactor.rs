@@ -2,11 +2,10 @@
 //!
 //! The kernel wakes one sleeper for each event, and any carrier can dispatch any event.
 
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
-use std::{io, process};
 
 use super::source::{Source, Sources};
 use crate::driver::alarm::Alarm;
@@ -54,6 +53,7 @@ pub(crate) struct Reactor {
     sources: Sources,
     /// Registered sockets, plus waits on borrowed descriptors.
     users: AtomicUsize,
+    #[cfg(intercept)]
     process: u32,
 }
 
@@ -73,7 +73,8 @@ impl Reactor {
             alarm,
             sources: Sources::new(),
             users: 0.into(),
-            process: process::id(),
+            #[cfg(intercept)]
+            process: std::process::id(),
         })
     }
 
@@ -128,15 +129,17 @@ impl Reactor {
 
     /// Whether a thread that does not own `fd` waits for it.
     #[inline]
+    #[cfg(intercept)]
     pub(crate) fn is_observed(&self, fd: BorrowedFd<'_>) -> bool {
         self.sources.find(fd.as_raw_fd()).is_some_and(Source::is_observed)
     }
 
     /// Gives those threads a duplicate of `fd`, which is about to be closed.
+    #[cfg(intercept)]
     pub(crate) fn bequeath(&self, fd: BorrowedFd<'_>) {
         // The child of `vfork` shares this memory, but closes descriptors of its own.
-        if process::id() == self.process {
-            self.source(fd).bequeath(&fd.try_clone_to_owned().ok().map(Arc::new));
+        if std::process::id() == self.process {
+            self.source(fd).bequeath(&fd.try_clone_to_owned().ok().map(std::sync::Arc::new));
         }
     }
 

@@ -3,7 +3,7 @@
 //! Records are never freed, so an event that arrives after its descriptor was closed finds one
 //! all the same. To the number's next owner it is a spurious edge, which costs one failed call.
 
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, ptr};
@@ -32,7 +32,8 @@ const fn events_for(direction: Direction) -> u32 {
 pub(super) struct Observer {
     pub(super) ready: Event,
     /// A duplicate of a descriptor that its owner closed during the wait.
-    pub(super) heir: Lock<Option<Arc<OwnedFd>>>,
+    #[cfg(intercept)]
+    pub(super) heir: Lock<Option<Arc<std::os::fd::OwnedFd>>>,
 }
 
 /// What the kernel has been asked to report, and for whom.
@@ -131,6 +132,7 @@ impl Source {
     }
 
     /// Has `observer` set once any of `events` holds, even if it does already.
+    #[cfg(intercept)]
     pub(super) fn observe(
         &self,
         epoll: &Epoll,
@@ -145,12 +147,14 @@ impl Source {
     }
 
     #[inline]
+    #[cfg(intercept)]
     pub(super) fn is_observed(&self) -> bool {
         self.observed.load(Relaxed)
     }
 
     /// Ends the wait of every observer, and leaves each with `heir`.
-    pub(super) fn bequeath(&self, heir: &Option<Arc<OwnedFd>>) {
+    #[cfg(intercept)]
+    pub(super) fn bequeath(&self, heir: &Option<Arc<std::os::fd::OwnedFd>>) {
         for (_, observer) in &self.interest.lock().observers {
             let mut own = observer.heir.lock();
             if own.is_none() {
@@ -161,6 +165,7 @@ impl Source {
     }
 
     /// Undoes [`Self::observe`], whether or not that succeeded.
+    #[cfg(intercept)]
     pub(super) fn stop_observing(&self, observer: &Arc<Observer>) {
         let mut interest = self.interest.lock();
         interest.observers.retain(|one| !Arc::ptr_eq(&one.1, observer));
@@ -187,6 +192,7 @@ impl Sources {
 
     /// Like [`Self::get`], but makes no record. Async-signal-safe.
     #[inline]
+    #[cfg(intercept)]
     pub(super) fn find(&self, fd: RawFd) -> Option<&Source> {
         let fd = fd as usize;
         Some(&self.0[fd / LEAF / BRANCH].get()?[fd / LEAF % BRANCH].get()?[fd % LEAF])

@@ -44,12 +44,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
 
-pub(super) use calls::{
-    Prepared, hasten_join, is_mounted, launch, park, prepare, resume, shelve, unshelve,
-    wait_in_runtime,
-};
 pub(crate) use calls::{
     batch, checkpoint, current_carrier, may_block, release_processor, spin_is_useful, yield_now,
+};
+pub(super) use calls::{
+    hasten_join, is_mounted, launch, park, prepare, resume, shelve, unshelve, wait_in_runtime,
 };
 pub(super) use fork::{is_child as is_forked_child, note_fork};
 pub(super) use runnable::ThreadState;
