@@ -13,6 +13,16 @@ mod imp {
     }
     pub(crate) use jump;
 
+    /// Calls the one operand, and jumps to the address that it returns. Arguments are lost.
+    #[cfg(intercept)]
+    macro_rules! detour {
+        () => {
+            "push rax; call {}; pop rcx; jmp rax"
+        };
+    }
+    #[cfg(intercept)]
+    pub(crate) use detour;
+
     const SELF: usize = 0x00;
     const MULTIPLE_THREADS: usize = 0x18;
     const STACK_GUARD: usize = 0x28;
@@ -82,6 +92,16 @@ mod imp {
         };
     }
     pub(crate) use jump;
+
+    /// Calls the one operand, and jumps to the address that it returns. Arguments are lost.
+    #[cfg(intercept)]
+    macro_rules! detour {
+        () => {
+            "stp x29, x30, [sp, #-16]!; bl {}; ldp x29, x30, [sp], #16; mov x16, x0; br x16"
+        };
+    }
+    #[cfg(intercept)]
+    pub(crate) use detour;
 
     /// Offsets of the words that are the same in every thread. Here glibc keeps them in globals.
     pub const SHARED_WORDS: &[usize] = &[];

@@ -32,6 +32,8 @@ use std::io;
 // The model of `guard_state` supplies its own.
 use std::sync::atomic::AtomicU8;
 
+#[cfg(intercept)]
+pub(crate) use arch::detour;
 pub(crate) use arch::jump;
 pub(crate) use destructors::run_destructors;
 pub(crate) use footprint::{Footprint, prefetch};

@@ -267,13 +267,26 @@ unsafe extern "C-unwind" fn syscall(
     unsafe { raw::syscall()(number, a, b, c, d, e, f) }
 }
 
+static VFORK: Original = Original::new("vfork\0");
+
+/// It returns twice on one stack, so no frame may lie between it and its caller.
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn vfork() -> pid_t {
+    extern "C" fn before() -> *mut c_void {
+        handlers::expect_vfork();
+        VFORK.address().expect("every libc has `vfork`")
+    }
+    std::arch::naked_asm!(crate::context::detour!(), sym before)
+}
+
 /// Finds the originals before `main`, since a signal handler could not. Code that runs earlier
 /// still, such as another library's constructor, finds those it needs on the way.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static PREPARE: extern "C" fn() = {
     extern "C" fn prepare() {
-        for symbol in symbol::ALL.iter().chain([&&raw::SYSCALL]) {
+        for symbol in symbol::ALL.iter().chain([&&raw::SYSCALL, &&VFORK]) {
             symbol.address();
         }
         futex::prepare();

@@ -1,13 +1,14 @@
 //! Knows when a signal handler is running, by putting a function of its own round each.
 //!
 //! A handler must not unmount: it has interrupted code that may be anywhere, and the kernel expects
-//! it to return on the same OS thread.
+//! it to return on the same OS thread. The child of `vfork` counts as one. It has its parent's stack
+//! and thread-locals, so it would go on to run other threads, in the wrong process.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
-use std::{hint, mem, ptr};
+use std::{hint, mem, process, ptr};
 
 use libc::{sighandler_t, siginfo_t};
 
@@ -21,9 +22,20 @@ static HANDLERS: [[AtomicUsize; 2]; 65] = [const { [const { AtomicUsize::new(0) 
 
 const WRAPPERS: [Handler; 2] = [wrapper::<0>, wrapper::<1>];
 
+const IN_VFORK: usize = 1;
+
 thread_local! {
-    /// An address in the frame of the innermost wrapper, or zero.
+    /// An address in the frame of the innermost wrapper, [`IN_VFORK`], or zero.
     static FRAME: Cell<usize> = const { Cell::new(0) };
+    /// The process that called `vfork`.
+    static PARENT: Cell<u32> = const { Cell::new(0) };
+}
+
+pub(super) fn expect_vfork() {
+    if !is_running() {
+        PARENT.set(process::id());
+        FRAME.set(IN_VFORK);
+    }
 }
 
 #[inline]
@@ -32,17 +44,21 @@ pub(super) fn is_running() -> bool {
 }
 
 /// A handler that leaves by `siglongjmp` never clears its mark. Its caller is then above it on the
-/// stack, or on another stack altogether.
+/// stack, or on another stack altogether. Nor does `vfork`, whose parent is known by its id.
 #[cold]
 #[inline(never)]
 fn has_jumped_out() -> bool {
     const DEEPEST_HANDLER: usize = 1 << 20;
     let here = 0_u8;
     let depth = FRAME.get().wrapping_sub(hint::black_box(ptr::from_ref(&here)).addr());
-    if depth > DEEPEST_HANDLER {
+    let is_out = match FRAME.get() {
+        IN_VFORK => process::id() == PARENT.get(),
+        _ => depth > DEEPEST_HANDLER,
+    };
+    if is_out {
         FRAME.set(0);
     }
-    depth > DEEPEST_HANDLER
+    is_out
 }
 
 unsafe extern "C-unwind" fn wrapper<const STYLE: usize>(

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 int read_in_every_way(int fd, size_t one) {
@@ -49,4 +50,16 @@ int read_after_a_jump(int fd, size_t one) {
         return -1;
     }
     return read(fd, &byte, one);
+}
+
+// As interpreters do when `exec` fails.
+int report_from_a_vfork_child(int fd, size_t one) {
+    int status = -1;
+    pid_t child = vfork();
+    if (child == 0) {
+        poll(NULL, 0, 30);
+        _exit(write(fd, "x", one) == 1 ? 7 : 1);
+    }
+    waitpid(child, &status, 0);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }

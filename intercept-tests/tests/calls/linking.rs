@@ -35,7 +35,7 @@ fn every_replacement_is_exported() {
     let list =
         source.split("\nreplace! {").nth(1).and_then(|rest| rest.split("\n}").next()).unwrap();
     let names = list.lines().filter_map(|line| line.strip_prefix("    fn ")?.split('(').next());
-    let names: Vec<_> = names.chain(["syscall"]).collect();
+    let names: Vec<_> = names.chain(["syscall", "vfork"]).collect();
     assert!(names.len() > 50, "{names:?}");
     for name in names {
         let found = unsafe { libc::dlsym(ptr::null_mut(), CString::new(name).unwrap().as_ptr()) };
@@ -80,5 +80,17 @@ fn a_thread_unmounts_again_after_jumping_out_of_a_handler() {
         let (function, (near, far)) = (from_c("read_after_a_jump"), unix_pair());
         kind.soon(move || far.send(b"x").unwrap());
         assert_eq!(unsafe { function(near.as_raw_fd(), 1) }, 1);
+    });
+}
+
+#[test]
+fn the_child_of_vfork_makes_plain_calls_and_its_parent_unmounts_again() {
+    on_both_kinds(|kind| {
+        let (function, (near, far)) = (from_c("report_from_a_vfork_child"), unix_pair());
+        let neighbour = kind.spawn(std::process::id);
+        assert_eq!(unsafe { function(near.as_raw_fd(), 1) }, 7);
+        assert_eq!(neighbour.join().unwrap(), std::process::id());
+        kind.soon(move || far.send(b"x").unwrap());
+        assert_eq!(crate::sockets::recv(&near, 1, 0).unwrap(), b"x");
     });
 }
