@@ -56,10 +56,13 @@ fn until_ready<'a>(
     mut ask: impl FnMut() -> c_int,
     interests: impl FnOnce() -> Vec<(BorrowedFd<'a>, u32)>,
 ) -> io::Result<usize> {
-    let mut ask = || match check(ask()) {
-        // A signal that found the carrier was not meant to end this thread's wait.
-        interrupted if is_errno(&interrupted, libc::EINTR) => Ok(0),
-        result => result,
+    let mut ask = || loop {
+        // A signal that found the carrier was not meant to end this thread's wait. An interrupted
+        // `select` has not cleared its sets, so it cannot pass for one that found nothing.
+        let result = check(ask());
+        if !is_errno(&result, libc::EINTR) {
+            return result;
+        }
     };
     runtime::checkpoint();
     if let found @ 1.. = ask()? {

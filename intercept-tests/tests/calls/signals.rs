@@ -121,3 +121,28 @@ fn a_wait_with_a_signal_mask_is_interrupted() {
         assert_eq!(intercept_tests::outcome(returned), Err(libc::EINTR));
     });
 }
+
+#[test]
+fn a_select_that_times_out_among_signals_clears_its_sets() {
+    static STOP: AtomicBool = AtomicBool::new(false);
+    extern "C" fn ignore(_: i32) {}
+    on_one_carrier(|| unsafe {
+        install(SIGUSR1, ignore as *const () as usize, 0);
+        let (carrier, (near, _far)) = (libc::gettid(), crate::sockets::unix_pair());
+        let sender = Kind::Platform.spawn(move || {
+            while !STOP.load(SeqCst) {
+                libc::syscall(libc::SYS_tgkill, libc::getpid(), carrier, SIGUSR1);
+                thread::sleep(Duration::from_micros(1));
+            }
+        });
+        let (fd, start) = (std::os::fd::AsRawFd::as_raw_fd(&near), Instant::now());
+        while start.elapsed() < 10 * MOMENT {
+            let (mut set, mut time) = (mem::zeroed(), libc::timeval { tv_sec: 0, tv_usec: 1 });
+            libc::FD_SET(fd, &mut set);
+            let found = libc::select(fd + 1, &mut set, ptr::null_mut(), ptr::null_mut(), &mut time);
+            assert_eq!((found, libc::FD_ISSET(fd, &set)), (0, false));
+        }
+        STOP.store(true, SeqCst);
+        sender.join().unwrap();
+    });
+}
