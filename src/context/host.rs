@@ -320,6 +320,14 @@ pub(crate) unsafe fn suspend(message: usize) -> usize {
     unsafe { (*YIELDER.get()).suspend(message) }
 }
 
+/// Called in each forked child.
+pub(crate) fn note_fork() {
+    if !YIELDER.get().is_null() {
+        // SAFETY: only a virtual thread has a yielder.
+        unsafe { Slot::note_fork() };
+    }
+}
+
 /// Calls `body` under the carrier's own thread-locals, or just calls it on a platform thread.
 ///
 /// # Safety

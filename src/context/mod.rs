@@ -38,7 +38,7 @@ pub(crate) use arch::jump;
 pub(crate) use destructors::run_destructors;
 pub(crate) use footprint::{Footprint, prefetch};
 pub(crate) use guard::GuardMode;
-pub(crate) use host::{Context, Host, Housekeeping, as_carrier, suspend};
+pub(crate) use host::{Context, Host, Housekeeping, as_carrier, note_fork, suspend};
 pub(crate) use inspect::{Registers, StackView, for_each_argument};
 pub(crate) use os::spawn_os_thread;
 pub(crate) use overrides::{Hidden, stand_in};

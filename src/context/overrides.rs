@@ -64,7 +64,8 @@ unsafe extern "C" fn get_attributes(
     // SAFETY: the caller passes a live thread, and room for its attributes.
     unsafe {
         let slot = layout::learnt().and_then(|layout| {
-            Slot::owning(Block((thread as *mut u8).wrapping_offset(-layout.descriptor)), layout)
+            let block = Block((thread as *mut u8).wrapping_offset(-layout.descriptor));
+            Slot::with_stack_of(block, layout)
         });
         let Some(slot) = slot else {
             return REAL.get::<Real>().map_or(libc::ENOSYS, |real| real(thread, to));

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use std::{io, mem, ptr};
 
 use super::arch;
+use super::block::Block;
 use super::layout::layout;
 use super::os::{self, Mapping};
 use super::slot::Slot;
@@ -88,7 +89,7 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
     unsafe {
         let is_fault = (*info).si_code > 0;
         if is_fault
-            && let Some(slot) = Slot::current(layout())
+            && let Some(slot) = Slot::with_stack_of(Block::current(), layout())
             && (slot.start..slot.start + os::page_size()).contains(&((*info).si_addr() as usize))
         {
             let name = (previous.name_of_current)().unwrap_or("<unknown>");

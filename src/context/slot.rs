@@ -11,6 +11,7 @@ use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use corosensei::Coroutine;
 use corosensei::stack::{Stack, StackPointer};
@@ -127,6 +128,9 @@ impl Deref for Slot {
 /// Block numbers that were in use and are free again, and the first that never was.
 static SERIALS: Mutex<(Ranges, usize)> = Mutex::new((Ranges::new(), 0));
 
+/// In a forked child, the slot of the thread that forked. The kernel has given it a real tid.
+static FORKED: AtomicPtr<Header> = AtomicPtr::new(std::ptr::null_mut());
+
 fn take_serial() -> usize {
     let (freed, next) = &mut *os::lock(&SERIALS);
     freed.take(1).unwrap_or_else(|| std::mem::replace(next, *next + 1))
@@ -151,6 +155,23 @@ impl Slot {
         let slot = Self(NonNull::new(block.at(-(header_distance(layout) as isize)))?);
         // Another copy of this crate in the process may have built the block.
         (slot.block == block).then_some(slot)
+    }
+
+    /// Like [`owning`](Self::owning), but also for the thread that forked this process, which has
+    /// kept its stack and lost its carrier.
+    ///
+    /// # Safety
+    /// As for `owning`.
+    pub unsafe fn with_stack_of(block: Block, layout: &Layout) -> Option<Self> {
+        let forked = NonNull::new(FORKED.load(Relaxed)).map(Self);
+        // SAFETY: the caller's promise.
+        forked.filter(|slot| slot.block == block).or_else(|| unsafe { Self::owning(block, layout) })
+    }
+
+    /// # Safety
+    /// Called on a virtual thread, in the child that it has forked.
+    pub unsafe fn note_fork() {
+        FORKED.store(Block::current().at(-(header_distance(layout()) as isize)), Relaxed);
     }
 
     /// Builds a slot at each of `starts`.

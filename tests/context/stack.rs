@@ -21,6 +21,33 @@ fn assert_overflowed(outcome: &Outcome, name: &str) {
     assert!(said("fatal runtime error: stack overflow"), "{outcome:?}");
 }
 
+/// Returns the signal that killed the child, if any.
+fn in_forked_child(body: fn()) -> Option<i32> {
+    // SAFETY: the child ends without returning.
+    unsafe {
+        let (child, mut status) = (libc::fork(), 0);
+        if child == 0 {
+            libc::alarm(60);
+            if std::panic::catch_unwind(body).is_err() {
+                libc::abort();
+            }
+            libc::_exit(0);
+        }
+        assert_eq!(libc::waitpid(child, &mut status, 0), child);
+        std::process::ExitStatus::from_raw(status).signal()
+    }
+}
+
+#[test]
+fn overflow_in_a_forked_child_is_reported() {
+    let outcome = in_subprocess(&[], || {
+        let signal = on_thread(|| in_forked_child(|| use_stack(usize::MAX)));
+        assert_eq!(signal, Some(libc::SIGABRT));
+    });
+    outcome.assert_success();
+    assert!(outcome.stderr.contains("has overflowed its stack"), "{outcome:?}");
+}
+
 #[test]
 fn overflow_names_the_thread_and_aborts() {
     for guard in ["auto", "mprotect"] {
@@ -99,7 +126,11 @@ fn pthread_getattr_np_gives_the_bounds_of_the_stack() {
     };
     isolated(&[], || {
         for builder in [Builder::new(), Builder::new().platform()] {
-            builder.stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
+            let also_after_fork = move || {
+                check();
+                assert_eq!(in_forked_child(check), None);
+            };
+            builder.stack_size(256 << 10).spawn(also_after_fork).unwrap().join().unwrap();
         }
     });
 }

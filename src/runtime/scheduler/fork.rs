@@ -24,6 +24,7 @@ pub(super) fn watch() {
 pub(in crate::runtime) fn note_fork() {
     IS_CHILD.store(IS_WATCHING.load(Relaxed), Relaxed);
     switch::forget_carrier();
+    crate::context::note_fork();
 }
 
 /// Ends the virtual thread that forked, in the child, which lives on if it has other threads.
