@@ -6,8 +6,14 @@ use std::ffi::{c_int, c_long};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::syscall::{adopt, check};
+
+/// Old C code passes `select` the descriptor limit, and is safe only while the table is no larger
+/// than an `fd_set`. So the table grows past this only once the program has itself.
+const FITS_SELECT: c_int = libc::FD_SETSIZE as c_int;
+const ROOM_FOR_A_SERVER: libc::rlim_t = 1 << 14;
 
 /// A reusable buffer for the events of one [`Epoll::wait`].
 pub(crate) struct ReadyList(Vec<libc::epoll_event>);
@@ -38,19 +44,19 @@ pub(crate) struct Epoll(OwnedFd);
 impl Epoll {
     pub(crate) fn new() -> io::Result<Self> {
         // SAFETY: the call takes no pointer, and returns a fresh descriptor.
-        unsafe { adopt(libc::epoll_create1(libc::EPOLL_CLOEXEC)) }.map(Self)
+        let epoll = Self(unsafe { adopt(libc::epoll_create1(libc::EPOLL_CLOEXEC)) }?);
+        epoll.make_room_for(FITS_SELECT as _);
+        Ok(epoll)
     }
 
-    /// Grows the kernel's table of descriptors in one step, which takes microseconds while the
-    /// process has one thread. Later each doubling would hold whoever opens a socket, and so one
-    /// carrier after another, for many milliseconds.
-    pub(crate) fn make_room_for_sockets(&self) {
-        const ROOM: libc::rlim_t = 1 << 14;
+    /// Grows the kernel's table of descriptors in one step. Once a process has threads, each
+    /// doubling holds whoever opens a socket, and so one carrier after another, for milliseconds.
+    fn make_room_for(&self, descriptors: libc::rlim_t) {
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: `limit` is valid for the write, and `fcntl` returns a fresh descriptor.
         let _closed_at_once = unsafe {
             libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
-            let last = limit.rlim_cur.min(ROOM) as c_int - 1;
+            let last = limit.rlim_cur.min(descriptors) as c_int - 1;
             adopt(libc::fcntl(self.0.as_raw_fd(), libc::F_DUPFD_CLOEXEC, last))
         };
     }
@@ -65,6 +71,11 @@ impl Epoll {
         token: u64,
         known: bool,
     ) -> io::Result<()> {
+        static IS_ROOMY: AtomicBool = AtomicBool::new(false);
+        if fd.as_raw_fd() >= FITS_SELECT && !IS_ROOMY.load(Relaxed) && !IS_ROOMY.swap(true, Relaxed)
+        {
+            self.make_room_for(ROOM_FOR_A_SERVER);
+        }
         let control = |operation| self.control(operation, fd, events, token);
         let first = control(if known { libc::EPOLL_CTL_MOD } else { libc::EPOLL_CTL_ADD });
         match first.as_ref().map_err(io::Error::raw_os_error) {

@@ -155,3 +155,14 @@ fn a_threads_pthread_id_can_be_signalled_and_joined() {
         assert_eq!(near.read(&mut [0]).unwrap(), 1);
     });
 }
+
+/// `select(getdtablesize(), …)` reads as many bits as the table has entries.
+#[test]
+fn starting_the_runtime_keeps_the_descriptor_table_within_an_fd_set() {
+    test_support::isolated(&[], || {
+        vstd::thread::spawn(|| ()).join().unwrap();
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let size = status.lines().find_map(|line| line.strip_prefix("FDSize:")).unwrap();
+        assert!(size.trim().parse::<usize>().unwrap() <= libc::FD_SETSIZE, "{size}");
+    });
+}

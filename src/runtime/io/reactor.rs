@@ -61,7 +61,6 @@ impl Reactor {
     pub(crate) fn new() -> io::Result<Self> {
         let (epoll, wake, broadcast, alarm) =
             (Epoll::new()?, Flag::new()?, Flag::new()?, Alarm::new()?);
-        epoll.make_room_for_sockets();
         let (level, edge) = (libc::EPOLLIN as u32, (libc::EPOLLIN | libc::EPOLLET) as u32);
         epoll.watch(wake.as_fd(), edge, WAKE, false)?;
         epoll.watch(broadcast.as_fd(), level, BROADCAST, false)?;
