@@ -165,3 +165,20 @@ fn an_idle_runtime_does_not_tick() {
         });
     });
 }
+
+#[test]
+fn spinners_get_every_carrier_that_the_cap_allows() {
+    static ARRIVED: AtomicUsize = AtomicUsize::new(0);
+    if !has_virtual_threads() {
+        return;
+    }
+    isolated(&[("VSTD_PARALLELISM", "1"), ("VSTD_MAX_CARRIERS", "6")], || {
+        let spin = || {
+            ARRIVED.fetch_add(1, SeqCst);
+            while ARRIVED.load(SeqCst) < 6 {
+                std::hint::spin_loop();
+            }
+        };
+        thread::spawn(move || join_all(spawn_many(6, spin))).join().unwrap();
+    });
+}

@@ -102,6 +102,7 @@ struct Monitor {
     first: usize,
     pressure: u32,
     keep_extras_until: Instant,
+    keep_sentry_until: Option<Instant>,
 }
 
 pub(super) fn main(scheduler: &'static Scheduler) {
@@ -112,6 +113,7 @@ pub(super) fn main(scheduler: &'static Scheduler) {
         first: 0,
         pressure: 0,
         keep_extras_until: Instant::now(),
+        keep_sentry_until: None,
     };
     let mut tick = LONGEST_TICK;
     loop {
@@ -253,8 +255,13 @@ impl Monitor {
     /// Meanwhile a sentry sleeps in the reactor, and the kernel lets a sleeper go before them all.
     fn staff_extras_for_spinners(&mut self, now: Instant, census: &Census) {
         if census.spinners_with_backlog == 0 {
+            // At the cap on carriers, the sentry's may be the only one left to serve the queues.
+            if self.keep_sentry_until.take_if(|until| now > *until).is_some() {
+                self.scheduler.processors().for_each(|it| it.is_sentry.store(false, Relaxed));
+            }
             return;
         }
+        self.keep_sentry_until = Some(now + KEEP_EXTRAS_FOR_SPINNERS);
         self.keep_extras_until = now + KEEP_EXTRAS_FOR_SPINNERS;
         let is_on_guard = |it: &Processor| it.is_sentry.load(Relaxed) && it.queue.owner() != VACANT;
         if !self.scheduler.processors().any(is_on_guard) {
