@@ -288,9 +288,11 @@ fn taking_stacks_interrupts_no_timed_call() {
         let reader = spawn("reader", move || {
             let (mut silent, _peer) = std::os::unix::net::UnixStream::pair().unwrap();
             silent.set_read_timeout(Some(Duration::from_micros(50))).unwrap();
-            while !theirs.load(Relaxed) {
+            // Reads time out on the kernel's tick, and samples are taken on it. A burst that is
+            // always shorter than a tick would never be sampled.
+            for burst in (1..=12).cycle().take_while(|_| !theirs.load(Relaxed)) {
                 let start = Instant::now();
-                while start.elapsed() < Duration::from_millis(3) {}
+                while start.elapsed() < Duration::from_millis(burst) {}
                 let error = silent.read(&mut [0]).unwrap_err();
                 assert_eq!(error.kind(), std::io::ErrorKind::WouldBlock);
             }
