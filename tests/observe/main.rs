@@ -70,6 +70,8 @@ fn calls(stack: &Stack, functions: &[&str]) -> bool {
 /// Gives `f` a caller that no optimisation removes.
 #[inline(never)]
 fn outer_call(f: impl FnOnce()) {
+    // Otherwise, if `f` never returns, this is merged with any other bare call of it.
+    black_box(line!());
     f();
     black_box(());
 }
