@@ -10,7 +10,7 @@ use std::ptr;
 use super::arch;
 use super::host::Context;
 use super::layout::layout;
-use super::slot::header_distance;
+use super::slot::{Slot, header_distance};
 
 const LINE: isize = 64;
 
@@ -66,6 +66,12 @@ impl Context {
     pub fn prefetch(&self) {
         prefetch_slot(self.0.address());
     }
+}
+
+/// Fetches what a new thread touches first, in a slot that has lain in the pool.
+pub(super) fn prefetch_for_start(slot: Slot) {
+    prefetch_slot(slot.address());
+    around(slot.address(), -16..-4);
 }
 
 #[inline(always)]

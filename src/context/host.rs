@@ -19,7 +19,7 @@ use super::pool::{self, Reservation};
 use super::scrub::Scrubber;
 use super::signals::SignalStack;
 use super::slot::{CLASSES, Class, Slot, SlotStack};
-use super::{destructors, guard, roster};
+use super::{destructors, footprint, guard, roster};
 
 /// How many slots or credits pass between a host and a pool at a time. It keeps at most twice that.
 const BATCH: usize = 32;
@@ -164,6 +164,7 @@ impl Host {
     fn refill(&self, class: Class) -> Slot {
         let cache = &self.caches[class.index()];
         let slots = self.housekeeping.during(|| pool::take_slots(class, BATCH));
+        slots.iter().for_each(|&slot| footprint::prefetch_for_start(slot));
         slots.into_iter().for_each(|slot| cache.push(slot));
         cache.pop().expect("at least one slot")
     }
