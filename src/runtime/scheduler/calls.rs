@@ -232,7 +232,10 @@ pub(crate) fn spin_is_useful() -> bool {
 #[inline]
 pub(crate) fn batch() -> Option<&'static Batch> {
     let processor = with_carrier(|carrier| {
-        carrier.filter(|carrier| carrier.scheduler.backend == Backend::Uring)?.owned_processor()
+        let scheduler = carrier?.scheduler;
+        // While there are extras, the next thread is likely to hold the batch up for a long time.
+        let pays = scheduler.backend == Backend::Uring && !scheduler.wants_extras.load(Relaxed);
+        carrier.filter(|_| pays)?.owned_processor()
     })?;
     (processor.has_waiting_work() && can_unmount()).then_some(&processor.batch)
 }
