@@ -231,7 +231,7 @@ fn memory_does_not_grow_with_the_tasks_that_have_finished() {
 }
 
 #[test]
-fn a_task_costs_one_allocation() {
+fn a_task_costs_at_most_one_allocation() {
     if !threads_are_virtual() {
         return;
     }
@@ -242,6 +242,7 @@ fn a_task_costs_one_allocation() {
         let tasks: Vec<_> = (0..1000).map(|n| executor.submit(move || n)).collect();
         assert!(tasks.into_iter().map(|task| task.join().unwrap()).eq(0..1000));
         let allocations = heap::own_allocations() - before;
-        assert!((1000..1100).contains(&allocations), "{allocations}");
+        // Fewer, if the carrier has kept the memory of other tests' threads.
+        assert!((1..1100).contains(&allocations), "{allocations}");
     });
 }
