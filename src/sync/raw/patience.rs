@@ -1,7 +1,6 @@
 //! How long a thread spins before it parks, and how long it lets others overtake it.
 
 use std::hint::spin_loop;
-use std::mem;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -80,13 +79,7 @@ impl Spinner {
         let failures = self.failures.load(Relaxed);
         if failures < Self::FAILURES_ALLOWED || failures.is_multiple_of(Self::RETRY_EVERY) {
             let mut backoff = Backoff::patient();
-            let mut has_yielded = false;
-            // The partner may be waiting for this very core, and then needs no wake-up call.
-            let mut yield_once = || {
-                let is_first = !mem::replace(&mut has_yielded, true);
-                is_first.then(std::thread::yield_now).is_some()
-            };
-            while backoff.spin() || yield_once() {
+            while backoff.spin() {
                 if let Some(result) = attempt() {
                     self.failures.store(0, Relaxed);
                     return Some(result);
