@@ -27,7 +27,6 @@ pub(super) unsafe fn look_up(host: *const c_char) -> Outcome {
     if host.to_str().is_ok_and(|host| host.parse::<IpAddr>().is_ok()) { None } else { hand_over() }
 }
 
-/// `connect` has no `MSG_DONTWAIT`, so the socket is non-blocking for the length of each attempt.
 /// The last attempt collects the result, and leaves the socket as the blocking call would.
 ///
 /// # Safety
@@ -38,21 +37,17 @@ pub(super) unsafe fn connect(
     peer_len: libc::socklen_t,
 ) -> Outcome {
     let fd = loan::borrow(fd)?;
-    let flags = blocking_flags(fd)?;
+    blocking_flags(fd)?;
     if SockRef::from(&fd).r#type().ok()? == socket2::Type::DGRAM {
         return None;
     }
-    // SAFETY: the call takes no pointer.
-    let set_flags = |fd, flags: c_int| unsafe { libc::fcntl(fd, libc::F_SETFL, flags) };
     // How the kernel first said "not yet", which is also how it reports a timeout.
     let mut unfinished = None;
     let result = loan::with_call("connect", fd, Direction::Write, |call| {
         call.run_on(|fd, _| {
-            let fd = fd.as_raw_fd();
-            set_flags(fd, flags | libc::O_NONBLOCK);
             // SAFETY: the caller's promise.
-            let result = check(unsafe { original::connect(fd, peer, peer_len) });
-            set_flags(fd, flags);
+            let attempt = || check(unsafe { original::connect(fd.as_raw_fd(), peer, peer_len) });
+            let result = in_nonblocking_mode(fd, attempt);
             match result.as_ref().map_err(|error| error.raw_os_error()) {
                 Err(Some(errno @ (libc::EINPROGRESS | libc::EALREADY))) => {
                     unfinished.get_or_insert(errno);
@@ -69,6 +64,19 @@ pub(super) unsafe fn connect(
     })
 }
 
+/// `connect` has no `MSG_DONTWAIT`. The mode to go back to is read for each attempt, since a clone
+/// may have changed it during the wait.
+fn in_nonblocking_mode<R>(fd: BorrowedFd<'_>, attempt: impl FnOnce() -> R) -> R {
+    let Some(flags) = blocking_flags(fd) else { return attempt() };
+    // SAFETY: the call takes no pointer.
+    let set_flags = |flags: c_int| unsafe { libc::fcntl(fd.as_raw_fd(), libc::F_SETFL, flags) };
+    set_flags(flags | libc::O_NONBLOCK);
+    let result = attempt();
+    set_flags(flags);
+    result
+}
+
+/// With other flags `accept4` fails at once, and must not wait for a connection first.
 pub(super) fn with_valid_flags(fd: c_int, flags: c_int) -> Option<c_int> {
     (flags & !(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) == 0).then_some(fd)
 }

@@ -326,6 +326,28 @@ fn a_connect_waits_for_room_or_its_timeout() {
 }
 
 #[test]
+fn a_mode_that_a_clone_sets_during_a_connect_stays() {
+    on_both_kinds(|kind| {
+        let folder = tempfile::tempdir().unwrap();
+        for address in [any_port(), SockAddr::unix(folder.path().join("socket")).unwrap()] {
+            let (listener, _first) = full_listener(&address);
+            let address = listener.local_addr().unwrap();
+            let client = Socket::new(address.domain(), Type::STREAM, None).unwrap();
+            let clone = client.try_clone().unwrap();
+            let acceptor = kind.soon(move || {
+                clone.set_nonblocking(true).unwrap();
+                (listener.accept().unwrap(), listener)
+            });
+            // It fails only if the mode had changed before it began.
+            let failure = errno(client.connect(&address));
+            assert!(matches!(failure, None | Some(libc::EINPROGRESS | EAGAIN)), "{failure:?}");
+            let _open = acceptor.join().unwrap();
+            assert!(client.nonblocking().unwrap());
+        }
+    });
+}
+
+#[test]
 fn misuse_gets_the_kernels_error() {
     on_both_kinds(|_| unsafe {
         let (near, _far) = UnixStream::pair().unwrap();
