@@ -242,25 +242,11 @@ unsafe extern "C-unwind" fn syscall(
     e: c_long,
     f: c_long,
 ) -> c_long {
-    #[inline(never)]
-    unsafe extern "C-unwind" fn futex(
-        a: c_long,
-        b: c_long,
-        c: c_long,
-        d: c_long,
-        e: c_long,
-        f: c_long,
-    ) -> c_long {
-        unsafe {
-            futex::call([a, b, c, d, e, f], move || {
-                raw::syscall()(libc::SYS_futex, a, b, c, d, e, f)
-            })
-        }
-    }
-
     // A caller that passes an `int` leaves the upper half undefined.
     match c_long::from(number as c_int) {
-        libc::SYS_futex => return unsafe { futex(a, b, c, d, e, f) },
+        libc::SYS_futex => {
+            return unsafe { futex::call(a as _, b as _, c as _, d as _, e as _, f as _) };
+        }
         libc::SYS_close => closing(a as c_int),
         _ => {}
     }

@@ -13,9 +13,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use super::pause::Moment;
 use super::tally::Tally;
 use super::{Outcome, can_unmount, duration, error, handlers, with_errno};
+use crate::driver::original::syscall;
 use crate::runtime::{self, Reason, Wait, allocator, current, wait_queue};
 
 const ANY_BIT: u32 = u32::MAX;
+
+const WAIT_BY_REAL_TIME: c_int = libc::FUTEX_WAIT_BITSET | libc::FUTEX_CLOCK_REALTIME;
 
 const TALLY_BITS: u32 = 14;
 
@@ -41,20 +44,30 @@ fn key(address: usize) -> usize {
     !address
 }
 
+/// The arguments all fit in registers, so `syscall` reaches this by a tail call.
+///
 /// # Safety
-/// As for `futex(2)`, which `in_kernel` calls with these arguments.
-#[inline]
-pub(super) unsafe fn call(arguments: [c_long; 6], in_kernel: impl FnOnce() -> c_long) -> c_long {
-    let [address, operation, value, timeout, second_address, bits] = arguments;
-    let (address, operation) = (address as usize, operation as c_int);
+/// As for `futex(2)`.
+#[inline(never)]
+pub(super) unsafe extern "C-unwind" fn call(
+    address: usize,
+    operation: c_int,
+    value: u32,
+    timeout: *const libc::timespec,
+    second_address: usize,
+    bits: u32,
+) -> c_long {
+    // SAFETY: the caller's promise.
+    let in_kernel = move || unsafe {
+        syscall()(libc::SYS_futex, address, operation, value, timeout, second_address, bits)
+    };
     if operation & libc::FUTEX_PRIVATE_FLAG == 0 {
         return in_kernel();
     }
     match operation & libc::FUTEX_CMD_MASK {
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if can_unmount() => {
-            let timeout = ptr::with_exposed_provenance::<libc::timespec>(timeout as usize);
             // SAFETY: the caller passes a word, and a timeout or null.
-            let wait = || unsafe { wait(address, operation, value as u32, timeout, bits as u32) };
+            let wait = || unsafe { wait(address, operation, value, timeout, bits) };
             let mut returned = 0;
             if with_errno(wait, &mut returned) { returned as c_long } else { in_kernel() }
         }
@@ -72,7 +85,7 @@ pub(super) unsafe fn call(arguments: [c_long; 6], in_kernel: impl FnOnce() -> c_
             if woken < 0 {
                 return woken;
             }
-            let second = (command == libc::FUTEX_WAKE_OP).then_some(second_address as usize);
+            let second = (command == libc::FUTEX_WAKE_OP).then_some(second_address);
             let addresses =
                 [address].into_iter().chain(second).filter(|&it| tally(it).may_have_waiters());
             woken + addresses.map(|address| wake(address, usize::MAX)).sum::<usize>() as c_long
@@ -88,14 +101,11 @@ unsafe fn wait(
     timeout: *const libc::timespec,
     bits: u32,
 ) -> Outcome {
+    // With a clock the timeout is a time on it, and without one a length.
     let clock = match (operation & !libc::FUTEX_PRIVATE_FLAG, bits) {
         (libc::FUTEX_WAIT, _) => None,
         (libc::FUTEX_WAIT_BITSET, ANY_BIT) => Some(libc::CLOCK_MONOTONIC),
-        (on_real_time, ANY_BIT)
-            if on_real_time != libc::FUTEX_WAIT | libc::FUTEX_CLOCK_REALTIME =>
-        {
-            Some(libc::CLOCK_REALTIME)
-        }
+        (WAIT_BY_REAL_TIME, ANY_BIT) => Some(libc::CLOCK_REALTIME),
         _ => return None,
     };
     let word = ptr::with_exposed_provenance::<AtomicU32>(address);
