@@ -12,9 +12,10 @@ use libc::{
     pid_t, pollfd, sighandler_t, sigset_t, sockaddr, socklen_t, timespec, timeval,
 };
 
-use super::descriptor::{self, closing, opened};
+use super::descriptor::{closing, opened};
 use super::{
-    can_unmount, connection, futex, hand_over, handlers, message, pause, poll, with_errno,
+    can_unmount, connection, futex, hand_over, handlers, message, pause, poll, read_write,
+    with_errno,
 };
 use crate::driver::original::{self as raw, Original};
 use crate::driver::transfer::Direction::{Read, Write};
@@ -75,23 +76,23 @@ replace! {
     fn sched_yield() -> c_int => pause::give_way();
 
     fn read(fd: c_int, start: *mut c_void, len: usize) -> isize
-        => descriptor::transfer(fd, Read, &slice(start, len), 1);
+        => read_write::transfer(fd, Read, &slice(start, len), 1);
     fn __read_chk(fd: c_int, start: *mut c_void, len: usize, room: usize) -> isize
-        => descriptor::transfer(fd, Read, &slice(start, within(len, room)?), 1);
+        => read_write::transfer(fd, Read, &slice(start, within(len, room)?), 1);
     fn write(fd: c_int, start: *const c_void, len: usize) -> isize
-        => descriptor::transfer(fd, Write, &slice(start, len), 1);
+        => read_write::transfer(fd, Write, &slice(start, len), 1);
     fn readv(fd: c_int, slices: *const iovec, count: c_int) -> isize
-        => descriptor::transfer(fd, Read, slices, count);
+        => read_write::transfer(fd, Read, slices, count);
     fn writev(fd: c_int, slices: *const iovec, count: c_int) -> isize
-        => descriptor::transfer(fd, Write, slices, count);
+        => read_write::transfer(fd, Write, slices, count);
     fn preadv2(fd: c_int, slices: *const iovec, count: c_int, at: off_t, flags: c_int) -> isize
-        => descriptor::transfer(unless_positioned(fd, at, flags)?, Read, slices, count);
+        => read_write::transfer(unless_positioned(fd, at, flags)?, Read, slices, count);
     fn preadv64v2(fd: c_int, slices: *const iovec, count: c_int, at: off_t, flags: c_int) -> isize
-        => descriptor::transfer(unless_positioned(fd, at, flags)?, Read, slices, count);
+        => read_write::transfer(unless_positioned(fd, at, flags)?, Read, slices, count);
     fn pwritev2(fd: c_int, slices: *const iovec, count: c_int, at: off_t, flags: c_int) -> isize
-        => descriptor::transfer(unless_positioned(fd, at, flags)?, Write, slices, count);
+        => read_write::transfer(unless_positioned(fd, at, flags)?, Write, slices, count);
     fn pwritev64v2(fd: c_int, slices: *const iovec, count: c_int, at: off_t, flags: c_int) -> isize
-        => descriptor::transfer(unless_positioned(fd, at, flags)?, Write, slices, count);
+        => read_write::transfer(unless_positioned(fd, at, flags)?, Write, slices, count);
 
     fn recv(fd: c_int, start: *mut c_void, len: usize, flags: c_int) -> isize
         => message::receive_from(fd, slice(start, len), flags, ptr::null_mut(), ptr::null_mut());

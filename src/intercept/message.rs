@@ -7,9 +7,10 @@ use std::{io, iter, mem, ptr, slice};
 use libc::{MSG_DONTWAIT, iovec, mmsghdr, msghdr, sockaddr, socklen_t};
 use socket2::{SockRef, Type};
 
-use super::descriptor::{LONGEST_TRANSFER, blocking_flags, rest, total_len};
+use super::descriptor::blocking_flags;
 use super::exports::original;
 use super::loan::{self, Loan};
+use super::slices::{LONGEST_TRANSFER, rest, total_len};
 use super::{Outcome, hand_over, is_errno};
 use crate::driver::syscall::{check, low_water_mark};
 use crate::driver::transfer::{Direction, MOST_SLICES};

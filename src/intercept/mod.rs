@@ -2,19 +2,22 @@
 //! of vstd.
 //!
 //! `exports` defines the symbols. Each asks whether its caller can unmount, and if not calls the
-//! *original*. Otherwise it asks one of the other modules for an [`Outcome`]. None of them changes
-//! what the caller can see of a descriptor, or trusts what it learnt about one in an earlier call.
+//! *original*. Otherwise it asks one of the other modules for an [`Outcome`]. None of them leaves
+//! a descriptor changed, and no result depends on what an earlier call learnt about one.
 
 mod connection;
 mod descriptor;
 mod exports;
 mod futex;
 mod handlers;
+mod hints;
 mod loan;
 mod message;
 mod pause;
 mod pipe;
 mod poll;
+mod read_write;
+mod slices;
 mod tally;
 
 use std::io;
@@ -32,7 +35,9 @@ fn can_unmount() -> bool {
 }
 
 /// Makes a replaced call in C's terms: -1 and `errno` for an error, and otherwise `errno` as it
-/// was. A panic cannot leave a C function, so nothing unwinds into the caller.
+/// was. Returns false if the call is left to the original.
+///
+/// A panic cannot leave a C function, so nothing unwinds into the caller.
 #[inline(never)]
 extern "C" fn with_errno(call: impl FnOnce() -> Outcome, returned: &mut isize) -> bool {
     // SAFETY: `errno` is this thread's, on whichever carrier it is.

@@ -11,9 +11,10 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use libc::iovec;
 
-use super::descriptor::{LONGEST_TRANSFER, blocking_flags, rest, total_len};
+use super::descriptor::blocking_flags;
 use super::exports::original;
 use super::loan::with_shielded_call;
+use super::slices::{LONGEST_TRANSFER, rest, total_len};
 use super::{Outcome, is_errno};
 use crate::driver::syscall::{check, poll_now};
 use crate::driver::transfer::Direction;
