@@ -14,7 +14,7 @@ use super::slices::{LONGEST_TRANSFER, rest, total_len};
 use super::{Outcome, hand_over, is_errno};
 use crate::driver::syscall::{check, low_water_mark};
 use crate::driver::transfer::{Direction, MOST_SLICES};
-use crate::runtime::io::call::{Call, has_ended, would_block};
+use crate::runtime::io::call::{Attempt, Call, has_ended, would_block};
 
 const NEVER_WAITS: c_int = MSG_DONTWAIT | libc::MSG_ERRQUEUE;
 
@@ -77,42 +77,79 @@ pub(super) unsafe fn receive(fd: c_int, header: &mut msghdr, flags: c_int) -> Ou
     }
     let asked = *header;
     // SAFETY: the caller's promise, which covers any part of the slices.
-    let attempt = |fd: BorrowedFd<'_>, header: &mut msghdr, how| unsafe {
-        check(original::recvmsg(fd.as_raw_fd(), header, flags | how))
+    let attempt = |fd: BorrowedFd<'_>, header: &mut msghdr, how: Attempt| unsafe {
+        check(original::recvmsg(fd.as_raw_fd(), header, flags | how.flags()))
     };
     Some(loan::with_call("read", loan::borrow(fd)?, Direction::Read, |call| {
-        let first = call.run_on(|fd, how| attempt(fd, header, how.flags()));
+        let first = call.run_on(|fd, how| attempt(fd, header, how));
         if first.is_err() && !is_errno(&first, libc::EAGAIN) {
             return first;
         }
         // SAFETY: the attempt succeeded, or got as far as finding no data.
-        let slices = unsafe { slices_of(&asked) };
-        let mut received = match first {
-            Err(error) if total_len(slices) == 0 => return call.end_empty_read(error),
+        let room = total_len(unsafe { slices_of(&asked) });
+        let received = match first {
+            Err(error) if room == 0 => return call.end_empty_read(error),
             result => result?,
         };
-        let goal = least_read(call.fd(), received, total_len(slices), flags);
+        let goal = least_read(call.fd(), received, room, flags);
         if received >= goal {
             return Ok(received);
         }
-        if flags & libc::MSG_PEEK == 0 {
-            return Ok(call.go_on(received, goal, |fd, how, done| {
-                // SAFETY: the kernel filled in the header.
-                if unsafe { brought_descriptors(header) } {
-                    return Ok(0);
-                }
-                let mut rest = rest(slices, done);
-                let mut part =
-                    msghdr { msg_iov: rest.as_mut_ptr(), msg_iovlen: rest.len(), ..asked };
-                let more = attempt(fd, &mut part, how.flags())?;
-                if more > 0 {
-                    (header.msg_controllen, header.msg_flags) =
-                        (part.msg_controllen, part.msg_flags);
-                }
-                Ok(more)
-            }));
-        }
-        // Each peek starts again from the first byte. If time runs out, what is there wins.
+        let read = ShortRead { asked, header, received, goal };
+        let is_peek = flags & libc::MSG_PEEK != 0;
+        // SAFETY: the first attempt succeeded.
+        Ok(unsafe {
+            if is_peek { read.peek_on(call, attempt) } else { read.read_on(call, attempt) }
+        })
+    }))
+}
+
+/// A read from a stream that has fewer bytes than the blocking call would have waited for.
+struct ShortRead<'a> {
+    /// The header as the caller passed it.
+    asked: msghdr,
+    /// The caller's header, which reports on the latest attempt that brought bytes.
+    header: &'a mut msghdr,
+    received: usize,
+    goal: usize,
+}
+
+impl ShortRead<'_> {
+    /// # Safety
+    /// The kernel has accepted `asked`, and filled in `header`.
+    unsafe fn read_on(
+        self,
+        call: &mut Call<'_, Loan<'_>>,
+        attempt: impl Fn(BorrowedFd<'_>, &mut msghdr, Attempt) -> io::Result<usize>,
+    ) -> usize {
+        let ShortRead { asked, header, received, goal } = self;
+        // SAFETY: the caller's promise.
+        let slices = unsafe { slices_of(&asked) };
+        call.go_on(received, goal, |fd, how, done| {
+            // SAFETY: the kernel filled in the header.
+            if unsafe { brought_descriptors(header) } {
+                return Ok(0);
+            }
+            let mut rest = rest(slices, done);
+            let mut part = msghdr { msg_iov: rest.as_mut_ptr(), msg_iovlen: rest.len(), ..asked };
+            let more = attempt(fd, &mut part, how)?;
+            if more > 0 {
+                (header.msg_controllen, header.msg_flags) = (part.msg_controllen, part.msg_flags);
+            }
+            Ok(more)
+        })
+    }
+
+    /// Each peek starts again from the first byte. If time runs out, what is there wins.
+    ///
+    /// # Safety
+    /// As for [`read_on`](Self::read_on).
+    unsafe fn peek_on(
+        self,
+        call: &mut Call<'_, Loan<'_>>,
+        attempt: impl Fn(BorrowedFd<'_>, &mut msghdr, Attempt) -> io::Result<usize>,
+    ) -> usize {
+        let ShortRead { asked, header, mut received, goal } = self;
         let _ = call.run_on(|fd, how| {
             // SAFETY: the kernel filled in the header.
             if unsafe { brought_descriptors(header) } {
@@ -120,12 +157,12 @@ pub(super) unsafe fn receive(fd: c_int, header: &mut msghdr, flags: c_int) -> Ou
             }
             let is_last = has_ended(fd, libc::POLLRDHUP);
             let mut again = asked;
-            received = attempt(fd, &mut again, how.flags())?;
+            received = attempt(fd, &mut again, how)?;
             *header = again;
             if is_last || received >= goal { Ok(()) } else { Err(would_block()) }
         });
-        Ok(received)
-    }))
+        received
+    }
 }
 
 /// How many bytes the blocking call would have waited for, given that `received` have come.
