@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{LockResult, TryLockError, TryLockResult};
 
-use super::poison::{NotSend, Poison, Tenure, format_as_target};
+use super::poison::{NotSend, Poison, Tenure, format_as_target, unlocked_access};
 use super::raw::mutex::RawMutex;
 
 /// A lock that gives one thread at a time access to a `T`. Mirrors [`std::sync::Mutex`].
@@ -85,31 +85,6 @@ impl<T: ?Sized> Mutex<T> {
         Ok(unsafe { self.guard() }?)
     }
 
-    /// Whether a thread has panicked while holding the lock.
-    #[inline]
-    pub fn is_poisoned(&self) -> bool {
-        self.poison.is_set()
-    }
-
-    /// Declares the data sound again after a panic.
-    #[inline]
-    pub fn clear_poison(&self) {
-        self.poison.clear();
-    }
-
-    /// Takes the data out, inside an error if the mutex is poisoned.
-    pub fn into_inner(self) -> LockResult<T>
-    where
-        T: Sized,
-    {
-        self.poison.check(self.data.into_inner())
-    }
-
-    /// Borrows the data without locking, inside an error if the mutex is poisoned.
-    pub fn get_mut(&mut self) -> LockResult<&mut T> {
-        self.poison.check(self.data.get_mut())
-    }
-
     /// # Safety
     ///
     /// The caller has locked `raw`, and leaves unlocking to the guard.
@@ -134,17 +109,7 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
     }
 }
 
-impl<T> From<T> for Mutex<T> {
-    fn from(t: T) -> Self {
-        Mutex::new(t)
-    }
-}
-
-impl<T: Default> Default for Mutex<T> {
-    fn default() -> Self {
-        Mutex::new(T::default())
-    }
-}
+unlocked_access!(Mutex);
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -85,6 +85,51 @@ impl Poison {
     }
 }
 
+/// Gives a lock, with its fields `poison` and `data`, all that takes no locking.
+macro_rules! unlocked_access {
+    ($lock:ident) => {
+        impl<T: ?Sized> $lock<T> {
+            /// Whether a thread has panicked while it had exclusive access.
+            #[inline]
+            pub fn is_poisoned(&self) -> bool {
+                self.poison.is_set()
+            }
+
+            /// Declares the data sound again after such a panic.
+            #[inline]
+            pub fn clear_poison(&self) {
+                self.poison.clear();
+            }
+
+            /// Takes the data out, inside an error if the lock is poisoned.
+            pub fn into_inner(self) -> std::sync::LockResult<T>
+            where
+                T: Sized,
+            {
+                self.poison.check(self.data.into_inner())
+            }
+
+            /// Borrows the data without locking, inside an error if the lock is poisoned.
+            pub fn get_mut(&mut self) -> std::sync::LockResult<&mut T> {
+                self.poison.check(self.data.get_mut())
+            }
+        }
+
+        impl<T> From<T> for $lock<T> {
+            fn from(t: T) -> Self {
+                Self::new(t)
+            }
+        }
+
+        impl<T: Default> Default for $lock<T> {
+            fn default() -> Self {
+                Self::new(T::default())
+            }
+        }
+    };
+}
+pub(super) use unlocked_access;
+
 /// Makes a guard print as the data behind it.
 macro_rules! format_as_target {
     ($guard:ident) => {

@@ -9,7 +9,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr::NonNull;
 use std::sync::{LockResult, TryLockError, TryLockResult};
 
-use super::poison::{NotSend, Poison, Tenure, format_as_target};
+use super::poison::{NotSend, Poison, Tenure, format_as_target, unlocked_access};
 use super::raw::rwlock::RawRwLock;
 
 /// A lock for many readers or one writer. Mirrors [`std::sync::RwLock`].
@@ -113,31 +113,6 @@ impl<T: ?Sized> RwLock<T> {
         Ok(self.poison.check(unsafe { self.write_guard() })?)
     }
 
-    /// Whether a thread has panicked while it had exclusive access.
-    #[inline]
-    pub fn is_poisoned(&self) -> bool {
-        self.poison.is_set()
-    }
-
-    /// Declares the data sound again after a writer's panic.
-    #[inline]
-    pub fn clear_poison(&self) {
-        self.poison.clear();
-    }
-
-    /// Takes the data out, inside an error if the lock is poisoned.
-    pub fn into_inner(self) -> LockResult<T>
-    where
-        T: Sized,
-    {
-        self.poison.check(self.data.into_inner())
-    }
-
-    /// Borrows the data without locking, inside an error if the lock is poisoned.
-    pub fn get_mut(&mut self) -> LockResult<&mut T> {
-        self.poison.check(self.data.get_mut())
-    }
-
     /// # Safety
     ///
     /// The caller has locked `raw` for reading, and leaves unlocking to the guard.
@@ -168,17 +143,7 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     }
 }
 
-impl<T> From<T> for RwLock<T> {
-    fn from(t: T) -> Self {
-        RwLock::new(t)
-    }
-}
-
-impl<T: Default> Default for RwLock<T> {
-    fn default() -> Self {
-        RwLock::new(T::default())
-    }
-}
+unlocked_access!(RwLock);
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
