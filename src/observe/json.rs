@@ -26,10 +26,6 @@ pub(super) struct Array<I>(pub I);
 /// A value as the string that displays it.
 pub(super) struct Shown<T>(pub T);
 
-/// JSON that has been written already.
-#[cfg_attr(not(linux_kernel), allow(dead_code))]
-pub(super) struct Raw(pub String);
-
 fn write_list<T>(
     out: &mut String,
     [open, close]: [char; 2],
@@ -97,12 +93,6 @@ impl<T: Display> Json for Shown<T> {
 impl Json for Location<'_> {
     fn write(&self, out: &mut String) {
         Shown(self).write(out);
-    }
-}
-
-impl Json for Raw {
-    fn write(&self, out: &mut String) {
-        out.push_str(&self.0);
     }
 }
 

@@ -30,40 +30,10 @@ impl Dump {
         ])
         .json()
     }
-
-    #[cfg(linux_kernel)]
-    pub(super) fn overview_json(&self) -> String {
-        use crate::observe::json::Raw;
-
-        const MOST_WAITS: usize = 200;
-
-        let crowd = |group: &Vec<&ThreadDump>| {
-            let waits = group.iter().filter_map(|thread| thread.wait.as_ref());
-            let fields = Object(&[
-                ("count", &group.len()),
-                ("kind", &group[0].wait.as_ref().map(|wait| wait.kind)),
-                ("spawned_at", &group[0].identity.spawned_at),
-                ("longest_us", &waits.map(|wait| wait.waited).max()),
-            ])
-            .json();
-            Raw(fields)
-        };
-        let waits = self.groups(|it| Some((it.wait.as_ref()?.kind, it.identity.spawned_at)));
-        let mounted = self.threads.iter().filter(|thread| thread.carrier.is_some());
-        Object(&[
-            ("format", &"vstd-overview"),
-            ("version", &FORMAT_VERSION),
-            ("stats", &self.stats),
-            ("carriers", &Array(self.carriers.iter())),
-            ("threads", &Array(mounted.map(|thread| Entry(thread, None)))),
-            ("waits", &Array(waits.iter().take(MOST_WAITS).map(crowd))),
-        ])
-        .json()
-    }
 }
 
 /// A thread, and the index of its stack.
-struct Entry<'a>(&'a ThreadDump, Option<usize>);
+pub(super) struct Entry<'a>(pub &'a ThreadDump, pub Option<usize>);
 
 impl Json for Entry<'_> {
     fn write(&self, out: &mut String) {

@@ -3,6 +3,8 @@
 mod collect;
 mod display;
 mod json;
+#[cfg(linux_kernel)]
+mod overview;
 
 use std::fmt;
 use std::time::Duration;
@@ -12,6 +14,8 @@ use super::identity::Identity;
 use super::stack::Stack;
 use super::stats::Stats;
 use collect::Depth;
+#[cfg(linux_kernel)]
+pub(super) use overview::overview;
 
 /// Describes every thread, with its stack.
 ///
@@ -36,16 +40,11 @@ pub fn dump() -> Dump {
     collect::collect(Depth::Full)
 }
 
-/// The counters, the carriers and the commonest waits, as JSON. No stack is taken.
-#[cfg(linux_kernel)]
-pub(super) fn overview() -> String {
-    collect::collect(Depth::Brief).overview_json()
-}
-
 /// Every thread that vstd knows of.
 ///
 /// It displays with like threads in groups, each with a count and its first few members, and
-/// without the frames inside the library call that a parked or running thread is in. `{:#}` leaves nothing out.
+/// without the frames inside the library call that a parked or running thread is in. `{:#}`
+/// leaves nothing out.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Dump {
