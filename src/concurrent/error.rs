@@ -10,7 +10,7 @@ use super::Cancelled;
 /// Why a task or a scope has no result of its own.
 ///
 /// A scope returns the error type of its subtasks, which must be convertible from this. That
-/// holds for [`io::Error`], for `Box<dyn Error>` and its like, and for this type itself.
+/// holds for [`io::Error`], for `Box<dyn Error + Send + Sync>`, and for this type itself.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum TaskError {

@@ -25,8 +25,8 @@
 //!
 //! A blocked call whose error can say so returns it, each time: a socket call's satisfies
 //! [`Cancelled::caused`]. The others (`sleep`, `park`, `recv`, `Condvar::wait`,
-//! `JoinHandle::join`) unwind without a message, once. If the awaited
-//! thing arrives at the same moment, the call returns it instead. Waits for a lock go on.
+//! `JoinHandle::join`) unwind without a message, once. If what a call waits for arrives at the same
+//! moment, the call returns it instead. Waits for a lock go on. `docs/concurrency.md` lists each call.
 
 mod cancellation;
 mod error;

@@ -34,6 +34,7 @@ pub(super) fn start() -> io::Result<()> {
 }
 
 fn accept(listener: &UnixListener) {
+    // Each client's thread holds a clone, so the count is one more than the clients.
     let seats = Arc::new(());
     for client in listener.incoming() {
         match client {
@@ -50,7 +51,8 @@ fn accept(listener: &UnixListener) {
                     drop(seat);
                 });
             }
-            // The program has closed a descriptor that was not its own.
+            // The program has closed a descriptor that was not its own. Returning would close the
+            // number again, which by then may be another file's.
             Err(error) if matches!(error.raw_os_error(), Some(libc::EBADF | libc::ENOTSOCK)) => {
                 loop {
                     thread::park();
@@ -97,32 +99,35 @@ fn serve(client: &UnixStream) -> io::Result<()> {
 }
 
 /// A stream with one deadline for all of its calls, which a trickle of bytes does not extend.
-struct Timed<'a>(&'a UnixStream, Instant);
+struct Timed<'a> {
+    stream: &'a UnixStream,
+    deadline: Instant,
+}
 
 impl<'a> Timed<'a> {
     fn new(stream: &'a UnixStream, limit: Duration) -> Timed<'a> {
-        Timed(stream, Instant::now() + limit)
+        Timed { stream, deadline: Instant::now() + limit }
     }
 
     /// Never zero, which would mean no limit, so a call that need not wait is always made.
     fn left(&self) -> Option<Duration> {
-        Some(self.1.saturating_duration_since(Instant::now()).max(Duration::from_micros(1)))
+        Some(self.deadline.saturating_duration_since(Instant::now()).max(Duration::from_micros(1)))
     }
 }
 
 impl Read for Timed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.set_read_timeout(self.left())?;
-        self.0.read(buffer)
+        self.stream.set_read_timeout(self.left())?;
+        self.stream.read(buffer)
     }
 }
 
 impl Write for Timed<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.set_write_timeout(self.left())?;
+        self.stream.set_write_timeout(self.left())?;
         // The kernel's timeout starts again whenever it finds room, so each call is kept short.
         let bytes = &bytes[..bytes.len().min(32 << 10)];
-        socket2::SockRef::from(self.0).send_with_flags(bytes, libc::MSG_NOSIGNAL)
+        socket2::SockRef::from(self.stream).send_with_flags(bytes, libc::MSG_NOSIGNAL)
     }
 
     fn flush(&mut self) -> io::Result<()> {

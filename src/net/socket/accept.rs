@@ -30,8 +30,9 @@ impl<T: StdSocket> Socket<T> {
                 result => result,
             })?
         };
-        let is_private = !self.shared.may_have_foreign_settings();
-        let knowledge = if is_private { Knowledge::Private } else { Knowledge::Inherited };
+        // Asked again, since the listener may have been lent out during the wait.
+        let inherits = self.shared.may_have_foreign_settings();
+        let knowledge = if inherits { Knowledge::Inherited } else { Knowledge::Private };
         Ok((Socket::new(stream, Shared::new(knowledge).into()), peer))
     }
 }

@@ -43,6 +43,7 @@ struct Stay {
     since: Instant,
     /// The carrier's CPU time when the stay was first seen to last.
     cpu_time: Option<Duration>,
+    /// At taking its stack. [`ATTEMPTS`] once no more are wanted.
     attempts: u32,
     finding: Option<Finding>,
     is_announced: bool,
@@ -62,7 +63,7 @@ fn threshold() -> Duration {
 pub(super) fn watch() -> io::Result<()> {
     let mut watcher = WATCHER.get().lock();
     if !watcher.is_running {
-        survey::start_os_thread("vstd-pinning".into(), main)?;
+        survey::start_os_thread("vstd-pinning".into(), keep_watch)?;
         watcher.is_running = true;
     }
     Ok(())
@@ -77,7 +78,7 @@ pub(super) fn report_all() {
     }
 }
 
-fn main() {
+fn keep_watch() {
     let is_busy = || tally::carriers().iter().any(CarrierView::is_busy);
     loop {
         let mut watcher = WATCHER.get().lock();
@@ -125,16 +126,10 @@ impl Watcher {
     fn examine(&mut self, now: Instant) {
         let stays = self.stays.values_mut();
         let suspects: Vec<_> = stays.filter_map(|it| it.is_suspect(now).then_some(it)).collect();
-        let Some(census) = (!suspects.is_empty()).then(Census::open).flatten() else { return };
-        let mounted = census.carriers().into_iter();
-        let mut mounted: BTreeMap<_, _> =
-            mounted.map(|(it, on)| ((it.id, it.mounts), on)).collect();
-        drop(census);
-
-        let with_thread = |stay: &Stay| mounted.remove(&(stay.carrier.id, stay.carrier.mounts))?;
-        let threads: Vec<_> = suspects.iter().map(|stay| &**stay).map(with_thread).collect();
-        let found: Vec<_> =
-            suspects.into_iter().zip(threads).filter_map(|(stay, it)| Some((stay, it?))).collect();
+        let found = with_their_threads(suspects);
+        if found.is_empty() {
+            return;
+        }
         let targets: Vec<_> = (found.iter())
             .map(|(stay, thread)| Target { os_id: stay.carrier.os_id, thread: thread.id.get() })
             .collect();
@@ -152,6 +147,19 @@ impl Watcher {
             stay.finding = Some(Finding { thread, activity, stack: Stack::new(&seen.addresses) });
         }
     }
+}
+
+/// Pairs each of `stays` with its thread, and leaves out those that have ended meanwhile.
+fn with_their_threads(stays: Vec<&mut Stay>) -> Vec<(&mut Stay, ThreadRef)> {
+    let Some(census) = (!stays.is_empty()).then(Census::open).flatten() else { return Vec::new() };
+    let carriers = census.carriers();
+    drop(census);
+
+    let mount = |carrier: &CarrierView| (carrier.id, carrier.mounts);
+    let mut threads: BTreeMap<_, _> =
+        carriers.into_iter().map(|(carrier, thread)| (mount(&carrier), thread)).collect();
+    let mut thread_of = |stay: &Stay| threads.remove(&mount(&stay.carrier)).flatten();
+    stays.into_iter().filter_map(|stay| thread_of(stay).map(|thread| (stay, thread))).collect()
 }
 
 impl Stay {

@@ -44,18 +44,22 @@ impl Collector {
         }
     }
 
-    fn sight(&self, targets: impl Iterator<Item = Target>, by: &mut Unwinder) -> Vec<Sighting> {
+    fn sight(
+        &self,
+        targets: impl Iterator<Item = Target>,
+        unwinder: &mut Unwinder,
+    ) -> Vec<Sighting> {
         let glance = |target: Target| Sighting {
             is_asleep: stack::is_asleep(target.os_id),
             addresses: Vec::new(),
         };
         match self.depth {
             Depth::Brief => targets.map(glance).collect(),
-            Depth::Full => stack::sight(&targets.collect::<Vec<_>>(), PATIENCE, by),
+            Depth::Full => stack::sight(&targets.collect::<Vec<_>>(), PATIENCE, unwinder),
         }
     }
 
-    /// Returns the threads that are on them, by id.
+    /// Adds `carriers`, and returns the threads that are on them, by id.
     fn add_carriers<'a>(
         &mut self,
         carriers: &'a [(CarrierView, Option<ThreadRef>)],
@@ -72,32 +76,41 @@ impl Collector {
             busy.clone().map(|(view, it)| Target { os_id: view.os_id, thread: it.id.get() });
         let sightings = self.sight(targets, unwinder);
         let after = tally::carriers();
-        let mounted =
-            |((carrier, thread), mut seen): ((&'a CarrierView, &'a ThreadRef), Sighting)| {
-                if seen.is_asleep && !carrier.is_unchanged_in(&after) {
-                    seen = Sighting::default();
-                }
-                (thread.id.get(), Mounted { thread, carrier, seen })
-            };
-        busy.zip(sightings).map(mounted).collect()
+        let mut mounted = BTreeMap::new();
+        for ((carrier, thread), mut seen) in busy.zip(sightings) {
+            if seen.is_asleep && !carrier.is_unchanged_in(&after) {
+                // That may have been the sleep of another thread, or of the idle carrier.
+                seen = Sighting::default();
+            }
+            mounted.insert(thread.id.get(), Mounted { thread, carrier, seen });
+        }
+        mounted
     }
 
-    fn add_virtual(&mut self, thread: &ThreadRef, on: Option<Mounted<'_>>, by: &mut Unwinder) {
+    fn add_virtual(
+        &mut self,
+        thread: &ThreadRef,
+        on_carrier: Option<Mounted<'_>>,
+        unwinder: &mut Unwinder,
+    ) {
         let depth = self.depth;
-        // The thread cannot close its descriptor while it is claimed.
+        // The thread cannot close its descriptor while it is claimed. It is claimed again for as
+        // long as the unwinder has had to let it go to look up a rule.
         while let Some(wait) = census::inspect(thread, |parked| {
             if depth == Depth::Full {
-                by.unwind_parked(&parked);
+                unwinder.unwind_parked(&parked);
             }
             describe_wait(parked.waiting, depth)
         }) {
-            if let Some(addresses) = by.catch_up() {
+            if let Some(addresses) = unwinder.catch_up() {
                 self.add(thread, State::Parked, addresses).wait = Some(wait);
                 return;
             }
         }
         if thread.finished.is_set() {
-        } else if let Some(Mounted { carrier, seen, .. }) = on {
+            return;
+        }
+        if let Some(Mounted { carrier, seen, .. }) = on_carrier {
             let state = match (seen.is_asleep, carrier.has_processor) {
                 (true, _) => State::Pinned(Activity::Blocked),
                 (false, false) => State::Pinned(Activity::Computing),
@@ -110,6 +123,7 @@ impl Collector {
     }
 }
 
+/// A thread that was on a carrier as the dump began.
 struct Mounted<'a> {
     thread: &'a ThreadRef,
     carrier: &'a CarrierView,
