@@ -26,7 +26,7 @@ fn main() -> io::Result<()> {
     let save = named("save").spawn(|| transfer(&CHECKING, &SAVINGS))?;
     named("spend").spawn(|| transfer(&SAVINGS, &CHECKING))?;
 
-    if env::var_os("VSTD_ATTACH").is_some() {
+    if env::var("VSTD_ATTACH").is_ok_and(|setting| setting.trim() == "1") {
         println!("stuck; run `vstd dump {}`", process::id());
         save.join().unwrap();
     }

@@ -44,7 +44,7 @@ fn run() -> io::Result<()> {
 
     // The clients meet before and after their requests, so that all are alive throughout.
     let all = &Barrier::new(count + 1);
-    let (mut latencies, elapsed, [os_threads, memory]) = thread::scope(|scope| {
+    let (results, elapsed, os_threads, memory) = thread::scope(|scope| {
         let start_client = |(id, stream)| {
             scope.spawn(move || {
                 all.wait();
@@ -60,13 +60,10 @@ fn run() -> io::Result<()> {
         all.wait();
         let (elapsed, memory) = (start.elapsed(), process_status("VmHWM"));
         let results = clients.into_iter().map(|client| client.join().expect("no client panics"));
-        io::Result::Ok((
-            results.collect::<io::Result<Vec<_>>>()?.concat(),
-            elapsed,
-            [os_threads, memory],
-        ))
-    })?;
+        (results.collect::<io::Result<Vec<_>>>(), elapsed, os_threads, memory)
+    });
 
+    let mut latencies = results?.concat();
     latencies.sort_unstable();
     let percentile = |percent: usize| latencies[(latencies.len() - 1) * percent / 100];
     println!("connections  {count}, served and used by {} threads", 2 * count);

@@ -20,13 +20,11 @@ fn main() -> ExitCode {
         Ok(&[count, kib]) if count > 0 => run(count, Some(kib.saturating_mul(1024))),
         _ => Err("usage: million [count] [stack size in KiB]".to_owned()),
     };
-    outcome.map_or_else(
-        |message| {
-            eprintln!("{message}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    if let Err(message) = outcome {
+        eprintln!("{message}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }
 
 fn run(count: usize, stack_size: Option<usize>) -> Result<(), String> {
@@ -39,14 +37,11 @@ fn run(count: usize, stack_size: Option<usize>) -> Result<(), String> {
     let mut threads = Vec::new();
 
     while threads.len() < count {
-        let (start, batch) =
-            (Instant::now(), count.div_ceil(10).min(count - threads.len()).min(100_000));
+        let batch = count.div_ceil(10).min(count - threads.len()).min(100_000);
+        let start = Instant::now();
         for _ in 0..batch {
-            let spawned = spawn_parked(stack_size);
-            threads.push(
-                spawned
-                    .map_err(|e| format!("thread {} failed to start: {e}", threads.len() + 1))?,
-            );
+            let failure = |error| format!("thread {} failed to start: {error}", threads.len() + 1);
+            threads.push(spawn_parked(stack_size).map_err(failure)?);
         }
         while STARTED.load(SeqCst) < threads.len() {
             thread::sleep(Duration::from_micros(100));
@@ -58,14 +53,12 @@ fn run(count: usize, stack_size: Option<usize>) -> Result<(), String> {
             bytes / 1_000_000,
             bytes / parked
         );
-        if let Some(available) = available.filter(|&available| bytes / parked > available / count) {
-            let fit = available / (bytes / parked);
-            // A small sample overstates the cost, since it includes the runtime's own.
-            if parked >= 10_000 {
-                return Err(format!(
-                    "there is memory for about {fit} threads; pass a smaller count"
-                ));
-            }
+        // A small sample overstates the cost, since it includes the runtime's own.
+        if parked >= 10_000
+            && let Some(fit) = available.and_then(|available| available.checked_div(bytes / parked))
+            && fit < count
+        {
+            return Err(format!("there is memory for about {fit} threads; pass a smaller count"));
         }
     }
 
@@ -96,11 +89,8 @@ fn spawn_parked(stack_size: Option<usize>) -> vstd::io::Result<thread::JoinHandl
 
 /// Resident memory and page tables, or zero where there is no `/proc`.
 fn memory_used() -> usize {
-    ["VmRSS:", "VmPTE:"]
-        .iter()
-        .filter_map(|field| kilobytes("/proc/self/status", field))
-        .sum::<usize>()
-        * 1024
+    let bytes = |field| kilobytes("/proc/self/status", field).unwrap_or(0) * 1024;
+    bytes("VmRSS:") + bytes("VmPTE:")
 }
 
 fn kilobytes(file: &str, field: &str) -> Option<usize> {

@@ -6,7 +6,7 @@ use crate::*;
 
 #[test]
 fn the_deadlock_example_shows_both_locks() {
-    let outcome = run(&mut example("deadlock"));
+    let outcome = run(example("deadlock").env("VSTD_ATTACH", "0"));
     outcome.assert_success();
     for name in ["save", "spend"] {
         assert!(outcome.stdout.contains(&format!("{name:?}: mutex 0x")), "{}", outcome.stdout);
