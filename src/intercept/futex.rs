@@ -44,7 +44,7 @@ fn key(address: usize) -> usize {
     !address
 }
 
-/// The arguments all fit in registers, so `syscall` reaches this by a tail call.
+/// The arguments all fit in registers, so `syscall` can reach this by a tail call.
 ///
 /// # Safety
 /// As for `futex(2)`.
