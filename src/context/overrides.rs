@@ -26,6 +26,13 @@ macro_rules! stand_in {
             ".endif",
             sym $ours,
         );
+        // Makes `$ours` a global symbol. LLVM inlines no assembly out of a codegen unit in which
+        // assembly names a local one, and the stack switch may share that unit.
+        const _: () = {
+            #[used]
+            static GLOBAL: std::sync::atomic::AtomicPtr<()> =
+                std::sync::atomic::AtomicPtr::new($ours as *mut ());
+        };
     };
 }
 pub(crate) use stand_in;
