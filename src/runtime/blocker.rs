@@ -1,69 +1,74 @@
 //! Suspends and resumes a thread in the way that suits its kind.
 
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::time::Instant;
 
 use super::clock::Stamp;
 use super::current::{self, Pin};
 use super::parker::{Parker, Resume, Seen};
-use super::record::Record;
 use super::survey::{self, Waiting};
 use super::wait::{OnCancel, Wait, Wake};
 use super::{cancel, futex, scheduler};
 
 /// The calling thread, for the length of one wait.
-pub(super) struct Blocker {
-    /// Absent on a thread that has no record, and in a wait that is nested in another or pinned.
-    record: Option<NonNull<Record>>,
-    /// Stands in for the record's parker.
-    spare: Parker,
+pub(super) struct Blocker<'a> {
+    /// The parker of the thread's record, or else the spare.
+    parker: NonNull<Parker>,
     unmounts: bool,
+    /// Whether the wait began with anything but its waker that could end it.
+    may_give_up: bool,
+    is_cancellable: bool,
     since: Stamp,
+    _spare: PhantomData<&'a Parker>,
     _nested_waits_sleep: Pin,
 }
 
-impl Blocker {
+impl<'a> Blocker<'a> {
+    /// `spare` serves a thread that has no record, and a wait that is nested in another or pinned.
     #[inline(always)]
-    pub(super) fn enter() -> Blocker {
-        let unmounts = current::can_unmount();
+    pub(super) fn for_wait(wait: &Wait, spare: &'a Parker) -> Blocker<'a> {
+        let may_unmount = current::can_unmount();
         let is_os_thread = || !current::is_virtual() || scheduler::is_forked_child();
-        let own_parker = unmounts || (!current::is_pinned() && is_os_thread());
+        let own_parker = may_unmount || (!current::is_pinned() && is_os_thread());
         let record = if own_parker { current::record_pointer() } else { None };
-        let (spare, since) = (Parker::new(false), Stamp::now());
-        Blocker { record, spare, unmounts, since, _nested_waits_sleep: Pin::new() }
+        // A cancellation nudges the record's parker, so a wait on the spare would not hear of it.
+        let is_cancellable =
+            wait.on_cancel != OnCancel::KeepWaiting && cancel::is_in_region() && record.is_some();
+        Blocker {
+            parker: record.map_or(NonNull::from(spare), NonNull::cast),
+            unmounts: may_unmount && record.is_some(),
+            may_give_up: is_cancellable || wait.deadline.is_some(),
+            is_cancellable,
+            since: Stamp::now(),
+            _spare: PhantomData,
+            _nested_waits_sleep: Pin::new(),
+        }
     }
 
     /// A record's parker is its first field, and this pointer may be cast back to the record.
     #[inline]
     pub(super) fn parker(&self) -> NonNull<Parker> {
-        self.record.map_or(NonNull::from(&self.spare), NonNull::cast)
-    }
-
-    #[inline]
-    fn record(&self) -> Option<&Record> {
-        // SAFETY: a thread's record outlives every call that the thread makes.
-        self.record.map(|record| unsafe { record.as_ref() })
+        self.parker
     }
 
     #[inline]
     fn own_parker(&self) -> &Parker {
-        self.record().map_or(&self.spare, |record| &record.parker)
+        // SAFETY: the spare is borrowed, and a thread's record outlives every call that it makes.
+        unsafe { self.parker.as_ref() }
     }
 
     #[inline]
     pub(super) fn observe(&self) -> Seen {
-        self.own_parker().observe()
-    }
-
-    /// A cancellation nudges the record's parker, so a wait on the spare would not hear of it.
-    #[inline]
-    fn can_be_cancelled(&self, wait: &Wait) -> bool {
-        wait.on_cancel != OnCancel::KeepWaiting && self.record.is_some()
+        self.own_parker().observe(self.may_give_up)
     }
 
     #[inline]
     pub(super) fn reason_to_give_up(&self, wait: &Wait) -> Option<Wake> {
-        if self.can_be_cancelled(wait) && cancel::ends_wait(wait.on_cancel) {
+        if !self.may_give_up {
+            return None;
+        }
+        if self.is_cancellable && cancel::ends_wait(wait.on_cancel) {
             return Some(Wake::Cancelled);
         }
         wait.deadline.is_some_and(|deadline| deadline <= Instant::now()).then_some(Wake::TimedOut)
@@ -71,9 +76,12 @@ impl Blocker {
 
     /// Called when a wait does end for the reason that was given.
     #[inline]
-    pub(super) fn give_up(&self, reason: Wake) -> Wake {
+    pub(super) fn give_up(&self, reason: Wake, has_slept: bool) -> Wake {
         if reason == Wake::Cancelled {
             cancel::note_given_up();
+        } else if self.unmounts && !has_slept {
+            // The caller polls, perhaps for a thread that is queued behind it.
+            scheduler::give_way();
         }
         reason
     }
@@ -81,28 +89,31 @@ impl Blocker {
     /// Suspends the thread unless its parker has changed since `seen`. May return early.
     #[inline(always)]
     pub(super) fn sleep(&self, seen: Seen, wait: &Wait) {
-        let bounded;
-        let wait = match self.can_be_cancelled(wait).then(|| cancel::deadline(wait.on_cancel)) {
-            Some(of_scope @ Some(_)) => {
-                bounded = wait.until(cancel::sooner(wait.deadline, of_scope));
-                &bounded
+        let (bounded, mut wait) = (&mut None, wait);
+        if self.may_give_up {
+            if self.is_cancellable {
+                let of_scope = cancel::deadline(wait.on_cancel);
+                wait = bounded.insert(wait.until(cancel::sooner(wait.deadline, of_scope)));
             }
-            _ => wait,
-        };
-        match self.record().filter(|_| self.unmounts) {
-            Some(record) => scheduler::park(record, seen, &Waiting { wait, since: self.since }),
-            None => self.sleep_in_kernel(seen, wait),
+            if let Some(deadline) = wait.deadline.filter(|_| self.unmounts) {
+                scheduler::set_timer(deadline);
+            }
+        }
+        let waiting = Waiting { wait, since: self.since };
+        if self.unmounts {
+            // SAFETY: the parker heads the caller's record.
+            scheduler::park(unsafe { self.parker.cast().as_ref() }, seen, &waiting);
+        } else {
+            sleep_in_kernel(self.own_parker(), seen, waiting);
         }
     }
+}
 
-    #[inline(never)]
-    fn sleep_in_kernel(&self, seen: Seen, wait: &Wait) {
-        let parker = self.own_parker();
-        if parker.commit(seen) {
-            let timeout = wait.deadline.map(|at| at.saturating_duration_since(Instant::now()));
-            let sleep = || futex::wait(parker.word(), seen.when_parked(), timeout);
-            survey::while_waiting(Waiting { wait, since: self.since }, sleep);
-        }
+#[inline(never)]
+fn sleep_in_kernel(parker: &Parker, seen: Seen, waiting: Waiting<&Wait>) {
+    if parker.commit(seen) {
+        let timeout = waiting.wait.deadline.map(|at| at.saturating_duration_since(Instant::now()));
+        survey::while_waiting(waiting, || futex::wait(parker.word(), seen.when_parked(), timeout));
     }
 }
 

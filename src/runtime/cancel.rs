@@ -272,6 +272,11 @@ pub(super) fn deadline(kind: OnCancel) -> Option<Instant> {
     with_region(|region| region.family.deadline.filter(|_| region.allows(kind))).flatten()
 }
 
+#[inline]
+pub(super) fn is_in_region() -> bool {
+    !REGION.get().is_null()
+}
+
 /// Whether a cancellation could end a wait that the caller begins now.
 #[inline]
 pub(crate) fn is_cancellable() -> bool {

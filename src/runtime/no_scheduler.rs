@@ -4,6 +4,7 @@ use std::alloc::Layout;
 use std::io;
 use std::num::NonZero;
 use std::ptr::NonNull;
+use std::time::Instant;
 
 use super::packet::Unstarted;
 use super::parker::Seen;
@@ -50,6 +51,14 @@ pub(super) fn is_forked_child() -> bool {
 
 #[cfg(linux_kernel)]
 pub(super) fn note_fork() {}
+
+pub(super) fn set_timer(_: Instant) {
+    unreachable!("no thread is virtual")
+}
+
+pub(super) fn give_way() {
+    unreachable!("no thread is virtual")
+}
 
 pub(super) fn park(_: &Record, _: Seen, _: &Waiting<&Wait>) {
     unreachable!("no thread is virtual")

@@ -2,22 +2,26 @@
 //!
 //! | Bit | Meaning | Set by | Cleared by |
 //! |---|---|---|---|
-//! | `PARKED` | The thread is suspended, and whoever clears this must resume it | a commit, by the thread or a claimant | a fire, a nudge, a claim |
-//! | `NUDGED` | The thread should look at its deadline and its cancellation again | a nudge | [`Parker::observe`] |
+//! | `PARKED` | The thread is suspended, and whoever clears this must resume it | a commit | a fire, a nudge |
+//! | `LISTENING` | The thread has a deadline or can be cancelled, and has looked at both since the last nudge | [`Parker::observe`] | a nudge, [`Parker::observe`] |
 //! | `PHASE` | Flips once for each waker that fires | a fire | the next fire |
 //! | `VIRTUAL` | Resuming means queueing on a processor, not a futex wake | never changes | |
 //!
 //! No wake-up is lost: a commit succeeds only if the word is as the thread last saw it, and every
-//! fire and nudge changes the word. No thread is resumed twice: only one exchange clears `PARKED`.
+//! fire changes the word. So does a nudge, unless the thread is not listening. It then has yet to
+//! look, and since both sides fence, it will see the cause of the nudge.
 //!
-//! A fire is a single exchange, and a waiter does not leave before it has seen that exchange. So
-//! a waker needs no reference count to keep the word alive.
+//! No thread is resumed twice: only one write clears `PARKED`. That need not be an exchange if the
+//! thread is not listening, since its one waker is then the only writer.
+//!
+//! A fire is a single write, and a waiter does not leave before it has seen that write. So a waker
+//! needs no reference count to keep the word alive.
 
-use super::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use super::atomic::{AtomicU32, const_fn};
+use super::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use super::atomic::{AtomicU32, const_fn, fence};
 
 const PARKED: u32 = 1;
-const NUDGED: u32 = 2;
+const LISTENING: u32 = 2;
 const PHASE: u32 = 4;
 const VIRTUAL: u32 = 8;
 
@@ -35,9 +39,16 @@ impl Seen {
         (self.0 ^ earlier.0) & PHASE != 0
     }
 
-    /// The word's value once a park has been committed on this sighting.
+    /// The word's value once a park has been committed on this sighting. Never zero.
+    #[inline]
     pub(crate) fn when_parked(self) -> u32 {
         self.0 | PARKED
+    }
+
+    /// Undoes [`Self::when_parked`].
+    #[inline]
+    pub(crate) fn from_parked(word: u32) -> Seen {
+        Seen(word & !PARKED)
     }
 }
 
@@ -50,8 +61,23 @@ pub(crate) enum Resume {
     Platform,
 }
 
+impl Resume {
+    /// For whoever has cleared `PARKED`, if it was set, in the word that was `before`.
+    #[inline]
+    fn after_unparking(before: u32) -> Resume {
+        if before & (PARKED | VIRTUAL) == PARKED | VIRTUAL {
+            Resume::Virtual
+        } else if before & PARKED != 0 {
+            Resume::Platform
+        } else {
+            Resume::Nothing
+        }
+    }
+}
+
 impl Parker {
     const_fn! {
+        #[inline]
         pub(crate) fn new(is_virtual: bool) -> Parker {
             Parker(AtomicU32::new(if is_virtual { VIRTUAL } else { 0 }))
         }
@@ -66,15 +92,30 @@ impl Parker {
         self.0.load(Relaxed) & VIRTUAL != 0
     }
 
-    /// Reads the word and consumes a nudge. Only the parker's own thread calls this.
+    pub(crate) fn is_parked(&self) -> bool {
+        self.0.load(Acquire) & PARKED != 0
+    }
+
+    /// Reads the word, and says whether nudges are wanted from now on. Only the parker's own thread
+    /// calls this, and afterwards looks at whatever it `listens` for.
     #[inline]
-    pub(crate) fn observe(&self) -> Seen {
-        let mut word = self.0.load(Acquire);
-        if word & (NUDGED | PARKED) != 0 {
-            // `PARKED` is still set only after a platform thread's sleep ended by itself.
-            word = self.0.fetch_and(!(NUDGED | PARKED), AcqRel) & !(NUDGED | PARKED);
+    pub(crate) fn observe(&self, listens: bool) -> Seen {
+        let wanted = if listens { LISTENING } else { 0 };
+        match self.0.load(Acquire) {
+            word if word & (LISTENING | PARKED) == wanted => Seen(word),
+            _ => self.settle(wanted),
         }
-        Seen(word)
+    }
+
+    /// `PARKED` is still set only after a platform thread's sleep ended by itself.
+    #[inline(never)]
+    fn settle(&self, wanted: u32) -> Seen {
+        let settled = |word| word & !(LISTENING | PARKED) | wanted;
+        let (Ok(before) | Err(before)) = self.0.fetch_update(AcqRel, Relaxed, |w| Some(settled(w)));
+        if wanted == LISTENING {
+            fence(SeqCst);
+        }
+        Seen(settled(before))
     }
 
     /// Marks the thread parked, unless something has happened since `seen`.
@@ -83,36 +124,32 @@ impl Parker {
         self.0.compare_exchange(seen.0, seen.when_parked(), AcqRel, Acquire).is_ok()
     }
 
-    /// Takes over a parked thread, unseen by it. The claimant ends with a [`commit`](Self::commit)
-    /// of the result. If that fails, a fire or a nudge came meanwhile, and it resumes the thread.
-    pub(crate) fn claim(&self) -> Option<Seen> {
-        let unpark = |word| (word & PARKED != 0).then_some(word & !PARKED);
-        self.0.fetch_update(Acquire, Relaxed, unpark).ok().map(|word| Seen(word & !PARKED))
-    }
-
     /// Flips the phase.
     ///
     /// # Safety
-    /// The parker must be alive until the exchange, after which its thread may free it.
+    /// The parker must be alive until the write, after which its thread may free it.
     #[inline]
     pub(crate) unsafe fn fire(parker: *const Parker) -> Resume {
         // SAFETY: the caller's promise. Only the atomic is borrowed, as in the release of an `Arc`.
-        Self::unpark(unsafe { &(*parker).0 }, |word| word ^ PHASE)
-    }
-
-    /// Makes the thread look around, now or before it next parks.
-    pub(crate) fn nudge(&self) -> Resume {
-        Self::unpark(&self.0, |word| word | NUDGED)
-    }
-
-    #[inline]
-    fn unpark(word: &AtomicU32, change: impl Fn(u32) -> u32) -> Resume {
-        let (Ok(before) | Err(before)) =
-            word.fetch_update(AcqRel, Relaxed, |word| Some(change(word) & !PARKED));
-        match (before & PARKED != 0, before & VIRTUAL != 0) {
-            (false, _) => Resume::Nothing,
-            (true, true) => Resume::Virtual,
-            (true, false) => Resume::Platform,
+        let word = unsafe { &(*parker).0 };
+        let fired = |before: u32| (before ^ PHASE) & !PARKED;
+        let before = word.load(Acquire);
+        if before & !PHASE == PARKED | VIRTUAL {
+            word.store(fired(before), Release);
+            return Resume::Virtual;
         }
+        let (Ok(before) | Err(before)) = word.fetch_update(AcqRel, Relaxed, |w| Some(fired(w)));
+        Resume::after_unparking(before)
+    }
+
+    /// Makes the thread look around, now or before it next parks with something to look at.
+    pub(crate) fn nudge(&self) -> Resume {
+        let nudged = |word| (word & LISTENING != 0).then_some(word & !(LISTENING | PARKED));
+        let attempt = || self.0.fetch_update(AcqRel, Relaxed, nudged);
+        let outcome = attempt().or_else(|_| {
+            fence(SeqCst);
+            attempt()
+        });
+        outcome.map_or(Resume::Nothing, Resume::after_unparking)
     }
 }

@@ -133,7 +133,7 @@ impl ThreadRef {
         mem::ManuallyDrop::new(self).0
     }
 
-    /// Makes the thread check its deadline and its cancellation, now or before it next parks.
+    /// Makes the thread check its deadline and its cancellation, now or before it next waits for them.
     pub(crate) fn nudge(&self) {
         // SAFETY: the verdict is this parker's, and the pointer covers the record.
         unsafe { blocker::resume(self.0.cast(), self.parker.nudge()) }

@@ -11,7 +11,7 @@ use super::per_process::{PerProcess, process_id};
 use super::record::ThreadRef;
 pub(crate) use super::scheduler::start_os_thread;
 #[cfg(virtual_threads)]
-pub(crate) use super::scheduler::{census, tally};
+pub(crate) use super::scheduler::{census, inspection, tally};
 pub(crate) use super::setup::started;
 use super::system_box::SystemBox;
 use super::wait::Wait;

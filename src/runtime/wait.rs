@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use std::{mem, process};
 
 use super::blocker::Blocker;
+use super::parker::Parker;
 use super::waker::Waker;
 
 /// What a thread waits for, as dumps report it. An address identifies the object.
@@ -105,7 +106,8 @@ impl Wait {
         publish: impl FnOnce(Waker),
         withdraw: impl FnOnce() -> Option<Waker>,
     ) -> Wake {
-        let blocker = Blocker::enter();
+        let spare = Parker::new(false);
+        let blocker = Blocker::for_wait(&self, &spare);
         let parker = blocker.parker();
         let waker_is_out = AbortOnDrop;
         let start = blocker.observe();
@@ -113,7 +115,7 @@ impl Wait {
         // cannot unwind. The parker lives as long as `blocker`, which is not moved.
         publish(unsafe { Waker::new(parker) });
 
-        let mut withdraw = Some(withdraw);
+        let (mut withdraw, mut has_slept) = (Some(withdraw), false);
         let wake = loop {
             let seen = blocker.observe();
             if seen.fired_since(start) {
@@ -121,12 +123,13 @@ impl Wait {
             }
             let Some(given_up) = blocker.reason_to_give_up(&self) else {
                 blocker.sleep(seen, &self);
+                has_slept = true;
                 continue;
             };
             if let Some(waker) = withdraw.take().and_then(|withdraw| withdraw()) {
-                assert_eq!(waker.id(), parker.addr().get(), "withdrew another thread's waker");
+                assert!(waker.id() == parker.addr().get(), "withdrew another thread's waker");
                 waker.defuse();
-                break blocker.give_up(given_up);
+                break blocker.give_up(given_up, has_slept);
             }
             self = Wait::new(self.reason);
         };

@@ -1,13 +1,15 @@
-//! A census never follows a pointer to a thread that has been freed.
+//! A census never follows a pointer to a thread that has been freed, or reads a running one.
 
 use loom::cell::Cell;
 use loom::sync::Arc;
 use loom::thread;
 
+use super::hold::{Hold, Inspectors};
 use super::reprieve::Reprieve;
 use crate::model;
 use crate::runtime::atomic::AtomicBool;
 use crate::runtime::atomic::Ordering::{Acquire, Relaxed};
+use crate::runtime::parker::{Parker, Resume};
 
 struct World {
     reprieve: Reprieve<()>,
@@ -47,5 +49,57 @@ fn a_thread_is_freed_once_and_never_under_a_census() {
         world.reprieve.retire((), |()| world.free());
         censuses.into_iter().for_each(|census| census.join().unwrap());
         assert_eq!(world.times_freed.get(), 1);
+    });
+}
+
+struct Sleeper {
+    inspectors: Inspectors,
+    parker: Parker,
+    hold: Hold,
+    /// The thread's stack. Loom reports any access to it that races.
+    times_run: Cell<usize>,
+}
+
+// SAFETY: that the cell is never raced on is what the model checks.
+unsafe impl Sync for Sleeper {}
+
+impl Sleeper {
+    fn run(&self) {
+        self.times_run.set(self.times_run.get() + 1);
+    }
+
+    fn inspect(&self) {
+        self.inspectors.enter();
+        if self.hold.take() {
+            if self.parker.is_parked() {
+                assert_eq!(self.times_run.get(), 0);
+            }
+            if self.hold.release() {
+                self.run();
+            }
+        }
+        self.inspectors.leave();
+    }
+}
+
+#[test]
+fn a_woken_thread_runs_once_and_never_under_an_inspector() {
+    model(|| {
+        let sleeper = Arc::new(Sleeper {
+            inspectors: Inspectors::new(),
+            parker: Parker::new(true),
+            hold: Hold::default(),
+            times_run: Cell::new(0),
+        });
+        assert!(sleeper.parker.commit(sleeper.parker.observe(false)));
+        let inspectors =
+            [sleeper.clone(), sleeper.clone()].map(|it| thread::spawn(move || it.inspect()));
+        // SAFETY: the `Arc` keeps the parker alive.
+        assert_eq!(unsafe { Parker::fire(&sleeper.parker) }, Resume::Virtual);
+        if !sleeper.inspectors.take_over(&sleeper.hold) {
+            sleeper.run();
+        }
+        inspectors.into_iter().for_each(|inspector| inspector.join().unwrap());
+        assert_eq!(sleeper.times_run.get(), 1);
     });
 }

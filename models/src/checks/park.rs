@@ -79,23 +79,19 @@ fn a_fire_and_a_nudge_resume_once_and_are_both_seen() {
 }
 
 #[test]
-fn a_claim_loses_no_fire_and_resumes_at_most_once() {
+fn a_nudge_during_a_plain_wait_spares_it_and_is_seen_by_the_next() {
     model(|| {
-        let blocker = std::sync::Arc::new(Blocker::enter());
-        let start = blocker.observe();
-        let (firer, observer) = (blocker.clone(), blocker.clone());
+        let (blocker, shared) = (Blocker::enter(), Arc::new((Event::new(), AtomicUsize::new(0))));
+        let (setter, canceller, task) = (shared.clone(), shared.clone(), shared.clone());
+        let nudged = blocker.clone();
+        thread::spawn(move || setter.0.set());
         thread::spawn(move || {
-            let parker = firer.parker();
-            // SAFETY: the `Arc` keeps the parker alive, and the verdict is its own.
-            unsafe { blocker::resume(parker, Parker::fire(parker.as_ptr())) }
+            canceller.1.store(1, Relaxed);
+            nudged.nudge();
         });
-        thread::spawn(move || observer.inspect());
-        loop {
-            let seen = blocker.observe();
-            if seen.fired_since(start) {
-                break;
-            }
-            blocker.sleep(seen, &Wait::new(Reason::Park));
-        }
+        blocker.run_as_task(Box::new(move || task.1.load(Relaxed) == 1), || {
+            assert_eq!(shared.0.wait(Wait::new(Reason::Park)), Wake::Woken);
+            assert_eq!(Wait::new(Reason::Sleep).cancellable().expire(), Wake::Cancelled);
+        });
     });
 }

@@ -13,7 +13,10 @@ use super::parker::{Parker, Resume, Seen};
 use super::wait::{OnCancel, Wait, Wake};
 
 #[derive(Clone)]
-pub(crate) struct Blocker(Arc<Record>);
+pub(crate) struct Blocker {
+    record: Arc<Record>,
+    listens: bool,
+}
 
 #[repr(C)]
 pub(crate) struct Record {
@@ -31,19 +34,26 @@ impl Deref for Blocker {
     type Target = Record;
 
     fn deref(&self) -> &Record {
-        &self.0
+        &self.record
     }
 }
 
 impl Blocker {
     pub(crate) fn enter() -> Blocker {
         TASK.with(|task| Some(task.borrow().as_ref()?.0.clone())).unwrap_or_else(|| {
-            Blocker(Arc::new(Record {
+            let record = Record {
                 parker: Parker::new(true),
                 thread: thread::current(),
                 suspended: AtomicBool::new(false),
-            }))
+            };
+            Blocker { record: Arc::new(record), listens: true }
         })
+    }
+
+    pub(crate) fn for_wait(wait: &Wait, _spare: &Parker) -> Blocker {
+        let is_task = TASK.with(|task| task.borrow().is_some());
+        let is_cancellable = is_task && wait.on_cancel != OnCancel::KeepWaiting;
+        Blocker { listens: is_cancellable || wait.deadline.is_some(), ..Blocker::enter() }
     }
 
     /// Runs `f` with every wait on this blocker, and with the cancellable ones asking `ends_wait`.
@@ -59,11 +69,11 @@ impl Blocker {
     }
 
     pub(crate) fn parker(&self) -> NonNull<Parker> {
-        NonNull::from(&*self.0).cast()
+        NonNull::from(&*self.record).cast()
     }
 
     pub(crate) fn observe(&self) -> Seen {
-        self.parker.observe()
+        self.parker.observe(self.listens)
     }
 
     pub(crate) fn reason_to_give_up(&self, wait: &Wait) -> Option<Wake> {
@@ -74,7 +84,7 @@ impl Blocker {
         wait.deadline.map(|_| Wake::TimedOut)
     }
 
-    pub(crate) fn give_up(&self, reason: Wake) -> Wake {
+    pub(crate) fn give_up(&self, reason: Wake, _has_slept: bool) -> Wake {
         reason
     }
 
@@ -85,17 +95,6 @@ impl Blocker {
         } else {
             self.suspended.store(false, Relaxed);
         }
-    }
-
-    /// What a dump does. Says whether the thread was parked.
-    pub(crate) fn inspect(&self) -> bool {
-        let Some(seen) = self.parker.claim() else { return false };
-        assert!(self.suspended.load(Relaxed), "claimed a thread that was running");
-        if !self.parker.commit(seen) {
-            // SAFETY: a failed commit leaves the thread to the claimant.
-            unsafe { resume(self.parker(), Resume::Virtual) }
-        }
-        true
     }
 
     pub(crate) fn nudge(&self) {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::MOST_FRAMES;
 use super::modules::{self, Rule};
-use crate::runtime::survey::census::Parked;
+use crate::runtime::survey::inspection::Parked;
 
 const WORD: usize = size_of::<usize>();
 

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use std::{hint, io, thread};
 
 use super::carrier::Carrier;
+use super::processor::Processor;
 use super::run_queue::Place;
 use super::runnable::Runnable;
 use super::signal_mask::Mask;
 use super::switch::{self, Request, with_carrier};
-use super::{Scheduler, census, scheduler, tally};
+use super::{Scheduler, inspection, scheduler, tally};
 use crate::context::{self, Reservation};
 use crate::driver::Backend;
 use crate::runtime::io::Batch;
@@ -100,6 +101,10 @@ pub(in crate::runtime) unsafe fn shelve(block: NonNull<u8>, layout: Layout) -> b
 /// The caller cleared the `PARKED` bit of this virtual thread.
 #[inline]
 pub(in crate::runtime) unsafe fn resume(record: NonNull<Record>) {
+    // SAFETY: the thread is suspended, so its own reference keeps the record alive.
+    if inspection::takes_over(unsafe { record.as_ref() }) {
+        return;
+    }
     // SAFETY: the caller's promise.
     let thread = unsafe { Runnable::from_unparked(record) };
     with_carrier(|carrier| match carrier {
@@ -156,19 +161,31 @@ pub(in crate::runtime) fn is_mounted() -> bool {
     with_carrier(|carrier| carrier.is_some())
 }
 
+/// Has the calling virtual thread, which has observed its parker, nudged at `deadline` or before.
+#[inline(never)]
+pub(in crate::runtime) fn set_timer(deadline: Instant) {
+    with_carrier(|carrier| {
+        carrier.map(|it| it.scheduler.set_own_timer(deadline, it.processor().index))
+    });
+}
+
 /// Unmounts the caller, which could unmount when its wait began, unless its parker has changed.
 #[inline(always)]
 pub(in crate::runtime) fn park(thread: &Record, seen: Seen, waiting: &Waiting<&Wait>) {
-    census::note_wait(thread, waiting);
-    let is_mounted = with_carrier(|carrier| {
-        if let (Some(carrier), Some(deadline)) = (carrier, waiting.wait.deadline) {
-            carrier.scheduler.set_own_timer(deadline, carrier.processor().index);
-        }
-        carrier.is_some()
-    });
-    if is_mounted {
+    inspection::note_wait(thread, waiting);
+    if is_mounted() {
         // SAFETY: the caller is a virtual thread, and the borrow of its carrier has ended.
         unsafe { switch::suspend(Request::Park(seen)) }
+    }
+}
+
+/// Lets the threads that wait for the caller's processor run first. The caller could unmount when
+/// its wait began.
+#[cold]
+pub(in crate::runtime) fn give_way() {
+    if with_carrier(|carrier| carrier?.owned_processor()).is_some_and(Processor::has_waiting_work) {
+        // SAFETY: the caller is a virtual thread, and the borrow of its carrier has ended.
+        unsafe { switch::suspend(Request::Yield) }
     }
 }
 
@@ -203,7 +220,7 @@ fn is_lone_yield_due(carrier: &Carrier) -> bool {
 #[inline]
 pub(crate) fn checkpoint() {
     #[cold]
-    fn give_way() {
+    fn end_slice() {
         if can_unmount() && with_carrier(|carrier| carrier?.owned_processor()).is_some() {
             // SAFETY: the caller can unmount, and the borrow of its carrier has ended.
             unsafe { switch::suspend(Request::Yield) }
@@ -211,7 +228,7 @@ pub(crate) fn checkpoint() {
     }
 
     if with_carrier(|carrier| carrier.is_some_and(|it| it.processor().slice_spent.load(Relaxed))) {
-        give_way();
+        end_slice();
     }
 }
 

@@ -1,21 +1,17 @@
-//! Finds the virtual threads, and looks into parked ones, while the program runs on.
+//! Finds the virtual threads while the program runs on.
 //!
 //! No list of threads is kept, since spawns would pay for it. A thread that has started occupies a
 //! stack, and one that has not is in a queue. Those places hold bare pointers, so while a census is
 //! open the threads that end get a [`Reprieve`].
 
-use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::reprieve::Reprieve;
-use super::runnable::{Runnable, Stack};
+use super::runnable::Runnable;
 use super::tally::{self, CarrierView};
 use super::{Scheduler, scheduler};
 use crate::context;
-pub(crate) use crate::context::{Registers, stack_bytes};
-use crate::runtime::record::{Record, ThreadRef};
-use crate::runtime::survey::Waiting;
-use crate::runtime::{Lock, Wait, pinned};
+pub(crate) use crate::context::stack_bytes;
+use crate::runtime::Lock;
+use crate::runtime::record::ThreadRef;
 
 static REPRIEVE: Reprieve<Runnable> = Reprieve::new();
 
@@ -96,39 +92,4 @@ pub(crate) fn runnable() -> usize {
     let mut count = 0;
     scheduler.visit_injector(|_| count += 1);
     count + scheduler.processors().map(|processor| processor.queue.glance().len).sum::<usize>()
-}
-
-/// Leaves word of the wait for which the calling thread is about to park. Until it runs again
-/// nobody else needs its link, unless they have unparked it.
-#[inline]
-pub(in crate::runtime) fn note_wait(thread: &Record, waiting: &Waiting<&Wait>) {
-    thread.scheduling.link.store(ptr::from_ref(waiting).cast_mut().cast(), Relaxed);
-}
-
-/// A thread that cannot run for now.
-pub(crate) struct Parked<'a> {
-    pub(crate) waiting: Waiting,
-    /// Where it left off.
-    pub(crate) registers: Registers,
-    /// The used part of its stack, which starts at the stack pointer.
-    pub(crate) stack: context::StackView<'a>,
-}
-
-/// Calls `inspect` if `thread` is parked, and keeps it so meanwhile. A wake-up is only delayed.
-pub(crate) fn inspect<R>(thread: &ThreadRef, inspect: impl FnOnce(Parked<'_>) -> R) -> Option<R> {
-    let scheduler = scheduler().filter(|_| thread.is_virtual())?;
-    pinned(|| {
-        let seen = thread.parker.claim()?;
-        // SAFETY: the claim cleared `PARKED`.
-        let mut runnable = unsafe { Runnable::from_unparked(thread.as_raw()) };
-        let note = NonNull::new(thread.scheduling.link.load(Relaxed)).expect("a wait was noted");
-        let Stack::Bound(context) = &runnable.machine().stack else { unreachable!("it has run") };
-        // SAFETY: the thread is suspended in the frame that holds its note, and it is ours.
-        let (waiting, (registers, stack)) =
-            unsafe { (note.cast::<Waiting<&Wait>>().as_ref().copied(), context.suspended()) };
-        let parked = Parked { waiting, registers, stack };
-        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| inspect(parked)));
-        runnable.park(seen).unwrap_or_else(|woken| scheduler.inject(woken));
-        Some(result.unwrap_or_else(|payload| std::panic::resume_unwind(payload)))
-    })
 }

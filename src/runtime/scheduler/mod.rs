@@ -19,8 +19,10 @@ mod carrier;
 pub(crate) mod census;
 mod chores;
 mod fork;
+mod hold;
 mod idle;
 mod injector;
+pub(crate) mod inspection;
 mod janitor;
 mod monitor;
 mod probe;
@@ -48,7 +50,8 @@ pub(crate) use calls::{
     batch, checkpoint, current_carrier, may_block, release_processor, spin_is_useful, yield_now,
 };
 pub(super) use calls::{
-    hasten_join, is_mounted, launch, park, prepare, resume, shelve, unshelve, wait_in_runtime,
+    give_way, hasten_join, is_mounted, launch, park, prepare, resume, set_timer, shelve, unshelve,
+    wait_in_runtime,
 };
 pub(super) use fork::{is_child as is_forked_child, note_fork};
 pub(super) use runnable::ThreadState;

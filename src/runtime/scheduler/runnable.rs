@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
+use super::hold::Hold;
 use super::injector::Linked;
 use super::run_queue::Queued;
 use super::signal_mask::Mask;
@@ -29,6 +30,7 @@ pub(in crate::runtime) struct ThreadState {
     pub(super) is_hog: AtomicBool,
     /// Written under the lock of the timer's shard.
     pub(super) has_timer: AtomicBool,
+    pub(super) hold: Hold,
 }
 
 #[derive(Default)]
@@ -63,7 +65,7 @@ impl Runnable {
     }
 
     /// # Safety
-    /// The caller cleared the `PARKED` bit of this virtual thread.
+    /// The caller cleared the `PARKED` bit of this virtual thread, or has its [`Hold`].
     #[inline]
     pub(super) unsafe fn from_unparked(record: NonNull<Record>) -> Runnable {
         Runnable(record)

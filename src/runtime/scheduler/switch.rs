@@ -39,6 +39,21 @@ pub(super) enum Request {
     Park(Seen),
 }
 
+impl Request {
+    #[inline(always)]
+    fn encode(self) -> usize {
+        match self {
+            Request::Yield => 0,
+            Request::Park(seen) => seen.when_parked() as usize,
+        }
+    }
+
+    #[inline(always)]
+    fn decode(message: usize) -> Request {
+        if message == 0 { Request::Yield } else { Request::Park(Seen::from_parked(message as u32)) }
+    }
+}
+
 /// Calls `f`, which must not suspend, with the carrier under the caller.
 #[inline]
 pub(super) fn with_carrier<R>(f: impl FnOnce(Option<&Carrier>) -> R) -> R {
@@ -71,8 +86,8 @@ pub(super) fn forget_carrier() {
 #[inline(always)]
 pub(super) unsafe fn suspend(request: Request) {
     forget_carrier();
-    // SAFETY: the caller's promise. The request stays in this frame until the thread is resumed.
-    let carrier = unsafe { context::suspend(ptr::from_ref(&request).expose_provenance()) };
+    // SAFETY: the caller's promise.
+    let carrier = unsafe { context::suspend(request.encode()) };
     CARRIER.set(ptr::with_exposed_provenance(carrier));
 }
 
@@ -163,8 +178,7 @@ impl Carrier {
         {
             self.host.recycle(context);
         }
-        // SAFETY: `suspend` sent the address of a request in its frame, which is suspended.
-        message.map(|address| unsafe { ptr::with_exposed_provenance::<Request>(address).read() })
+        message.map(Request::decode)
     }
 
     /// Wakes nobody for a lone thread, since this carrier will get to it.

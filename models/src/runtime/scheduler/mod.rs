@@ -7,6 +7,8 @@ mod bell;
 mod census;
 #[path = "../../checks/scheduler.rs"]
 mod checks;
+#[path = "../../../../src/runtime/scheduler/hold.rs"]
+mod hold;
 #[path = "../../../../src/runtime/scheduler/idle.rs"]
 mod idle;
 #[path = "../../../../src/runtime/scheduler/injector.rs"]

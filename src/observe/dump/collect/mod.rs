@@ -17,7 +17,7 @@ use crate::runtime::record::Record;
 use crate::runtime::survey::{self, Waiting};
 use crate::runtime::{Lock, Reason};
 
-/// A thread that one dump has claimed would look runnable to another.
+/// A thread that one dump holds would look runnable to another.
 static ONE_AT_A_TIME: PerProcess<Lock<()>> = PerProcess::new();
 
 #[derive(Clone, Copy, PartialEq, Eq)]

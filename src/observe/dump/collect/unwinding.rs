@@ -9,7 +9,8 @@ use crate::observe::events::Activity;
 use crate::observe::stack::{self, Sighting, Target, Unwinder};
 use crate::runtime::record::ThreadRef;
 use crate::runtime::survey;
-use crate::runtime::survey::census::{self, Census};
+use crate::runtime::survey::census::Census;
+use crate::runtime::survey::inspection::Inspector;
 use crate::runtime::survey::tally::{self, CarrierView};
 
 /// How long to wait for computing threads to get a core, without which they show no stack.
@@ -24,12 +25,14 @@ impl Collector {
 
         let mut unwinder = Unwinder::default();
         let mut mounted = self.add_carriers(&carriers, &mut unwinder);
+        let inspector = Inspector::new();
+        let inspector = inspector.as_ref();
         for thread in threads {
             let on_carrier = mounted.remove(&thread.id.get());
-            self.add_virtual(&thread, on_carrier, &mut unwinder);
+            self.add_virtual(&thread, on_carrier, inspector, &mut unwinder);
         }
         for on_carrier in mounted.into_values() {
-            self.add_virtual(on_carrier.thread, Some(on_carrier), &mut unwinder);
+            self.add_virtual(on_carrier.thread, Some(on_carrier), inspector, &mut unwinder);
         }
 
         let platform = survey::platform_threads();
@@ -91,17 +94,20 @@ impl Collector {
         &mut self,
         thread: &ThreadRef,
         on_carrier: Option<Mounted<'_>>,
+        inspector: Option<&Inspector>,
         unwinder: &mut Unwinder,
     ) {
         let depth = self.depth;
-        // The thread cannot close its descriptor while it is claimed. It is claimed again for as
+        // The thread cannot close its descriptor while it is held. It is held again for as
         // long as the unwinder has had to let it go to look up a rule.
-        while let Some(wait) = census::inspect(thread, |parked| {
-            if depth == Depth::Full {
-                unwinder.unwind_parked(&parked);
-            }
-            describe_wait(parked.waiting, depth)
-        }) {
+        while let Some(inspector) = inspector
+            && let Some(wait) = inspector.inspect(thread, |parked| {
+                if depth == Depth::Full {
+                    unwinder.unwind_parked(&parked);
+                }
+                describe_wait(parked.waiting, depth)
+            })
+        {
             if let Some(addresses) = unwinder.catch_up() {
                 self.add(thread, State::Parked, addresses).wait = Some(wait);
                 return;

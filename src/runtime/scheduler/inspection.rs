@@ -1,0 +1,89 @@
+//! Looks into parked threads while the program runs on.
+
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::hold::Inspectors;
+use super::runnable::{Runnable, Stack};
+use super::{Scheduler, scheduler};
+use crate::context::{Registers, StackView};
+use crate::runtime::Wait;
+use crate::runtime::current::Pin;
+use crate::runtime::record::{Record, ThreadRef};
+use crate::runtime::survey::Waiting;
+
+static INSPECTORS: Inspectors = Inspectors::new();
+
+/// Leaves word of the wait for which the calling thread is about to park. Until it runs again
+/// nobody else needs its link, unless they have unparked it.
+#[inline]
+pub(super) fn note_wait(thread: &Record, waiting: &Waiting<&Wait>) {
+    thread.scheduling.link.store(ptr::from_ref(waiting).cast_mut().cast(), Relaxed);
+}
+
+/// Whether an inspector will queue `thread`, which the caller has unparked, when it is done.
+#[inline]
+pub(super) fn takes_over(thread: &Record) -> bool {
+    INSPECTORS.take_over(&thread.scheduling.hold)
+}
+
+/// A thread that cannot run for now.
+pub(crate) struct Parked<'a> {
+    pub(crate) waiting: Waiting,
+    /// Where it left off.
+    pub(crate) registers: Registers,
+    /// The used part of its stack, which starts at the stack pointer.
+    pub(crate) stack: StackView<'a>,
+}
+
+/// While one exists, each wake-up costs a little more.
+pub(crate) struct Inspector(&'static Scheduler);
+
+impl Inspector {
+    /// `None` if there are no virtual threads.
+    pub(crate) fn new() -> Option<Inspector> {
+        let scheduler = scheduler()?;
+        INSPECTORS.enter();
+        Some(Inspector(scheduler))
+    }
+
+    /// Calls `inspect` if `thread` is parked, and keeps it so meanwhile. A wake-up is only delayed.
+    pub(crate) fn inspect<R>(
+        &self,
+        thread: &ThreadRef,
+        inspect: impl FnOnce(Parked<'_>) -> R,
+    ) -> Option<R> {
+        let _pin = Pin::new();
+        let is_held = thread.is_virtual() && thread.scheduling.hold.take();
+        let _holding = is_held.then(|| Holding(self.0, thread))?;
+        if !thread.parker.is_parked() {
+            return None;
+        }
+        let note = NonNull::new(thread.scheduling.link.load(Relaxed)).expect("a wait was noted");
+        // SAFETY: the thread is suspended, and until the hold ends nobody else can resume it.
+        let mut runnable = unsafe { Runnable::from_unparked(thread.as_raw()) };
+        let Stack::Bound(context) = &runnable.machine().stack else { unreachable!("it has run") };
+        // SAFETY: as above, and the frame in which it is suspended holds its note.
+        let (waiting, (registers, stack)) =
+            unsafe { (note.cast::<Waiting<&Wait>>().as_ref().copied(), context.suspended()) };
+        Some(inspect(Parked { waiting, registers, stack }))
+    }
+}
+
+impl Drop for Inspector {
+    fn drop(&mut self) {
+        INSPECTORS.leave();
+    }
+}
+
+/// Ends the hold on a thread when it is dropped.
+struct Holding<'a>(&'a Scheduler, &'a ThreadRef);
+
+impl Drop for Holding<'_> {
+    fn drop(&mut self) {
+        if self.1.scheduling.hold.release() {
+            // SAFETY: whoever cleared `PARKED` has left the thread to us.
+            self.0.inject(unsafe { Runnable::from_unparked(self.1.as_raw()) });
+        }
+    }
+}
