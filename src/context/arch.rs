@@ -1,4 +1,4 @@
-//! The thread pointer, and the part of a TLS block that the processor's ABI fixes.
+//! The thread pointer, system calls, and the part of a TLS block that the processor's ABI fixes.
 
 pub(crate) use imp::*;
 
@@ -51,6 +51,26 @@ mod imp {
         unsafe { libc::getauxval(libc::AT_HWCAP2) & 2 != 0 }
     }
 
+    /// Makes a system call with no frame of its own, and returns a negated `errno` on failure.
+    /// The kernel's defences leave the first return after it mispredicted, and each one after that.
+    ///
+    /// # Safety
+    /// As for the call itself.
+    #[inline(always)]
+    pub unsafe fn syscall(number: libc::c_long, arguments: [usize; 6]) -> isize {
+        let result;
+        // SAFETY: the caller's promise.
+        unsafe {
+            asm!(
+                "syscall",
+                inlateout("rax") number as isize => result, in("rdi") arguments[0], in("rsi") arguments[1],
+                in("rdx") arguments[2], in("r10") arguments[3], in("r8") arguments[4],
+                in("r9") arguments[5], lateout("rcx") _, lateout("r11") _, options(nostack),
+            );
+        }
+        result
+    }
+
     #[inline(always)]
     pub fn thread_pointer() -> *mut u8 {
         let pointer;
@@ -72,11 +92,7 @@ mod imp {
             if directly {
                 asm!("wrfsbase {}", in(reg) pointer, options(nostack, preserves_flags));
             } else {
-                asm!(
-                    "syscall",
-                    inout("rax") libc::SYS_arch_prctl => _, in("rdi") ARCH_SET_FS, in("rsi") pointer,
-                    out("rcx") _, out("r11") _, options(nostack),
-                );
+                syscall(libc::SYS_arch_prctl, [ARCH_SET_FS, pointer as usize, 0, 0, 0, 0]);
             }
         }
     }
@@ -127,6 +143,26 @@ mod imp {
 
     pub fn can_set_directly() -> bool {
         true
+    }
+
+    /// Makes a system call with no frame of its own, and returns a negated `errno` on failure.
+    /// The kernel's defences leave the first return after it mispredicted, and each one after that.
+    ///
+    /// # Safety
+    /// As for the call itself.
+    #[inline(always)]
+    pub unsafe fn syscall(number: libc::c_long, arguments: [usize; 6]) -> isize {
+        let result;
+        // SAFETY: the caller's promise.
+        unsafe {
+            asm!(
+                "svc 0",
+                in("x8") number, inlateout("x0") arguments[0] as isize => result, in("x1") arguments[1],
+                in("x2") arguments[2], in("x3") arguments[3], in("x4") arguments[4],
+                in("x5") arguments[5], options(nostack),
+            );
+        }
+        result
     }
 
     #[inline(always)]

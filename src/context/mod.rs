@@ -34,7 +34,7 @@ use std::sync::atomic::AtomicU8;
 
 #[cfg(intercept)]
 pub(crate) use arch::detour;
-pub(crate) use arch::jump;
+pub(crate) use arch::{jump, syscall};
 pub(crate) use destructors::run_destructors;
 pub(crate) use footprint::{Footprint, prefetch};
 pub(crate) use guard::GuardMode;

@@ -1,6 +1,6 @@
 //! One read or write on a socket, described so that either backend can make it.
 
-use std::ffi::{c_int, c_long};
+use std::ffi::c_int;
 use std::io::{self, IoSliceMut};
 use std::marker::PhantomData;
 use std::mem::{self, MaybeUninit};
@@ -18,10 +18,25 @@ pub(crate) enum Direction {
     Write,
 }
 
+/// What a transfer did.
+#[derive(Clone, Copy)]
+pub(crate) struct Moved {
+    pub(crate) bytes: usize,
+    /// The kernel said that nothing is left to read. This means nothing unless the socket is TCP.
+    pub(crate) has_drained: bool,
+}
+
+impl From<usize> for Moved {
+    #[inline]
+    fn from(bytes: usize) -> Moved {
+        Moved { bytes, has_drained: false }
+    }
+}
+
 /// A `recv` or a `send`, borrowing its socket and its buffer.
 pub(crate) struct Transfer<'a> {
-    pub(super) fd: BorrowedFd<'a>,
-    pub(super) direction: Direction,
+    pub(crate) fd: BorrowedFd<'a>,
+    pub(crate) direction: Direction,
     /// Written through only if the direction is `Read`.
     pub(super) buffer: *mut [u8],
     borrow: PhantomData<&'a mut [u8]>,
@@ -48,17 +63,24 @@ impl<'a> Transfer<'a> {
     }
 
     /// Makes the transfer if that needs no wait. libc's wrappers are bypassed, since as points of
-    /// pthread cancellation they cost two atomic operations and a cache line.
+    /// pthread cancellation they cost two atomic operations, and `errno` a cache line.
+    #[cfg(virtual_threads)]
     #[inline(always)]
     pub(crate) fn attempt(&mut self) -> io::Result<usize> {
         let (call, flags) = match self.direction {
             Direction::Read => (libc::SYS_recvfrom, libc::MSG_DONTWAIT),
             Direction::Write => (libc::SYS_sendto, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL),
         };
-        let (fd, flags) = (c_long::from(self.fd.as_raw_fd()), c_long::from(flags));
-        let (start, no_address) = (self.buffer.cast::<u8>(), 0_usize);
+        let (fd, start) = (self.fd.as_raw_fd() as usize, self.buffer.expose_provenance());
         // SAFETY: the buffer's borrow is live, and unique if the call writes to it.
-        check(unsafe { libc::syscall(call, fd, start, self.len(), flags, no_address, no_address) })
+        let returned =
+            unsafe { crate::context::syscall(call, [fd, start, self.len(), flags as usize, 0, 0]) };
+        usize::try_from(returned).map_err(|_| io::Error::from_raw_os_error(-returned as i32))
+    }
+
+    #[cfg(not(virtual_threads))]
+    pub(crate) fn attempt(&mut self) -> io::Result<usize> {
+        self.perform(libc::MSG_DONTWAIT)
     }
 
     /// Makes the transfer with a system call of its own. A send never raises `SIGPIPE`.

@@ -10,9 +10,9 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
-use io_uring::{IoUring, opcode, squeue, types};
+use io_uring::{IoUring, Probe, cqueue, opcode, squeue, types};
 
-use super::transfer::{Direction, Transfer};
+use super::transfer::{Direction, Moved, Transfer};
 
 /// The ring that passed the probe, kept for the first [`Ring::new`].
 static PROBED: Mutex<Option<Ring>> = Mutex::new(None);
@@ -20,7 +20,7 @@ static PROBED: Mutex<Option<Ring>> = Mutex::new(None);
 /// A transfer, and the place for its result.
 pub(crate) struct Request<'a> {
     pub(crate) transfer: Transfer<'a>,
-    pub(crate) result: Option<io::Result<usize>>,
+    pub(crate) result: Option<io::Result<Moved>>,
 }
 
 impl<'a> Request<'a> {
@@ -48,6 +48,8 @@ pub(crate) struct Ring {
     ring: ManuallyDrop<IoUring>,
     /// Set once the kernel has refused a submission. The entries left behind must never be seen.
     abandoned: bool,
+    /// Whether the kernel flags a read that leaves bytes in a TCP socket.
+    tells_of_rest: bool,
 }
 
 impl Ring {
@@ -59,7 +61,11 @@ impl Ring {
             return Ok(probed);
         }
         let ring = IoUring::builder().dontfork().build(Self::ENTRIES as u32)?;
-        Ok(Self { ring: ManuallyDrop::new(ring), abandoned: false })
+        // The flag (Linux 5.19) has no feature bit, so a younger operation (6.0) stands for it.
+        let mut operations = Probe::new();
+        let tells_of_rest = ring.submitter().register_probe(&mut operations).is_ok()
+            && operations.is_supported(opcode::SendZc::CODE);
+        Ok(Self { ring: ManuallyDrop::new(ring), abandoned: false, tells_of_rest })
     }
 
     /// Makes up to [`Self::ENTRIES`] transfers, in order. Any that the ring could not make is
@@ -86,10 +92,12 @@ impl Ring {
             self.abandoned = !matches!(self.ring.submit(), Ok(1..));
             submitted = queued - self.ring.submission().len();
         }
+        let tells_of_rest = self.tells_of_rest;
         while submitted > 0 {
             for completion in self.ring.completion() {
+                let has_drained = tells_of_rest && !cqueue::sock_nonempty(completion.flags());
                 requests[completion.user_data() as usize].as_mut().result =
-                    transfer_result(completion.result());
+                    transfer_result(completion.result(), has_drained);
                 submitted -= 1;
             }
             if submitted > 0 {
@@ -108,9 +116,9 @@ impl Ring {
 }
 
 /// `None` if the failure is the ring's own, so that the plain call may still succeed.
-fn transfer_result(returned: i32) -> Option<io::Result<usize>> {
+fn transfer_result(returned: i32, has_drained: bool) -> Option<io::Result<Moved>> {
     match -returned {
-        ..=0 => Some(Ok(returned as usize)),
+        ..=0 => Some(Ok(Moved { bytes: returned as usize, has_drained })),
         libc::ENOMEM | libc::ECANCELED | libc::EINTR => None,
         errno => Some(Err(io::Error::from_raw_os_error(errno))),
     }
@@ -136,7 +144,7 @@ pub(crate) fn probe_uring() -> io::Result<()> {
     .map(Request::new);
     ring.perform(&mut requests);
     match requests.map(|request| request.result) {
-        [Some(Err(empty)), Some(Ok(2)), Some(Ok(1))]
+        [Some(Err(empty)), Some(Ok(Moved { bytes: 2, .. })), Some(Ok(Moved { bytes: 1, .. }))]
             if empty.kind() == io::ErrorKind::WouldBlock && late == *b"a" =>
         {
             *PROBED.lock().unwrap_or_else(|poisoned| poisoned.into_inner()) = Some(ring);

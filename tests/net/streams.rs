@@ -229,3 +229,31 @@ fn a_lingering_close_delivers_what_was_queued() {
         assert_eq!(reader.join().unwrap(), queued);
     });
 }
+
+/// With many connections on one processor the reads are batched, and the kernel says what is left.
+#[test]
+fn reads_that_fill_their_buffers_strand_neither_bytes_nor_the_end() {
+    const PIECE: usize = 16;
+    let bursts = || (0..60).map(|round| 1 + round % 3);
+    let converse = |(mut near, mut far): (TcpStream, TcpStream)| {
+        let server = thread::spawn(move || {
+            for pieces in bursts() {
+                (0..pieces).for_each(|_| far.read_exact(&mut [0; PIECE]).unwrap());
+                far.write_all(b"!").unwrap();
+            }
+            far.read_exact(&mut [0; PIECE]).unwrap();
+            far.read(&mut [0; PIECE]).unwrap()
+        });
+        for pieces in bursts() {
+            near.write_all(&pattern(pieces * PIECE)).unwrap();
+            near.read_exact(&mut [0]).unwrap();
+        }
+        near.write_all(&pattern(PIECE)).unwrap();
+        drop(near);
+        assert_eq!(server.join().unwrap(), 0);
+    };
+    isolated_if_virtual(&[("VSTD_PARALLELISM", "1")], || {
+        let pairs: Vec<_> = (0..30).map(|_| tcp_pair()).collect();
+        thread::scope(|scope| pairs.into_iter().for_each(|it| drop(scope.spawn(|| converse(it)))));
+    });
+}

@@ -113,7 +113,7 @@ impl<T: StdSocket> Socket<T> {
         Ok(pending.or_else(|| self.shared.take_deferred_error()))
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&self, name: &'static str, direction: Direction) -> io::Result<Call<'_>> {
         Call::begin(name, self.fd(), direction, T::KIND, &self.shared, &self.watch)
     }

@@ -5,21 +5,24 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::ops::Deref;
+use std::os::fd::BorrowedFd;
 
 use socket2::SockRef;
 
 use super::call::{Attempt, has_ended};
 use super::{Direction, Socket, StdSocket};
 use crate::driver::syscall::low_water_mark;
-use crate::driver::transfer::{MOST_SLICES, Transfer, recv_vectored};
+use crate::driver::transfer::{MOST_SLICES, Moved, Transfer, recv_vectored};
 
 impl<T: StdSocket> Socket<T> {
     #[inline]
     pub(crate) fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = buffer.len();
-        self.read_with(room, |how, done| {
-            how.transfer(Transfer::recv(self.fd(), &mut buffer[done..]))
-        })
+        self.read_with(
+            room,
+            #[inline(always)]
+            |how, done| how.transfer_in_detail(Transfer::recv(self.fd(), &mut buffer[done..])),
+        )
     }
 
     pub(crate) fn read_vectored(&self, slices: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
@@ -28,35 +31,40 @@ impl<T: StdSocket> Socket<T> {
         match total_len(slices) {
             0 => Ok(0),
             room => self.read_with(room, |how, done| match position(slices, done) {
-                _ if done == 0 => recv_vectored(self.fd(), slices, how.flags()),
-                (index, at) => how.transfer(Transfer::recv(self.fd(), &mut slices[index][at..])),
+                _ if done == 0 => recv_vectored(self.fd(), slices, how.flags()).map(Moved::from),
+                (index, at) => {
+                    how.transfer_in_detail(Transfer::recv(self.fd(), &mut slices[index][at..]))
+                }
             }),
         }
     }
 
     /// `recv` is told how many bytes the call has received so far.
-    #[inline]
+    #[inline(always)]
     fn read_with(
         &self,
         room: usize,
-        mut recv: impl FnMut(Attempt, usize) -> io::Result<usize>,
+        mut recv: impl FnMut(Attempt, usize) -> io::Result<Moved>,
     ) -> io::Result<usize> {
         let mut call = self.call("read", Direction::Read)?;
-        let received = match call.run(|how| recv(how, 0)) {
+        let Moved { bytes: received, has_drained } = match call.run(
+            #[inline(always)]
+            |how| recv(how, 0),
+        ) {
             Err(error) if room == 0 => return call.end_empty_read(error),
             result => result?,
         };
         if received == 0 && room != 0 {
             return self.shared.take_deferred_error().map_or(Ok(0), Err);
         }
-        if received == room || call.is_plain() {
-            return Ok(received);
-        }
-        if self.shared.is_private(self.fd()) {
+        let is_short = received < room && !call.is_plain();
+        if (is_short || has_drained) && self.shared.is_private(self.fd()) {
             call.note_drained();
-            return Ok(received);
+        } else if is_short {
+            let recv = |_: BorrowedFd<'_>, how, done| recv(how, done).map(|moved| moved.bytes);
+            return Ok(call.go_on(received, self.least_read(room), recv));
         }
-        Ok(call.go_on(received, self.least_read(room), |_, how, done| recv(how, done)))
+        Ok(received)
     }
 
     fn least_read(&self, room: usize) -> usize {
@@ -89,8 +97,11 @@ impl<T: StdSocket> Socket<T> {
 
     #[inline]
     pub(crate) fn write(&self, buffer: &[u8]) -> io::Result<usize> {
-        let send = |how: Attempt, done| how.transfer(Transfer::send(self.fd(), &buffer[done..]));
-        self.write_with(buffer.len(), send)
+        self.write_with(
+            buffer.len(),
+            #[inline(always)]
+            |how, done| how.transfer(Transfer::send(self.fd(), &buffer[done..])),
+        )
     }
 
     pub(crate) fn write_vectored(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
@@ -111,14 +122,17 @@ impl<T: StdSocket> Socket<T> {
     }
 
     /// `send` is told how many bytes the call has sent so far.
-    #[inline]
+    #[inline(always)]
     fn write_with(
         &self,
         len: usize,
         mut send: impl FnMut(Attempt, usize) -> io::Result<usize>,
     ) -> io::Result<usize> {
         let mut call = self.call("write", Direction::Write)?;
-        match call.run(|how| send(how, 0)) {
+        match call.run(
+            #[inline(always)]
+            |how| send(how, 0),
+        ) {
             Ok(sent) if sent == len || call.is_plain() => Ok(sent),
             Ok(sent) => Ok(call.go_on(sent, len, |_, how, done| send(how, done))),
             Err(error) if error.raw_os_error() == Some(libc::EPIPE) => {

@@ -1,25 +1,26 @@
 //! The transfers that one processor's threads are about to make, gathered for one system call.
 
+use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, mem};
 
-use crate::driver::transfer::Transfer;
+use crate::driver::transfer::{Direction, Moved, Transfer};
 use crate::driver::uring::{Request, Ring};
 use crate::runtime::{self, Lock, Reason, Wait, Waker};
 
 /// Larger buffers would push each other out of the cache before their threads got to use them.
-const LARGEST_BATCHED: usize = 8 << 10;
+const LARGEST_BATCHED: usize = 64 << 10;
 
 /// How many flushes go without a ring before the kernel is asked for one again.
 const FLUSHES_BETWEEN_REFUSALS: u32 = 4096;
 
 /// Makes `transfer` without waiting for the socket: in the caller's batch, if it has one.
 #[inline(always)]
-pub(crate) fn transfer(mut transfer: Transfer<'_>, reason: Reason) -> io::Result<usize> {
+pub(crate) fn transfer(mut transfer: Transfer<'_>) -> io::Result<Moved> {
     match runtime::batch() {
-        Some(batch) if transfer.len() <= LARGEST_BATCHED => batch.perform(transfer, reason),
-        _ => transfer.attempt(),
+        Some(batch) if transfer.len() <= LARGEST_BATCHED => batch.perform(transfer),
+        _ => transfer.attempt().map(Moved::from),
     }
 }
 
@@ -89,8 +90,10 @@ impl Batch {
     }
 
     /// Parks until the next flush. That is never far off, so nothing else ends the wait.
-    #[inline]
-    fn perform(&self, transfer: Transfer<'_>, reason: Reason) -> io::Result<usize> {
+    #[inline(always)]
+    fn perform(&self, transfer: Transfer<'_>) -> io::Result<Moved> {
+        let name = if transfer.direction == Direction::Read { "read" } else { "write" };
+        let reason = Reason::Descriptor(name, transfer.fd.as_raw_fd());
         let mut request = Request::new(transfer);
         let place = NonNull::from(&mut request).cast();
         let publish = |waker| {
@@ -137,6 +140,6 @@ impl Batch {
 fn complete(entries: &mut Vec<Entry>) {
     for mut entry in entries.drain(..) {
         let Request { transfer, result } = entry.as_mut();
-        result.get_or_insert_with(|| transfer.attempt());
+        result.get_or_insert_with(|| transfer.attempt().map(Moved::from));
     }
 }

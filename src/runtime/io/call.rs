@@ -10,7 +10,7 @@ use socket2::{Domain, Protocol, SockRef};
 use super::shared::{Patience, Shared};
 use super::{Waiter, Waiting, Watch};
 use crate::driver::syscall::poll_now;
-use crate::driver::transfer::{Direction, Transfer};
+use crate::driver::transfer::{Direction, Moved, Transfer};
 use crate::runtime::{self, Reason, Wait, Wake, cancel};
 
 /// Starts a call that could block. Returns whether the kernel may do the waiting, which it may
@@ -65,8 +65,8 @@ pub(crate) enum Attempt {
     Plain,
     /// Without blocking.
     Immediate,
-    /// Without blocking, and together with other threads' if that pays, waiting for this reason.
-    Batched(Reason),
+    /// Without blocking, and together with other threads' if that pays.
+    Batched,
 }
 
 impl Attempt {
@@ -74,16 +74,21 @@ impl Attempt {
     pub(crate) fn flags(self) -> c_int {
         match self {
             Attempt::Plain => 0,
-            Attempt::Immediate | Attempt::Batched(_) => libc::MSG_DONTWAIT,
+            Attempt::Immediate | Attempt::Batched => libc::MSG_DONTWAIT,
         }
     }
 
     #[inline(always)]
-    pub(crate) fn transfer(self, mut transfer: Transfer<'_>) -> io::Result<usize> {
+    pub(crate) fn transfer(self, transfer: Transfer<'_>) -> io::Result<usize> {
+        self.transfer_in_detail(transfer).map(|moved| moved.bytes)
+    }
+
+    #[inline(always)]
+    pub(crate) fn transfer_in_detail(self, mut transfer: Transfer<'_>) -> io::Result<Moved> {
         match self {
-            Attempt::Plain => transfer.perform(0),
-            Attempt::Immediate => transfer.attempt(),
-            Attempt::Batched(reason) => runtime::io::transfer(transfer, reason),
+            Attempt::Plain => transfer.perform(0).map(Moved::from),
+            Attempt::Immediate => transfer.attempt().map(Moved::from),
+            Attempt::Batched => runtime::io::transfer(transfer),
         }
     }
 }
@@ -92,7 +97,7 @@ pub(crate) struct Call<'a, W = Waiter<'a>> {
     direction: Direction,
     kind: Kind,
     shared: &'a Shared,
-    reason: Reason,
+    name: &'static str,
     is_plain: bool,
     limit: Limit,
     waiter: W,
@@ -102,7 +107,7 @@ pub(crate) struct Call<'a, W = Waiter<'a>> {
 
 impl<'a> Call<'a> {
     /// Starts a call on one of vstd's own sockets.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(
         name: &'static str,
         fd: BorrowedFd<'a>,
@@ -131,7 +136,7 @@ impl<'a, W: Waiting> Call<'a, W> {
             direction,
             kind,
             shared,
-            reason: Reason::Descriptor(name, waiter.fd().as_raw_fd()),
+            name,
             is_plain: false,
             limit: Limit::Unknown,
             waiter,
@@ -161,7 +166,7 @@ impl<'a, W: Waiting> Call<'a, W> {
     }
 
     /// Makes attempts until one ends with anything but `EAGAIN`, or the call's time is up.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run<R>(
         &mut self,
         mut attempt: impl FnMut(Attempt) -> io::Result<R>,
@@ -171,26 +176,29 @@ impl<'a, W: Waiting> Call<'a, W> {
 
     /// Like [`Self::run`], even for a caller that could let the kernel wait. A timeout is followed
     /// by one more attempt, so whatever arrives in time wins.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run_without_blocking<R>(
         &mut self,
         mut attempt: impl FnMut(Attempt) -> io::Result<R>,
     ) -> io::Result<R> {
-        self.run_on(|_, how| attempt(how))
+        self.run_on(
+            #[inline(always)]
+            |_, how| attempt(how),
+        )
     }
 
     /// Like [`Self::run_without_blocking`], and tells each attempt which descriptor to use.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run_on<R>(
         &mut self,
         mut attempt: impl FnMut(BorrowedFd<'_>, Attempt) -> io::Result<R>,
     ) -> io::Result<R> {
         self.waiter.begin();
+        self.waiter.look();
         // A read that nothing has announced is likely to fail, which is not worth a park.
-        let batched = Attempt::Batched(self.reason);
-        let mut how = if self.direction == Direction::Read { Attempt::Immediate } else { batched };
+        let is_promising = self.direction == Direction::Write || self.waiter.has_news();
+        let mut how = if is_promising { Attempt::Batched } else { Attempt::Immediate };
         loop {
-            self.waiter.look();
             if !self.is_sure_to_fail() {
                 match attempt(self.waiter.fd(), how) {
                     Err(error) if error.raw_os_error() == Some(libc::EAGAIN) => self.note_drained(),
@@ -201,12 +209,14 @@ impl<'a, W: Waiting> Call<'a, W> {
             if self.is_shut_for_datagrams() {
                 return runtime::pinned(|| attempt(self.waiter.fd(), Attempt::Plain));
             }
-            let wait = Wait::new(self.reason).until(deadline).cancellable();
+            let reason = Reason::Descriptor(self.name, self.waiter.fd().as_raw_fd());
+            let wait = Wait::new(reason).until(deadline).cancellable();
             match if self.is_announced { self.waiter.wait(wait) } else { self.waiter.pause(wait) } {
-                Wake::Woken => how = batched,
+                Wake::Woken => how = Attempt::Batched,
                 Wake::TimedOut => self.limit = Limit::Reached,
                 Wake::Cancelled => return Err(cancel::error()),
             }
+            self.waiter.look();
         }
     }
 
@@ -269,7 +279,7 @@ impl<'a, W: Waiting> Call<'a, W> {
         self.kind == Kind::UnixStream || (self.kind == Kind::Foreign && is_unix())
     }
 
-    #[inline]
+    #[inline(always)]
     fn limit(&mut self) -> io::Result<Limit> {
         if let Limit::Unknown = self.limit {
             self.limit = match self.shared.patience(self.waiter.fd(), self.direction)? {
@@ -281,8 +291,8 @@ impl<'a, W: Waiting> Call<'a, W> {
         Ok(self.limit)
     }
 
-    /// Records that the last attempt took all there was. Only of TCP does a short read show that:
-    /// one from a Unix socket also stops where descriptors were sent.
+    /// Records that the last attempt took all there was. That is known only of TCP: a short read
+    /// from a Unix socket may have stopped where descriptors were sent.
     #[inline]
     pub(crate) fn note_drained(&self) {
         if self.kind == Kind::TcpStream && self.direction == Direction::Read {
@@ -292,7 +302,7 @@ impl<'a, W: Waiting> Call<'a, W> {
 
     /// An attempt is left out only if a wait follows, and never on a socket whose other users
     /// could have hidden what is left in it, by taking its urgent byte.
-    #[inline]
+    #[inline(always)]
     fn is_sure_to_fail(&self) -> bool {
         self.direction == Direction::Read
             && self.waiter.is_drained()

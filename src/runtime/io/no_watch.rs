@@ -4,11 +4,11 @@ use std::io;
 use std::marker::PhantomData;
 use std::os::fd::BorrowedFd;
 
-use crate::driver::transfer::{Direction, Transfer};
-use crate::runtime::{Reason, Wait, Wake};
+use crate::driver::transfer::{Direction, Moved, Transfer};
+use crate::runtime::{Wait, Wake};
 
-pub(crate) fn transfer(mut transfer: Transfer<'_>, _: Reason) -> io::Result<usize> {
-    transfer.attempt()
+pub(crate) fn transfer(mut transfer: Transfer<'_>) -> io::Result<Moved> {
+    transfer.attempt().map(Moved::from)
 }
 
 pub(crate) struct Watch;
@@ -35,6 +35,10 @@ impl<'a> Edges<'a> {
     }
 
     pub(super) fn is_drained(&self) -> bool {
+        false
+    }
+
+    pub(super) fn has_news(&self) -> bool {
         false
     }
 

@@ -35,7 +35,7 @@ pub(crate) struct Events {
 impl Events {
     /// The most that one poll returns. With few, what the kernel and the dispatch have touched is
     /// still in the cache when the threads run, which is worth far more than the calls it takes.
-    pub(crate) const CAPACITY: usize = 32;
+    pub(crate) const CAPACITY: usize = 20;
 
     pub(crate) fn new() -> Self {
         Self {

@@ -18,7 +18,7 @@ use std::collections::VecDeque;
 use std::mem;
 
 use crate::context::{Footprint, prefetch};
-use crate::runtime::atomic::{AtomicU64, Ordering};
+use crate::runtime::atomic::{AtomicBool, AtomicU64, Ordering};
 use crate::runtime::{Lock, Wait, Wake, Waker};
 
 const TROUBLE: u64 = 1;
@@ -78,12 +78,19 @@ impl Queue {
 
 pub(crate) struct Readiness {
     stamp: AtomicU64,
+    /// Whether the last thread to be woken left others in the queue. Those that joined it since
+    /// have seen the same edge, and are owed no turn.
+    had_others: AtomicBool,
     queue: Lock<Queue>,
 }
 
 impl Readiness {
     pub(crate) fn new() -> Self {
-        Self { stamp: AtomicU64::new(0), queue: Lock::default() }
+        Self {
+            stamp: AtomicU64::new(0),
+            had_others: AtomicBool::new(false),
+            queue: Lock::default(),
+        }
     }
 
     /// Acquire pairs with `edge`: a call made after seeing an edge sees what caused it.
@@ -93,7 +100,7 @@ impl Readiness {
     }
 
     /// Blocks until it is the caller's turn, unless there has been an edge since `seen`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait(&self, seen: Stamp, wait: Wait) -> Wake {
         let ticket = Cell::new(0);
         let publish = |waker| {
@@ -110,7 +117,7 @@ impl Readiness {
     pub(crate) fn edge(&self, trouble: bool) -> Option<Waker> {
         let mut queue = self.queue.lock();
         self.stamp.store((self.stamp().0 + EDGE) | u64::from(trouble), Ordering::Release);
-        let Waiter { waker, footprint, .. } = queue.pop()?;
+        let Waiter { waker, footprint, .. } = self.pop(&mut queue)?;
         // The waker is the address of the thread's record.
         [0, 64].into_iter().for_each(|offset| prefetch(waker.id() + offset));
         footprint.prefetch();
@@ -120,8 +127,17 @@ impl Readiness {
     /// Wakes the next thread, for one that was woken and leaves without having met `EAGAIN`.
     #[inline]
     pub(crate) fn pass_turn(&self) {
-        let next = self.queue.lock().pop();
-        drop(next);
+        if self.had_others.load(Ordering::Relaxed) {
+            let next = self.pop(&mut self.queue.lock());
+            drop(next);
+        }
+    }
+
+    #[inline]
+    fn pop(&self, queue: &mut Queue) -> Option<Waiter> {
+        let first = queue.pop();
+        self.had_others.store(queue.first.is_some(), Ordering::Relaxed);
+        first
     }
 
     /// For a descriptor number's new owner, who must then have the kernel report its state afresh.

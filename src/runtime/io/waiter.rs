@@ -29,6 +29,11 @@ pub(crate) trait Waiting {
     /// Records that the attempt since the last look left nothing to read.
     fn note_drained(&self) {}
 
+    /// Whether an edge has come since the last read, which left nothing. Says so only once.
+    fn has_news(&self) -> bool {
+        false
+    }
+
     /// Whether the attempt may be skipped, because anything to read will end the next wait.
     fn is_drained(&self) -> bool {
         false
@@ -93,7 +98,7 @@ impl Waiting for Waiter<'_> {
         self.fd
     }
 
-    #[inline]
+    #[inline(always)]
     fn look(&mut self) {
         self.edges.look();
     }
@@ -108,6 +113,11 @@ impl Waiting for Waiter<'_> {
         self.edges.note_drained();
     }
 
+    #[inline]
+    fn has_news(&self) -> bool {
+        self.edges.has_news()
+    }
+
     /// A thread that waits in `poll` would spin until a carrier had reported the edge.
     #[inline]
     fn is_drained(&self) -> bool {
@@ -116,7 +126,7 @@ impl Waiting for Waiter<'_> {
 
     /// Where the kernel is out of watches or descriptors, this is a pause: slower, but the call
     /// still does what std's would.
-    #[inline]
+    #[inline(always)]
     fn wait(&mut self, wait: Wait) -> Wake {
         let wake = if runtime::can_unmount() {
             self.edges.wait(wait)

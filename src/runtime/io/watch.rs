@@ -73,7 +73,7 @@ impl<'a> Edges<'a> {
         Self { watch, fd, direction, seen: None, owes_turn: false }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn look(&mut self) {
         let readiness = self.seen.map(|seen| seen.readiness).or_else(|| {
             let registered = self.watch.registered.load(Acquire) & bit(self.direction) != 0;
@@ -94,6 +94,16 @@ impl<'a> Edges<'a> {
     }
 
     #[inline]
+    pub(super) fn has_news(&self) -> bool {
+        let drained_at = self.watch.drained_at.load(Relaxed);
+        let has_news = self.seen.is_some_and(|seen| seen.stamp.0 > drained_at);
+        if has_news {
+            self.watch.drained_at.store(NEVER_DRAINED, Relaxed);
+        }
+        has_news
+    }
+
+    #[inline]
     pub(super) fn note_drained(&self) {
         if let Some(seen) = self.seen.filter(|seen| !seen.stamp.troubled()) {
             self.watch.drained_at.store(seen.stamp.0, Relaxed);
@@ -101,7 +111,7 @@ impl<'a> Edges<'a> {
     }
 
     /// Parks until an edge follows the last look. `None` if epoll will not watch the socket.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait(&mut self, wait: Wait) -> Option<Wake> {
         let seen = self.seen.or_else(|| self.watch.register(self.fd, self.direction))?;
         self.seen = Some(seen);
@@ -112,7 +122,7 @@ impl<'a> Edges<'a> {
 }
 
 impl Drop for Edges<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(seen) = self.seen.filter(|_| self.owes_turn) {
             seen.readiness.pass_turn();

@@ -246,15 +246,18 @@ pub(crate) fn spin_is_useful() -> bool {
 }
 
 /// The batch that the caller should add its transfer to, if others are likely to join it.
-#[inline]
+#[inline(always)]
 pub(crate) fn batch() -> Option<&'static Batch> {
-    let processor = with_carrier(|carrier| {
-        let scheduler = carrier?.scheduler;
+    with_carrier(|carrier| {
+        let (carrier, scheduler) = (carrier?, carrier?.scheduler);
         // While there are extras, the next thread is likely to hold the batch up for a long time.
         let pays = scheduler.backend == Backend::Uring && !scheduler.wants_extras.load(Relaxed);
-        carrier.filter(|_| pays)?.owned_processor()
-    })?;
-    (processor.has_waiting_work() && can_unmount()).then_some(&processor.batch)
+        let processor = carrier.owned_processor().filter(|_| pays)?;
+        if processor.batch.len() + 1 >= Batch::CAPACITY {
+            carrier.switches_until_chores.set(0);
+        }
+        (processor.has_waiting_work() && can_unmount()).then_some(&processor.batch)
+    })
 }
 
 /// Runs a call that rarely blocks. If the monitor finds it blocked, the processor moves on at once.

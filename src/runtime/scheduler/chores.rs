@@ -15,6 +15,12 @@ const SWITCHES_BETWEEN_CHORES: u32 = 128;
 
 const POLL_INTERVAL: Duration = Duration::from_micros(250);
 
+/// Events that wait in the kernel lose nothing while those of the last poll are still queued, and
+/// a short queue stays in the cache. So a poll may be put off for this long.
+const LONGEST_POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+const MOST_POLLED: usize = 256;
+
 /// How long threads that wake each other may keep the front of the queue waiting.
 const CHAIN_SLICE: Duration = Duration::from_micros(500);
 
@@ -27,6 +33,8 @@ const REFRESH_LIMIT: Duration = Duration::from_millis(200);
 /// When a carrier last did the chores that go by the clock.
 pub(super) struct Rota {
     polled: Instant,
+    /// How many threads were waiting before that poll.
+    backlog_at_poll: usize,
     naps: u64,
     front_moved: Instant,
     front_position: u32,
@@ -40,9 +48,10 @@ pub(super) struct Rota {
 impl Rota {
     pub(super) fn new(naps: u64) -> Rota {
         let now = Instant::now();
-        let polled = now.checked_sub(POLL_INTERVAL).unwrap_or(now);
+        let polled = now.checked_sub(LONGEST_POLL_INTERVAL).unwrap_or(now);
         Rota {
             polled,
+            backlog_at_poll: 0,
             naps,
             front_moved: now,
             front_position: 0,
@@ -78,8 +87,10 @@ impl Seeker<'_> {
             scheduler.fire_timers();
             has_arrivals = true;
         }
-        if self.is_poll_due(now) {
-            has_arrivals |= self.poll_sockets();
+        let waiting = backlog + processor.batch.len();
+        if self.is_poll_due(now, if follows_hog { 0 } else { waiting }) {
+            let most = if follows_hog { MOST_PASSING } else { waiting.min(MOST_POLLED) };
+            has_arrivals |= self.poll_sockets(most);
         }
         if follows_hog {
             self.let_pass(processor.queue.glance().len.saturating_sub(backlog));
@@ -110,12 +121,15 @@ impl Seeker<'_> {
     }
 
     /// Sleeping is polling, so only a carrier that never sleeps has to, and only if all are busy.
-    fn is_poll_due(&mut self, now: Instant) -> bool {
+    fn is_poll_due(&mut self, now: Instant, backlog: usize) -> bool {
         let naps = self.processor.naps.load(Relaxed);
         let has_slept = mem::replace(&mut self.rota.naps, naps) != naps;
-        let is_due = !has_slept && now - self.rota.polled >= POLL_INTERVAL;
+        let has_caught_up = backlog <= self.rota.backlog_at_poll;
+        let interval = if has_caught_up { POLL_INTERVAL } else { LONGEST_POLL_INTERVAL };
+        let is_due = !has_slept && now - self.rota.polled >= interval;
         if has_slept || is_due {
             self.rota.polled = now;
+            self.rota.backlog_at_poll = if has_slept { 0 } else { backlog };
         }
         is_due && self.scheduler.idle.sleepers() == 0 && self.scheduler.reactor.has_sources()
     }

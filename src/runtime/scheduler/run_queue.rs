@@ -21,6 +21,9 @@ pub(super) const VACANT: usize = 0;
 
 const INITIAL_CAPACITY: usize = 256;
 
+/// In a queue no longer than this, warming threads up costs more than it saves.
+const FITS_THE_CACHE: usize = 192;
+
 /// What a carrier shows to use a queue as its owner.
 pub(super) struct Key {
     pub(super) id: usize,
@@ -37,7 +40,7 @@ impl Key {
 pub(super) trait Queued {
     fn set_position(&self, position: u32);
 
-    /// Called on the thread that has reached the front, while the one before it starts to run.
+    /// Called on the thread that has reached the front of a long queue, while the one before it starts to run.
     fn warm_up(&mut self) {}
 }
 
@@ -207,8 +210,8 @@ impl<T: Queued> RunQueue<T> {
         }
         let thread = threads.next.take().or_else(|| {
             let thread = threads.pop_front();
-            if let Some(front) = threads.fifo.front_mut() {
-                front.warm_up();
+            if threads.fifo.len() > FITS_THE_CACHE {
+                threads.fifo[0].warm_up();
             }
             thread
         });

@@ -26,9 +26,6 @@ const BETWEEN_LOOKS: Duration = Duration::from_micros(3);
 /// Being woken again would cost the waker a system call, and the work several times this.
 const SEARCH_TIME: Duration = Duration::from_micros(40);
 
-/// A busy carrier polls seldom, so it takes more events at a time than one that has run dry.
-const MOST_POLLED: usize = 256;
-
 const MOST_STOLEN: usize = 256;
 
 const EXTRA_IDLE_MILLIS: u32 = 100;
@@ -257,14 +254,14 @@ impl<'a> Seeker<'a> {
         }
     }
 
-    /// Picks up socket events without waiting. Says whether there were any.
-    pub(super) fn poll_sockets(&mut self) -> bool {
+    /// Picks up socket events without waiting, until it has `enough`. Says whether there were any.
+    pub(super) fn poll_sockets(&mut self, enough: usize) -> bool {
         let mut sockets = 0;
         loop {
             let signals = self.scheduler.reactor.poll(&mut self.events, Some(0));
             let found = self.act_on(signals);
             sockets += found;
-            if found < Events::CAPACITY || sockets >= MOST_POLLED {
+            if found < Events::CAPACITY || sockets >= enough {
                 return sockets != 0;
             }
         }

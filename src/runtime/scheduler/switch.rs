@@ -22,7 +22,6 @@ use super::run_queue::Place;
 use super::runnable::{Runnable, Stack};
 use super::{census, fork};
 use crate::context;
-use crate::runtime::io::Batch;
 use crate::runtime::parker::Seen;
 use crate::runtime::record::Record;
 use crate::runtime::{current, sink};
@@ -128,8 +127,8 @@ impl Carrier {
         loop {
             let request = self.resume(&mut thread);
             thread.scheduling.is_hog.store(processor.slice_spent.load(Relaxed), Relaxed);
-            let has_duties = self.are_chores_due() || processor.batch.len() >= Batch::CAPACITY;
-            let mut next = if has_duties { None } else { processor.queue.pop(&self.key) };
+            let mut next =
+                if self.are_chores_due() { None } else { processor.queue.pop(&self.key) };
             match &mut next {
                 Some(next) => self.mount(next),
                 None => {
