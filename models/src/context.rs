@@ -1,6 +1,6 @@
 //! Prefetching has no effect that a model could see.
 
-pub(crate) fn prefetch(_address: usize) {}
+pub(crate) fn prefetch_record(_address: usize) {}
 
 pub(crate) struct Footprint;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Cancelled;
-use crate::runtime::{self, Reason, Wait, Wake, cancel, deadline_after};
+use crate::runtime::{self, Reason, Wait, Wake, cancel};
 
 /// Whether the caller has been asked to stop. False in a [`shield`], and outside tasks and scopes.
 #[must_use]
@@ -59,7 +59,7 @@ pub fn shield<R>(f: impl FnOnce() -> R) -> R {
 /// under `panic = "abort"` too.
 pub fn sleep(duration: Duration) -> Result<(), Cancelled> {
     runtime::checkpoint();
-    match Wait::new(Reason::Sleep).until(deadline_after(duration)).cancellable().expire() {
+    match Wait::new(Reason::Sleep).cancellable().expire_after(duration) {
         Wake::Cancelled => Err(Cancelled),
         _ => Ok(()),
     }

@@ -11,6 +11,10 @@ use super::layout::{KEYS_PER_GROUP, KeyValue, Layout, layout};
 /// POSIX's `PTHREAD_DESTRUCTOR_ITERATIONS`.
 const KEY_ROUNDS: usize = 4;
 
+/// `nscount` in `<resolv.h>`'s `struct __res_state`, which is zero until the first lookup.
+pub(super) const NAME_SERVERS: isize = 16;
+const OPTIONS: isize = 8;
+
 /// Clears what an earlier thread left in libc's thread-locals.
 #[inline]
 pub(super) fn begin_thread() {
@@ -40,10 +44,6 @@ pub(crate) fn run_destructors() {
 /// Leaves the calling virtual thread's block owning nothing.
 #[inline]
 pub(super) fn end_thread() {
-    /// `nscount` in `<resolv.h>`'s `struct __res_state`, which is zero until the first lookup.
-    const NAME_SERVERS: isize = 16;
-    const OPTIONS: isize = 8;
-
     // Even freeing memory after the thread's own call can make an allocator set a key again.
     run_destructors();
     let (layout, block) = (layout(), Block::current());

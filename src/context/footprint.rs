@@ -13,6 +13,21 @@ use super::layout::layout;
 use super::slot::{Slot, header_distance};
 
 const LINE: isize = 64;
+/// No stack is smaller.
+const SHALLOW: usize = 64 << 10;
+
+thread_local! {
+    /// The linker puts this among the crate's other thread-locals.
+    static MARK: Cell<u8> = const { Cell::new(0) };
+}
+
+/// Offsets from a thread pointer that cover its header, libc's thread-locals and this crate's.
+pub(super) fn busiest_lines(libc_locals: &Range<isize>) -> [isize; 9] {
+    let own = MARK.with(Cell::as_ptr).addr().wrapping_sub(arch::thread_pointer().addr()) as isize;
+    let [first, last] = [libc_locals.start, libc_locals.end - 1];
+    let [a, b, c, d, e] = [-2, -1, 0, 1, 2].map(|lines| own + lines * LINE);
+    [0, first, first.midpoint(last), last, a, b, c, d, e]
+}
 
 /// Starts to bring `address` into the cache. It need not be valid.
 #[inline(always)]
@@ -25,16 +40,6 @@ pub(crate) fn prefetch(address: usize) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
-}
-
-thread_local! {
-    /// The linker puts this among the crate's other thread-locals.
-    static MARK: Cell<u8> = const { Cell::new(0) };
-}
-
-/// The offset from a thread pointer to the crate's own thread-locals, the same in every block.
-pub(super) fn own_locals() -> isize {
-    MARK.with(Cell::as_ptr).addr().wrapping_sub(arch::thread_pointer().addr()) as isize
 }
 
 /// Where a virtual thread that is about to park will need memory first.
@@ -54,24 +59,46 @@ impl Footprint {
     #[inline]
     pub(crate) fn prefetch(self) {
         prefetch_slot(self.block - header_distance(layout()));
-        // The frames that park lie below the caller's, and those that it returns to above.
-        around(self.stack, -3..13);
+        prefetch_frames(self.stack);
     }
 }
 
 impl Context {
     /// Starts to fetch what a mount needs. Setting the thread pointer stalls the core, so misses
-    /// that come after it overlap with nothing.
+    /// that come after it overlap with nothing. `frame` may point into its last wait's frame.
     #[inline(always)]
-    pub fn prefetch(&self) {
-        prefetch_slot(self.0.address());
+    pub fn prefetch(&self, frame: usize) {
+        let header = self.0.address();
+        prefetch_slot(header);
+        if header.wrapping_sub(frame) < SHALLOW {
+            prefetch_frames(frame);
+        }
     }
+}
+
+/// Fetches what the scheduler keeps about a thread, and the result that follows it.
+#[inline(always)]
+pub(crate) fn prefetch_record(address: usize) {
+    around(address, 0..3);
+}
+
+/// The frames that suspend lie below `frame`, and those that it returns to above.
+#[inline(always)]
+fn prefetch_frames(frame: usize) {
+    around(frame, -4..12);
 }
 
 /// Fetches what a new thread touches first, in a slot that has lain in the pool.
 pub(super) fn prefetch_for_start(slot: Slot) {
     prefetch_slot(slot.address());
     around(slot.address(), -16..-4);
+}
+
+/// Fetches what the end of the calling thread looks at, so that the misses overlap.
+#[inline(always)]
+pub(crate) fn prefetch_for_end() {
+    let block = arch::thread_pointer().addr();
+    layout().last_lines.iter().for_each(|&offset| prefetch(block.wrapping_add_signed(offset)));
 }
 
 #[inline(always)]
@@ -85,8 +112,5 @@ fn prefetch_slot(header: usize) {
     let layout = layout();
     let block = header + header_distance(layout);
     around(header, -4..1);
-    for offset in [0, layout.lent.malloc[0], layout.lent.malloc[1]] {
-        prefetch(block.wrapping_add_signed(offset));
-    }
-    around(block.wrapping_add_signed(layout.own_locals), -2..2);
+    layout.busiest_lines.iter().for_each(|&offset| prefetch(block.wrapping_add_signed(offset)));
 }

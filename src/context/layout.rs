@@ -9,6 +9,7 @@ use std::{ptr, slice};
 
 use once_cell::sync::OnceCell;
 
+use super::destructors::NAME_SERVERS;
 use super::{StartError, arch, os};
 
 const WORD: usize = size_of::<usize>();
@@ -51,13 +52,15 @@ pub(super) struct Layout {
     pub priority: isize,
     pub key_groups: isize,
     pub errno: isize,
-    pub own_locals: isize,
     pub dlerror: isize,
     pub rseq: Option<isize>,
     /// The head of the list of robust mutexes held, unless the kernel keeps none.
     pub robust_head: Option<isize>,
     pub resolver: isize,
     pub lent: Lent,
+    /// What is worth prefetching when a thread is about to run, and about to end.
+    pub busiest_lines: [isize; 9],
+    pub last_lines: [isize; 4],
 
     /// Words that point into their own block, each with its target.
     pub self_pointers: Vec<(isize, isize)>,
@@ -204,6 +207,10 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
         let constant = member(c"_thread_db_pthread_start_routine")?;
         let malloc = [0, 1].map(|index| seen.malloc.get(index).copied().unwrap_or(constant));
 
+        let key_groups = member(c"_thread_db_pthread_specific")?;
+        let first_keys = seen.self_pointers.iter().find(|(at, _)| *at == key_groups);
+        let first_keys = first_keys.map_or(0, |&(_, target)| target);
+
         Ok(Layout {
             below,
             above,
@@ -214,14 +221,20 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             list: member(c"_thread_db_pthread_list")?,
             policy: member(c"_thread_db_pthread_schedpolicy")?,
             priority: member(c"_thread_db_pthread_schedparam_sched_priority")?,
-            key_groups: member(c"_thread_db_pthread_specific")?,
+            key_groups,
             errno,
-            own_locals: super::footprint::own_locals(),
             dlerror: glibc.thread_local(c"__libc_dlerror_result")?,
             rseq: glibc.symbol::<&isize>(c"__rseq_offset").ok().copied(),
             robust_head: seen.robust_head,
             resolver: seen.resolver,
             lent: Lent { malloc, random: seen.random.first().copied().unwrap_or(0) },
+            busiest_lines: super::footprint::busiest_lines(&libc_locals),
+            last_lines: [
+                key_groups,
+                first_keys,
+                seen.resolver + NAME_SERVERS,
+                seen.robust_head.unwrap_or(0),
+            ],
             self_pointers: seen.self_pointers,
             constants: seen.constants,
             libc_locals,

@@ -36,7 +36,7 @@ use std::sync::atomic::AtomicU8;
 pub(crate) use arch::detour;
 pub(crate) use arch::{jump, syscall};
 pub(crate) use destructors::run_destructors;
-pub(crate) use footprint::{Footprint, prefetch};
+pub(crate) use footprint::{Footprint, prefetch, prefetch_for_end, prefetch_record};
 pub(crate) use guard::GuardMode;
 pub(crate) use host::{Context, Host, Housekeeping, as_carrier, note_fork, suspend};
 pub(crate) use inspect::{Registers, StackView, for_each_argument};

@@ -2,13 +2,13 @@
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::clock::Stamp;
 use super::current::{self, Pin};
 use super::parker::{Parker, Resume, Seen};
 use super::survey::{self, Waiting};
-use super::wait::{OnCancel, Wait, Wake};
+use super::wait::{OnCancel, Wait, Wake, deadline_after};
 use super::{cancel, futex, scheduler};
 
 /// The calling thread, for the length of one wait.
@@ -71,7 +71,10 @@ impl<'a> Blocker<'a> {
         if self.is_cancellable && cancel::ends_wait(wait.on_cancel) {
             return Some(Wake::Cancelled);
         }
-        wait.deadline.is_some_and(|deadline| deadline <= Instant::now()).then_some(Wake::TimedOut)
+        // While a timer is pending, the clock need not be read.
+        let deadline =
+            wait.deadline.filter(|&at| !(self.unmounts && scheduler::has_timer_by(at)))?;
+        (deadline <= Instant::now()).then_some(Wake::TimedOut)
     }
 
     /// Called when a wait does end for the reason that was given.
@@ -106,6 +109,19 @@ impl<'a> Blocker<'a> {
         } else {
             sleep_in_kernel(self.own_parker(), seen, waiting);
         }
+    }
+}
+
+impl Wait {
+    /// Blocks for `duration`, or until a cancellation.
+    #[inline]
+    pub(crate) fn expire_after(self, duration: Duration) -> Wake {
+        let deadline = deadline_after(duration);
+        // With its timer set already, the wait has no need to read the clock again.
+        if let Some(deadline) = deadline.filter(|_| !duration.is_zero() && current::can_unmount()) {
+            current::pinned(|| scheduler::set_timer(deadline));
+        }
+        self.until(deadline).expire()
     }
 }
 

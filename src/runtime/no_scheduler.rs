@@ -52,6 +52,10 @@ pub(super) fn is_forked_child() -> bool {
 #[cfg(linux_kernel)]
 pub(super) fn note_fork() {}
 
+pub(super) fn has_timer_by(_: Instant) -> bool {
+    false
+}
+
 pub(super) fn set_timer(_: Instant) {
     unreachable!("no thread is virtual")
 }

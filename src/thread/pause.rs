@@ -17,8 +17,7 @@ pub fn sleep(dur: Duration) {
         return runtime::survey::while_std_waits(wait, || std::thread::sleep(dur));
     }
     runtime::checkpoint();
-    let wait = Wait::new(Reason::Sleep).until(deadline_after(dur)).unwinding();
-    if wait.expire() == Wake::Cancelled {
+    if Wait::new(Reason::Sleep).unwinding().expire_after(dur) == Wake::Cancelled {
         cancel::unwind();
     }
 }

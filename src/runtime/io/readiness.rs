@@ -17,7 +17,7 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::mem;
 
-use crate::context::{Footprint, prefetch};
+use crate::context::{Footprint, prefetch_record};
 use crate::runtime::atomic::{AtomicBool, AtomicU64, Ordering};
 use crate::runtime::{Lock, Wait, Wake, Waker};
 
@@ -119,7 +119,7 @@ impl Readiness {
         self.stamp.store((self.stamp().0 + EDGE) | u64::from(trouble), Ordering::Release);
         let Waiter { waker, footprint, .. } = self.pop(&mut queue)?;
         // The waker is the address of the thread's record.
-        [0, 64].into_iter().for_each(|offset| prefetch(waker.id() + offset));
+        prefetch_record(waker.id());
         footprint.prefetch();
         Some(waker)
     }

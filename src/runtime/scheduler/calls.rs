@@ -13,7 +13,7 @@ use super::run_queue::Place;
 use super::runnable::Runnable;
 use super::signal_mask::Mask;
 use super::switch::{self, Request, with_carrier};
-use super::{Scheduler, inspection, scheduler, tally};
+use super::{Scheduler, inspection, scheduler, tally, timers};
 use crate::context::{self, Reservation};
 use crate::driver::Backend;
 use crate::runtime::io::Batch;
@@ -161,11 +161,13 @@ pub(in crate::runtime) fn is_mounted() -> bool {
     with_carrier(|carrier| carrier.is_some())
 }
 
-/// Has the calling virtual thread, which has observed its parker, nudged at `deadline` or before.
+/// Has the caller, if it is mounted, nudged at `deadline` or before.
 #[inline(never)]
 pub(in crate::runtime) fn set_timer(deadline: Instant) {
     with_carrier(|carrier| {
-        carrier.map(|it| it.scheduler.set_own_timer(deadline, it.processor().index))
+        if let Some(carrier) = carrier.filter(|_| !timers::has_timer_by(deadline)) {
+            carrier.scheduler.set_own_timer(deadline, carrier.processor().index);
+        }
     });
 }
 

@@ -19,6 +19,9 @@ const POLL_INTERVAL: Duration = Duration::from_micros(250);
 /// a short queue stays in the cache. So a poll may be put off for this long.
 const LONGEST_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
+/// In a queue no longer than this, prefetching threads costs more than it saves.
+const FITS_THE_CACHE: usize = 192;
+
 const MOST_POLLED: usize = 256;
 
 /// How long threads that wake each other may keep the front of the queue waiting.
@@ -83,8 +86,11 @@ impl Seeker<'_> {
 
         let mut has_arrivals = self.take_injected();
         let backlog = processor.queue.glance().len;
+        if backlog > FITS_THE_CACHE {
+            processor.queue.note_cold(&self.carrier.key);
+        }
         if scheduler.timers.is_due(now) {
-            scheduler.fire_timers();
+            self.fire_timers();
             has_arrivals = true;
         }
         let waiting = backlog + processor.batch.len();

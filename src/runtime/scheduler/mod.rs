@@ -12,6 +12,7 @@
 //! behind locks that user code never holds, and every idle carrier sleeps in the one reactor.
 //! docs/design.md gives the reasons, and the designs that were rejected.
 
+mod agenda;
 mod barrier;
 mod bell;
 mod calls;
@@ -58,6 +59,7 @@ pub(super) use runnable::ThreadState;
 pub(crate) use signal_mask::with_all_blocked as with_signals_blocked;
 pub(crate) use spares::start_os_thread;
 pub(super) use start::start;
+pub(super) use timers::has_timer_by;
 
 use super::io::Reactor;
 use crate::driver::Backend;

@@ -21,9 +21,6 @@ pub(super) const VACANT: usize = 0;
 
 const INITIAL_CAPACITY: usize = 256;
 
-/// In a queue no longer than this, warming threads up costs more than it saves.
-const FITS_THE_CACHE: usize = 192;
-
 /// What a carrier shows to use a queue as its owner.
 pub(super) struct Key {
     pub(super) id: usize,
@@ -40,7 +37,8 @@ impl Key {
 pub(super) trait Queued {
     fn set_position(&self, position: u32);
 
-    /// Called on the thread that has reached the front of a long queue, while the one before it starts to run.
+    /// Called on a cold thread a few turns before its own, and then as the one before it starts.
+    fn prefetch(&self) {}
     fn warm_up(&mut self) {}
 }
 
@@ -80,6 +78,8 @@ struct Threads<T> {
     /// Never grows under the lock, since the allocator may block.
     fifo: VecDeque<T>,
     front_position: u32,
+    /// About how many threads at the front have left the cache.
+    cold: usize,
 }
 
 impl<T: Queued> Threads<T> {
@@ -106,6 +106,15 @@ impl<T: Queued> Threads<T> {
         Some(thread)
     }
 
+    #[inline(never)]
+    fn warm_up(&mut self) {
+        self.cold = (self.cold - 1).min(self.fifo.len());
+        self.fifo.get(3).inspect(|thread| thread.prefetch());
+        if let Some(front) = self.fifo.front_mut() {
+            front.warm_up();
+        }
+    }
+
     #[inline]
     fn put_next(&mut self, thread: Option<T>) {
         if let Some(displaced) = mem::replace(&mut self.next, thread) {
@@ -118,7 +127,7 @@ impl<T: Queued> RunQueue<T> {
     pub(super) fn new() -> RunQueue<T> {
         let fifo = VecDeque::with_capacity(INITIAL_CAPACITY);
         RunQueue {
-            threads: SpinLock::new(Threads { next: None, fifo, front_position: 0 }),
+            threads: SpinLock::new(Threads { next: None, fifo, front_position: 0, cold: 0 }),
             owner: AtomicUsize::new(VACANT),
             turn: AtomicU64::new(0),
             len: AtomicUsize::new(0),
@@ -210,8 +219,8 @@ impl<T: Queued> RunQueue<T> {
         }
         let thread = threads.next.take().or_else(|| {
             let thread = threads.pop_front();
-            if threads.fifo.len() > FITS_THE_CACHE {
-                threads.fifo[0].warm_up();
+            if threads.cold != 0 {
+                threads.warm_up();
             }
             thread
         });
@@ -297,6 +306,12 @@ impl<T: Queued> RunQueue<T> {
             }
         }
         hoisted
+    }
+
+    /// Has each thread that is queued now fetched into the cache just before its turn.
+    pub(super) fn note_cold(&self, carrier: &Key) {
+        let mut threads = self.threads.lock_with(&carrier.pass);
+        threads.cold = threads.fifo.len();
     }
 
     /// Changes whenever a thread leaves the front.

@@ -11,7 +11,7 @@ use super::hold::Hold;
 use super::injector::Linked;
 use super::run_queue::Queued;
 use super::signal_mask::Mask;
-use crate::context::{Context, Reservation};
+use crate::context::{self, Context, Reservation};
 use crate::runtime::packet::Unstarted;
 use crate::runtime::parker::Seen;
 use crate::runtime::record::{Record, ThreadRef};
@@ -119,10 +119,16 @@ impl Queued for Runnable {
         self.scheduling.position.store(position, Relaxed);
     }
 
-    #[inline(always)]
+    #[inline]
+    fn prefetch(&self) {
+        context::prefetch_record(self.0.addr().get());
+    }
+
+    #[inline]
     fn warm_up(&mut self) {
+        let latest_wait = self.scheduling.link.load(Relaxed).addr();
         if let Stack::Bound(context) = &self.machine().stack {
-            context.prefetch();
+            context.prefetch(latest_wait);
         }
     }
 }

@@ -267,13 +267,18 @@ impl<'a> Seeker<'a> {
         }
     }
 
+    pub(super) fn fire_timers(&self) {
+        self.scheduler.fire_timers();
+        self.processor.queue.note_cold(&self.carrier.key);
+    }
+
     fn act_on(&mut self, signals: crate::runtime::io::Signals) -> usize {
         if signals.woken {
             self.stop_searching();
             self.is_searching = true;
         }
         if signals.alarm {
-            self.scheduler.fire_timers();
+            self.fire_timers();
         }
         self.scheduler.reactor.dispatch(&mut self.events)
     }

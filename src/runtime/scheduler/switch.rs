@@ -101,6 +101,10 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
         (record.as_ref().methods.run)(record);
         record.as_ref()
     };
+    let has_waited = !record.scheduling.link.load(Relaxed).is_null();
+    if has_waited {
+        context::prefetch_for_end();
+    }
     with_carrier(|carrier| carrier?.ended.take()).into_iter().for_each(census::retire);
     sink::thread_ended();
     let remove_timer = || super::scheduler().is_some_and(|scheduler| scheduler.timers.remove_own());

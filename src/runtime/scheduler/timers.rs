@@ -9,14 +9,15 @@
 //! shard, so one of the two sets the alarm for it.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
 use super::Scheduler;
+use super::agenda::Agenda;
+use crate::context;
 use crate::runtime::record::ThreadRef;
 use crate::runtime::{Lock, current};
 
@@ -32,7 +33,7 @@ const COALESCE: Duration = Duration::from_micros(30);
 const FIRED_AT_ONCE: usize = 256;
 
 /// Keyed by deadline and thread id.
-type Shard = BTreeMap<(Time, u64), ThreadRef>;
+type Shard = Agenda<(Time, u64), ThreadRef>;
 
 pub(super) struct Timers {
     epoch: Instant,
@@ -45,7 +46,7 @@ pub(super) struct Timers {
 #[derive(Clone, Copy)]
 struct Timer {
     shard: usize,
-    deadline: Time,
+    deadline: Instant,
 }
 
 thread_local!(static OWN_TIMER: Cell<Option<Timer>> = const { Cell::new(None) });
@@ -76,36 +77,37 @@ impl Timers {
 
     fn remove(&self, timer: Timer) {
         current::with_own_record(|record| {
-            if record.scheduling.has_timer.load(SeqCst) {
+            if record.scheduling.has_timer.load(Acquire) {
                 let mut shard = self.shards[timer.shard].lock();
-                shard.remove(&(timer.deadline, record.id.get()));
+                shard.remove((self.time(timer.deadline), record.id.get()));
                 record.scheduling.has_timer.store(false, Relaxed);
             }
         });
     }
 }
 
+/// Whether the calling thread will be nudged at `deadline` or before. If it has observed its
+/// parker, that nudge comes after the sighting.
+#[inline]
+pub(in crate::runtime) fn has_timer_by(deadline: Instant) -> bool {
+    OWN_TIMER.get().is_some_and(|timer| timer.deadline <= deadline)
+        && current::with_own_record(|record| record.scheduling.has_timer.load(Acquire))
+}
+
 impl Scheduler {
-    /// Sees to it that the calling thread is nudged at `deadline` or before. The caller has
-    /// observed its parker, so a timer that it still has will nudge it after that sighting.
+    /// Replaces the calling thread's timer.
     pub(super) fn set_own_timer(&self, deadline: Instant, shard_hint: usize) {
         let timers = &self.timers;
-        let deadline = timers.time(deadline);
-        let is_pending =
-            current::with_own_record(|record| record.scheduling.has_timer.load(SeqCst));
-        if is_pending && OWN_TIMER.get().is_some_and(|timer| timer.deadline <= deadline) {
-            return;
-        }
         timers.remove_own();
 
-        let thread = current::thread();
+        let (thread, time) = (current::thread(), timers.time(deadline));
         let timer = Timer { shard: shard_hint % timers.shards.len(), deadline };
         let mut shard = timers.shards[timer.shard].lock();
         thread.scheduling.has_timer.store(true, Relaxed);
-        shard.insert((deadline, thread.id.get()), thread);
+        shard.insert((time, thread.id.get()), thread);
         drop(shard);
         OWN_TIMER.set(Some(timer));
-        self.advance_alarm(deadline);
+        self.advance_alarm(time);
     }
 
     fn advance_alarm(&self, deadline: Time) {
@@ -147,14 +149,13 @@ impl Scheduler {
 
 /// Moves some timers that are due from `shard` to `due`, and returns the next deadline.
 fn take_due(shard: &mut Shard, now: Time, due: &mut Vec<ThreadRef>) -> Time {
-    while let Some(first) = shard.first_entry() {
-        let (deadline, _) = *first.key();
-        if deadline > now || due.len() == FIRED_AT_ONCE {
-            return deadline;
-        }
-        let thread = first.remove();
-        thread.scheduling.has_timer.store(false, SeqCst);
+    while due.len() < FIRED_AT_ONCE
+        && let Some(thread) = shard.pop_first_if(|(deadline, _)| deadline <= now)
+    {
+        context::prefetch(thread.as_raw().addr().get());
         due.push(thread);
     }
-    NEVER
+    // Apart from the loop above, so that the misses overlap.
+    due.iter().for_each(|thread| thread.scheduling.has_timer.store(false, Release));
+    shard.first_key().map_or(NEVER, |(deadline, _)| deadline)
 }
