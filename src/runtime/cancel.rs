@@ -76,11 +76,11 @@ pub(crate) struct State {
 
 impl State {
     #[inline]
-    pub(super) fn new(family: Option<Arc<Family>>) -> State {
+    pub(super) fn join_family(&mut self, family: Option<Arc<Family>>) {
         if let Some(family) = &family {
             family.members.enter();
         }
-        State { family, own: OnceBox::new() }
+        self.family = family;
     }
 
     /// The executor or scope that started the thread.

@@ -13,6 +13,7 @@ use std::alloc::Layout;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::num::NonZero;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ use super::group::Group;
 use super::inherit::Heritage;
 use super::record::{Methods, Record, ThreadRef};
 use super::scheduler;
-use super::system_box::SystemBox;
+use super::system_box::{self, SystemBox};
 
 const RETURNED: u8 = 1;
 const ABANDONED: u8 = 2;
@@ -127,14 +128,15 @@ pub(super) struct Unstarted {
     discard: unsafe fn(NonNull<Record>),
 }
 
-/// Allocates a thread. `describe` builds its record from the two arguments of [`Record::new`].
+/// Allocates a thread. `describe` fills in its record, in place.
 ///
 /// # Safety
 /// Whatever `F` and `T` borrow must outlive the thread, and the claim.
 #[inline]
 pub(super) unsafe fn allocate<F, T>(
-    describe: impl FnOnce(u32, &'static Methods) -> Record,
+    id: NonZero<u64>,
     is_virtual: bool,
+    describe: impl FnOnce(&mut Record),
     group: Option<Arc<Group>>,
     closure: F,
 ) -> (Unstarted, Claim<T>)
@@ -142,24 +144,28 @@ where
     F: FnOnce() -> T + Send,
     T: Send,
 {
-    let allocation = |methods| Allocation::<F, T> {
+    let layout = Layout::new::<Allocation<F, T>>();
+    let (memory, methods) = if is_virtual {
+        let fresh = || NonNull::from(Box::leak(Box::<Allocation<F, T>>::new_uninit())).cast();
+        (scheduler::unshelve(layout).unwrap_or_else(fresh), Allocation::<F, T>::METHODS)
+    } else {
+        (system_box::allocate(layout), Allocation::<F, T>::PLATFORM_METHODS)
+    };
+    // Built in one place, so that it is written straight to the memory.
+    let allocation = Allocation::<F, T> {
+        heritage: Heritage::of_caller(),
         packet: Packet {
-            record: describe(2, methods),
+            record: Record::new(id, is_virtual, 2, methods),
             progress: AtomicU8::new(0),
             outcome: UnsafeCell::new(ManuallyDrop::new(Outcome { result: None, group })),
         },
-        heritage: Heritage::of_caller(),
         closure: MaybeUninit::new(closure),
     };
-    let record = if is_virtual {
-        let memory = match scheduler::unshelve(Layout::new::<Allocation<F, T>>()) {
-            // SAFETY: the block is from the global allocator, with this layout.
-            Some(block) => unsafe { Box::from_raw(block.cast().as_ptr()) },
-            None => Box::new_uninit(),
-        };
-        NonNull::from(Box::leak(Box::write(memory, allocation(Allocation::<F, T>::METHODS)))).cast()
-    } else {
-        SystemBox::new(allocation(Allocation::<F, T>::PLATFORM_METHODS)).into_raw().cast()
+    // SAFETY: the memory has this layout, and is from the allocator that `methods` frees it with.
+    let record = unsafe {
+        memory.cast().write(allocation);
+        describe(memory.cast().as_mut());
+        memory.cast()
     };
     // SAFETY: the record was made with two references.
     let (thread, claimed) = unsafe { (ThreadRef::from_raw(record), ThreadRef::from_raw(record)) };

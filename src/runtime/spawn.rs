@@ -10,7 +10,7 @@ use super::group::Group;
 use super::packet::{self, Claim, Unstarted};
 use super::record::{self, Record, ThreadRef};
 use super::wait::{Reason, Wait, Wake};
-use super::{cancel, current, scheduler, sink, survey};
+use super::{current, scheduler, sink, survey};
 
 /// How to start a thread.
 #[derive(Default)]
@@ -60,20 +60,17 @@ where
             .inspect_err(report)?
     };
     let id = virtual_stack.as_ref().map_or_else(|| record::take_ids(1), |stack| stack.id());
-    let spawned_at = Some(place);
     let is_virtual = virtual_stack.is_some();
-    let describe = |references, methods| {
-        let mut record = Record::new(id, is_virtual, references, methods);
+    let describe = |record: &mut Record| {
         record.name = name.as_deref().map(Into::into);
-        record.cancel = cancel::State::new(family);
-        record.spawned_at = spawned_at;
-        record
+        record.cancel.join_family(family);
+        record.spawned_at = Some(place);
     };
     if let Some(group) = &group {
         group.enter();
     }
     // SAFETY: the caller's promise.
-    let (unstarted, claim) = unsafe { packet::allocate(describe, is_virtual, group, closure) };
+    let (unstarted, claim) = unsafe { packet::allocate(id, is_virtual, describe, group, closure) };
     let native = match virtual_stack {
         Some(stack) => {
             scheduler::launch(unstarted, stack);

@@ -19,7 +19,8 @@ fn at_least_a_byte(layout: Layout) -> Layout {
     Layout::from_size_align(layout.size().max(1), layout.align()).expect("one byte is no overflow")
 }
 
-fn allocate(layout: Layout) -> NonNull<u8> {
+/// Once it holds a value with this `layout`, the memory can become a [`SystemBox`].
+pub(super) fn allocate(layout: Layout) -> NonNull<u8> {
     // SAFETY: the size is not zero.
     let memory = unsafe { System.alloc(at_least_a_byte(layout)) };
     NonNull::new(memory).unwrap_or_else(|| alloc::handle_alloc_error(layout))
@@ -38,7 +39,7 @@ impl<T> SystemBox<T> {
     }
 
     /// # Safety
-    /// `raw` came from `into_raw`, and is converted back only once.
+    /// `raw` came from `into_raw` or [`allocate`], and is converted back only once.
     pub(super) unsafe fn from_raw(raw: NonNull<T>) -> SystemBox<T> {
         SystemBox(raw)
     }

@@ -2,13 +2,20 @@
 //! Beyond its tiny cache, malloc would be a quarter of the cost of a short thread.
 
 use std::alloc::{self, Layout};
+use std::array;
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-const MOST_BYTES: usize = 64 << 10;
+use crate::runtime::pinned;
+
+/// Each `spawn` in a program has a layout of its own, and few are busy at once.
+const PILES: usize = 4;
+const BYTES_IN_A_PILE: usize = 64 << 10;
+
+pub(super) struct Shelf([Pile; PILES]);
 
 /// Blocks from the global allocator, all of one layout, each holding a link to the next.
-pub(super) struct Shelf {
+struct Pile {
     top: Cell<Option<NonNull<u8>>>,
     layout: Cell<Layout>,
     bytes: Cell<usize>,
@@ -16,39 +23,61 @@ pub(super) struct Shelf {
 
 impl Shelf {
     pub(super) fn new() -> Shelf {
-        Shelf { top: Cell::new(None), layout: Cell::new(Layout::new::<()>()), bytes: Cell::new(0) }
+        let layout = Layout::new::<()>();
+        Shelf(array::from_fn(|_| Pile { top: None.into(), layout: layout.into(), bytes: 0.into() }))
+    }
+
+    #[inline]
+    fn pile_for(&self, layout: Layout) -> &Pile {
+        &self.0[layout.size() / size_of::<usize>() % PILES]
     }
 
     #[inline]
     pub(super) fn take(&self, layout: Layout) -> Option<NonNull<u8>> {
-        let block = self.top.get().filter(|_| self.layout.get() == layout)?;
-        // SAFETY: `put` wrote the link.
-        self.top.set(unsafe { block.cast().read() });
-        self.bytes.update(|bytes| bytes - layout.size());
-        Some(block)
+        Some(self.pile_for(layout)).filter(|pile| pile.layout.get() == layout)?.pop()
     }
 
-    /// Says whether it kept the block.
+    /// Says whether it kept the block. That displaces any of another layout.
     ///
     /// # Safety
     /// The block is the caller's, from the global allocator with `layout`, and can hold a pointer.
     #[inline]
     pub(super) unsafe fn put(&self, block: NonNull<u8>, layout: Layout) -> bool {
-        let bytes = self.bytes.get() + layout.size();
-        let fits = bytes <= MOST_BYTES && (self.top.get().is_none() || self.layout.get() == layout);
-        if fits {
-            // SAFETY: the caller's promise.
-            unsafe { block.cast().write(self.top.replace(Some(block))) };
-            self.layout.set(layout);
-            self.bytes.set(bytes);
+        let pile = self.pile_for(layout);
+        if pile.layout.get() != layout {
+            pile.clear();
+            pile.layout.set(layout);
         }
-        fits
+        let bytes = pile.bytes.get() + layout.size();
+        if bytes <= BYTES_IN_A_PILE {
+            // SAFETY: the caller's promise.
+            unsafe { block.cast().write(pile.top.replace(Some(block))) };
+            pile.bytes.set(bytes);
+        }
+        bytes <= BYTES_IN_A_PILE
     }
 
     pub(super) fn clear(&self) {
-        while let Some(block) = self.take(self.layout.get()) {
+        self.0.iter().for_each(Pile::clear);
+    }
+}
+
+impl Pile {
+    #[inline]
+    fn pop(&self) -> Option<NonNull<u8>> {
+        let block = self.top.get()?;
+        // SAFETY: `put` wrote the link.
+        self.top.set(unsafe { block.cast().read() });
+        self.bytes.update(|bytes| bytes - self.layout.get().size());
+        Some(block)
+    }
+
+    /// The caller stays on this carrier, even if the allocator waits.
+    #[cold]
+    fn clear(&self) {
+        while let Some(block) = self.pop() {
             // SAFETY: the promise made to `put`.
-            unsafe { alloc::dealloc(block.as_ptr(), self.layout.get()) };
+            pinned(|| unsafe { alloc::dealloc(block.as_ptr(), self.layout.get()) });
         }
     }
 }

@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::carrier::Carrier;
 use super::run_queue::Place;
 use super::runnable::{Runnable, Stack};
-use super::{census, fork};
+use super::{census, fork, timers};
 use crate::context;
 use crate::runtime::parker::Seen;
 use crate::runtime::record::Record;
@@ -107,11 +107,10 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
     }
     with_carrier(|carrier| carrier?.ended.take()).into_iter().for_each(census::retire);
     sink::thread_ended();
-    let remove_timer = || super::scheduler().is_some_and(|scheduler| scheduler.timers.remove_own());
     // Removing a timer frees memory, which can give the allocator a destructor to run.
-    remove_timer();
+    timers::remove_own();
     context::run_destructors();
-    while remove_timer() {
+    while timers::remove_own() {
         context::run_destructors();
     }
     with_carrier(|carrier| carrier.map(|carrier| carrier.tally.ends.add(1)));

@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
-use super::Scheduler;
 use super::agenda::Agenda;
+use super::{Scheduler, scheduler};
 use crate::context;
 use crate::runtime::record::ThreadRef;
 use crate::runtime::{Lock, current};
@@ -69,12 +69,6 @@ impl Timers {
         self.alarm.load(Relaxed) <= self.time(now)
     }
 
-    /// Removes the calling thread's timer, and says whether it ever set one.
-    #[inline]
-    pub(super) fn remove_own(&self) -> bool {
-        OWN_TIMER.take().map(|timer| self.remove(timer)).is_some()
-    }
-
     fn remove(&self, timer: Timer) {
         current::with_own_record(|record| {
             if record.scheduling.has_timer.load(Acquire) {
@@ -84,6 +78,18 @@ impl Timers {
             }
         });
     }
+}
+
+/// Removes the calling thread's timer, and says whether it ever set one.
+#[inline]
+pub(super) fn remove_own() -> bool {
+    #[inline(never)]
+    fn remove() {
+        if let (Some(timer), Some(scheduler)) = (OWN_TIMER.take(), scheduler()) {
+            scheduler.timers.remove(timer);
+        }
+    }
+    OWN_TIMER.get().map(|_| remove()).is_some()
 }
 
 /// Whether the calling thread will be nudged at `deadline` or before. If it has observed its
@@ -98,7 +104,7 @@ impl Scheduler {
     /// Replaces the calling thread's timer.
     pub(super) fn set_own_timer(&self, deadline: Instant, shard_hint: usize) {
         let timers = &self.timers;
-        timers.remove_own();
+        remove_own();
 
         let (thread, time) = (current::thread(), timers.time(deadline));
         let timer = Timer { shard: shard_hint % timers.shards.len(), deadline };
