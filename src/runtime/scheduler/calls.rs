@@ -234,15 +234,13 @@ pub(crate) fn checkpoint() {
     }
 }
 
-/// Whether the thread that the caller waits for could be running meanwhile, and nothing else
-/// could use the caller's core.
+/// Whether the thread that the caller waits for could be running meanwhile, on a core of its own.
 #[inline]
 pub(crate) fn spin_is_useful() -> bool {
     with_carrier(|carrier| {
-        carrier.is_none_or(|carrier| {
-            let scheduler = carrier.scheduler;
-            !carrier.processor().has_waiting_work()
-                && scheduler.staffed.load(Relaxed) > scheduler.idle.sleepers() + 1
+        carrier.map(|carrier| carrier.scheduler).is_none_or(|scheduler| {
+            scheduler.staffed.load(Relaxed) > scheduler.idle.sleepers() + 1
+                && !scheduler.wants_extras.load(Relaxed)
         })
     })
 }

@@ -14,7 +14,7 @@ pub(super) struct Backoff {
 
 impl Backoff {
     /// Together a microsecond or two, well below the cost of waking an OS thread.
-    const ROUNDS: u32 = 6;
+    const ROUNDS: u32 = 7;
 
     #[inline]
     pub(super) fn new() -> Backoff {
@@ -25,7 +25,7 @@ impl Backoff {
     /// single step of the other thread, where this lets it take dozens.
     #[inline]
     pub(super) fn patient() -> Backoff {
-        Backoff { round: Self::ROUNDS - 2 }
+        Backoff { round: Self::ROUNDS - 3 }
     }
 
     /// Pauses and returns true, unless it is time to park.
