@@ -2,6 +2,7 @@
 
 pub(crate) fn prefetch_record(_address: usize) {}
 
+#[derive(Clone, Copy)]
 pub(crate) struct Footprint;
 
 impl Footprint {

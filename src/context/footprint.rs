@@ -42,7 +42,7 @@ pub(crate) fn prefetch(address: usize) {
     let _ = address;
 }
 
-/// Where a virtual thread that is about to park will need memory first.
+/// The pages that a virtual thread which is about to park will need first.
 #[derive(Clone, Copy)]
 pub(crate) struct Footprint {
     stack: usize,
@@ -56,10 +56,11 @@ impl Footprint {
         Self { stack: (&raw const mark).addr(), block: arch::thread_pointer().addr() }
     }
 
+    /// Brings them into the TLB. A miss there stalls the core, so it pays to take many at once.
+    /// The lines have to wait until [`Context::prefetch`]: the core drops most of a long burst.
     #[inline]
     pub(crate) fn prefetch(self) {
-        prefetch_slot(self.block - header_distance(layout()));
-        prefetch_frames(self.stack);
+        [self.stack, self.block].into_iter().for_each(prefetch);
     }
 }
 
@@ -71,7 +72,8 @@ impl Context {
         let header = self.0.address();
         prefetch_slot(header);
         if header.wrapping_sub(frame) < SHALLOW {
-            prefetch_frames(frame);
+            // The frames that suspend lie below it, and those that it returns to above.
+            around(frame, -6..10);
         }
     }
 }
@@ -80,12 +82,6 @@ impl Context {
 #[inline(always)]
 pub(crate) fn prefetch_record(address: usize) {
     around(address, 0..3);
-}
-
-/// The frames that suspend lie below `frame`, and those that it returns to above.
-#[inline(always)]
-fn prefetch_frames(frame: usize) {
-    around(frame, -4..12);
 }
 
 /// Fetches what a new thread touches first, in a slot that has lain in the pool.

@@ -38,7 +38,7 @@ pub(crate) struct Transfer<'a> {
     pub(crate) fd: BorrowedFd<'a>,
     pub(crate) direction: Direction,
     /// Written through only if the direction is `Read`.
-    pub(super) buffer: *mut [u8],
+    pub(crate) buffer: *mut [u8],
     borrow: PhantomData<&'a mut [u8]>,
 }
 

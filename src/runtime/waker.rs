@@ -9,7 +9,7 @@ use super::blocker;
 use super::parker::Parker;
 use super::wait::{Wait, Wake};
 
-/// Ends one [`Wait::block`], when it is woken or dropped. Until then that wait cannot return,
+/// Ends one [`Wait::block`], when it is dropped. Until then that wait cannot return,
 /// unless it gets the waker back.
 pub(crate) struct Waker(NonNull<Parker>);
 
@@ -24,11 +24,6 @@ impl Waker {
     #[inline]
     pub(super) unsafe fn new(parker: NonNull<Parker>) -> Waker {
         Waker(parker)
-    }
-
-    #[inline]
-    pub(crate) fn wake(self) {
-        drop(self);
     }
 
     /// Tells this waker from all others that are outstanding, so that a wait can find its own.

@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, mem};
 
+use crate::context::prefetch;
 use crate::driver::transfer::{Direction, Moved, Transfer};
 use crate::driver::uring::{Request, Ring};
 use crate::runtime::{self, Lock, Reason, Wait, Waker};
@@ -18,6 +19,8 @@ const FLUSHES_BETWEEN_REFUSALS: u32 = 4096;
 /// Makes `transfer` without waiting for the socket: in the caller's batch, if it has one.
 #[inline(always)]
 pub(crate) fn transfer(mut transfer: Transfer<'_>) -> io::Result<Moved> {
+    // The miss overlaps with those that the kernel takes on its way to the buffer.
+    prefetch(transfer.buffer.addr());
     match runtime::batch() {
         Some(batch) if transfer.len() <= LARGEST_BATCHED => batch.perform(transfer),
         _ => transfer.attempt().map(Moved::from),

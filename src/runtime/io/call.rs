@@ -216,6 +216,7 @@ impl<'a, W: Waiting> Call<'a, W> {
                 Wake::TimedOut => self.limit = Limit::Reached,
                 Wake::Cancelled => return Err(cancel::error()),
             }
+            self.shared.prefetch();
             self.waiter.look();
         }
     }

@@ -7,11 +7,11 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use super::readiness::Waiter;
 use super::source::{Source, Sources};
 use crate::driver::alarm::Alarm;
 use crate::driver::epoll::{Epoll, Flag, ReadyList};
 use crate::driver::syscall::CLOSED;
-use crate::runtime::Waker;
 
 // A source's token is its descriptor, so these cannot clash with one.
 const WAKE: u64 = u64::MAX;
@@ -29,7 +29,7 @@ pub(crate) struct Signals {
 /// A carrier's buffers for polling.
 pub(crate) struct Events {
     ready: ReadyList,
-    wakers: Vec<Waker>,
+    woken: Vec<Waiter>,
 }
 
 impl Events {
@@ -40,7 +40,7 @@ impl Events {
     pub(crate) fn new() -> Self {
         Self {
             ready: ReadyList::new(Self::CAPACITY),
-            wakers: Vec::with_capacity(2 * Self::CAPACITY),
+            woken: Vec::with_capacity(2 * Self::CAPACITY),
         }
     }
 }
@@ -96,12 +96,13 @@ impl Reactor {
 
     /// Wakes the threads that wait for `events`, and returns the number of events.
     pub(crate) fn dispatch(&self, events: &mut Events) -> usize {
-        let Events { ready, wakers } = events;
+        let Events { ready, woken } = events;
         let source = |token| self.sources.get(token as RawFd);
-        // In three passes, each of which fetches the memory that the next one touches.
+        // In passes, each of which fetches the memory that the next one touches. The last wakes.
         ready.iter().for_each(|(token, _)| source(token).prefetch());
-        ready.iter().for_each(|(token, bits)| source(token).report(bits, wakers));
-        wakers.drain(..).for_each(Waker::wake);
+        ready.iter().for_each(|(token, bits)| source(token).report(bits, woken));
+        woken.iter().for_each(Waiter::prefetch);
+        woken.clear();
         ready.clear()
     }
 

@@ -35,10 +35,20 @@ impl Stamp {
     }
 }
 
-struct Waiter {
+/// A thread that waits. Dropping this wakes it.
+pub(crate) struct Waiter {
     ticket: u64,
     waker: Waker,
     footprint: Footprint,
+}
+
+impl Waiter {
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        // The waker is the address of the thread's record.
+        prefetch_record(self.waker.id());
+        self.footprint.prefetch();
+    }
 }
 
 #[derive(Default)]
@@ -112,16 +122,12 @@ impl Readiness {
         wait.block(publish, || self.queue.lock().remove(ticket.get()).map(|waiter| waiter.waker))
     }
 
-    /// Records an edge. Returns the waker of the thread that has waited longest.
+    /// Records an edge. Returns the thread that has waited longest.
     #[inline]
-    pub(crate) fn edge(&self, trouble: bool) -> Option<Waker> {
+    pub(crate) fn edge(&self, trouble: bool) -> Option<Waiter> {
         let mut queue = self.queue.lock();
         self.stamp.store((self.stamp().0 + EDGE) | u64::from(trouble), Ordering::Release);
-        let Waiter { waker, footprint, .. } = self.pop(&mut queue)?;
-        // The waker is the address of the thread's record.
-        prefetch_record(waker.id());
-        footprint.prefetch();
-        Some(waker)
+        self.pop(&mut queue)
     }
 
     /// Wakes the next thread, for one that was woken and leaves without having met `EAGAIN`.

@@ -61,6 +61,13 @@ impl Shared {
         self.knowledge.load(Relaxed) == knowledge as u8
     }
 
+    /// For a thread that has just been woken, and will look here after its system call.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        #[cfg(virtual_threads)]
+        crate::context::prefetch(std::ptr::from_ref(self).addr());
+    }
+
     pub(crate) fn expose(&self) {
         self.knowledge.store(Knowledge::Exposed as u8, Relaxed);
     }

@@ -10,11 +10,11 @@ use std::{io, ptr};
 
 use once_cell::race::OnceBox;
 
-use super::readiness::{Readiness, Stamp};
+use super::readiness::{Readiness, Stamp, Waiter};
 use crate::context::prefetch;
 use crate::driver::epoll::Epoll;
 use crate::driver::transfer::Direction;
-use crate::runtime::{Event, Lock, Waker};
+use crate::runtime::{Event, Lock};
 
 /// Reported whether asked for or not, and the end of a wait in either direction.
 const FAILED: u32 = (libc::EPOLLERR | libc::EPOLLHUP) as u32;
@@ -87,10 +87,10 @@ impl Source {
 
     /// Ends the waits for any of `events`. The owner's threads are left to the caller to wake.
     #[inline]
-    pub(super) fn report(&self, events: u32, wakers: &mut Vec<Waker>) {
+    pub(super) fn report(&self, events: u32, woken: &mut Vec<Waiter>) {
         for direction in [Direction::Read, Direction::Write] {
             if events & events_for(direction) != 0 {
-                wakers.extend(self.readiness(direction).edge(events & TROUBLE != 0));
+                woken.extend(self.readiness(direction).edge(events & TROUBLE != 0));
             }
         }
         if self.observed.load(Relaxed) {

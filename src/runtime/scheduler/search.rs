@@ -280,6 +280,10 @@ impl<'a> Seeker<'a> {
         if signals.alarm {
             self.fire_timers();
         }
-        self.scheduler.reactor.dispatch(&mut self.events)
+        let sockets = self.scheduler.reactor.dispatch(&mut self.events);
+        if sockets > 1 {
+            self.processor.queue.note_cold(&self.carrier.key);
+        }
+        sockets
     }
 }
