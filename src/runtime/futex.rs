@@ -1,6 +1,11 @@
 //! Puts an OS thread to sleep on a word of memory. Waits may end early; callers loop.
 
-pub(crate) use platform::{wait, wake_one};
+pub(crate) use platform::{wait, wake};
+
+#[inline]
+pub(crate) fn wake_one(word: *const std::sync::atomic::AtomicU32) {
+    wake(word, 1);
+}
 
 #[cfg(linux_kernel)]
 mod platform {
@@ -33,11 +38,11 @@ mod platform {
         }
     }
 
-    /// Wakes a sleeper on `word`, which may already have been freed.
-    pub(crate) fn wake_one(word: *const AtomicU32) {
+    /// Wakes `count` sleepers on `word`, which may already have been freed.
+    pub(crate) fn wake(word: *const AtomicU32, count: i32) {
         let operation = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
         // SAFETY: the kernel uses a private futex's address only as a key.
-        unsafe { syscall()(libc::SYS_futex, word, operation, 1) };
+        unsafe { syscall()(libc::SYS_futex, word, operation, count) };
     }
 }
 
@@ -65,8 +70,8 @@ mod platform {
         }
     }
 
-    /// Wakes a sleeper on `word`, which may already have been freed.
-    pub(crate) fn wake_one(word: *const AtomicU32) {
+    /// Wakes at least `count` sleepers on `word`, which may already have been freed.
+    pub(crate) fn wake(word: *const AtomicU32, _count: i32) {
         let (door, bell) = room(word);
         drop(door.lock());
         // Sleepers on other words share the room.

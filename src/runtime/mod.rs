@@ -11,6 +11,7 @@ pub(crate) mod atomic;
 mod blocker;
 pub(crate) mod cancel;
 mod clock;
+pub(crate) mod crowd;
 pub(crate) mod current;
 mod exit_hook;
 pub(crate) mod family;

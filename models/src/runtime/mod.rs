@@ -1,5 +1,6 @@
 pub(crate) mod atomic;
 pub(crate) mod blocker;
+pub(crate) mod crowd;
 mod futex;
 #[path = "../../../src/runtime/group.rs"]
 pub(crate) mod group;

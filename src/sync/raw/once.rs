@@ -1,4 +1,4 @@
-//! A one-byte record of whether an initialiser has run.
+//! A one-word record of whether an initialiser has run.
 //!
 //! | Phase | Next |
 //! |---|---|
@@ -6,23 +6,26 @@
 //! | `RUNNING` | `COMPLETE` or `POISONED`, by that thread |
 //! | `COMPLETE` | Final |
 //!
-//! A waiter adds `QUEUED` to any phase but the last. The end of an attempt clears it and wakes all.
+//! A waiter adds `QUEUED` to any phase but the last, or `CROWDED` if it sleeps on the word itself.
+//! The end of an attempt clears both and wakes all.
 
 use std::ptr;
 
 use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::runtime::atomic::{AtomicU8, const_fn};
+use crate::runtime::atomic::{AtomicU32, const_fn};
 use crate::runtime::wait_queue::{self, Outcome};
-use crate::runtime::{Reason, Wait};
+use crate::runtime::{Reason, Wait, crowd};
 
-const COMPLETE: u8 = 0;
-const FRESH: u8 = 1;
-const RUNNING: u8 = 2;
-const POISONED: u8 = 3;
-const QUEUED: u8 = 4;
+const COMPLETE: u32 = 0;
+const FRESH: u32 = 1;
+const RUNNING: u32 = 2;
+const POISONED: u32 = 3;
+const QUEUED: u32 = 4;
+const CROWDED: u32 = 8;
+const WAITERS: u32 = QUEUED | CROWDED;
 
 pub(crate) struct RawOnce {
-    state: AtomicU8,
+    state: AtomicU32,
 }
 
 /// Why a thread stopped waiting, with nothing for it to run.
@@ -37,14 +40,14 @@ pub(crate) enum Stop {
 pub(crate) struct Attempt<'a> {
     once: &'a RawOnce,
     pub(crate) follows_a_panic: bool,
-    result: u8,
+    result: u32,
 }
 
 impl RawOnce {
     const_fn! {
         #[inline]
         pub(crate) fn new(complete: bool) -> RawOnce {
-            RawOnce { state: AtomicU8::new(if complete { COMPLETE } else { FRESH }) }
+            RawOnce { state: AtomicU32::new(if complete { COMPLETE } else { FRESH }) }
         }
     }
 
@@ -58,7 +61,7 @@ impl RawOnce {
     pub(crate) fn begin(&self, despite_poison: bool) -> Result<Attempt<'_>, Stop> {
         loop {
             let state = self.look(despite_poison)?;
-            let (phase, running) = (state & !QUEUED, state & QUEUED | RUNNING);
+            let (phase, running) = (state & !WAITERS, state & WAITERS | RUNNING);
             if phase == RUNNING {
                 self.wait_for_change(state, self.terms())?;
             } else if self.state.compare_exchange(state, running, Acquire, Relaxed).is_ok() {
@@ -80,20 +83,36 @@ impl RawOnce {
     }
 
     #[inline]
-    fn look(&self, despite_poison: bool) -> Result<u8, Stop> {
+    fn look(&self, despite_poison: bool) -> Result<u32, Stop> {
         match self.state.load(Acquire) {
             COMPLETE => Err(Stop::Complete),
-            state if state & !QUEUED == POISONED && !despite_poison => Err(Stop::Poisoned),
+            state if state & !WAITERS == POISONED && !despite_poison => Err(Stop::Poisoned),
             state => Ok(state),
         }
     }
 
     #[cold]
-    fn wait_for_change(&self, state: u8, terms: Wait) -> Result<(), Stop> {
-        let mark = || self.state.compare_exchange(state, state | QUEUED, Relaxed, Relaxed).is_ok();
-        match wait_queue::wait(self.address(), terms, mark) {
+    fn wait_for_change(&self, state: u32, terms: Wait) -> Result<(), Stop> {
+        let mark = |bit| self.state.compare_exchange(state, state | bit, Relaxed, Relaxed).is_ok();
+        if crowd::admits(&terms) {
+            if mark(CROWDED) {
+                crowd::sleep(&self.state, state | CROWDED, terms);
+            }
+            return Ok(());
+        }
+        match wait_queue::wait(self.address(), terms, || mark(QUEUED)) {
             Outcome::Cancelled => Err(Stop::Cancelled),
             _ => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn wake_all(&self, state: u32) {
+        if state & CROWDED != 0 {
+            crowd::wake_all(&self.state);
+        }
+        if state & QUEUED != 0 {
+            wait_queue::wake(self.address(), usize::MAX);
         }
     }
 
@@ -116,8 +135,9 @@ impl Attempt<'_> {
 impl Drop for Attempt<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.once.state.swap(self.result, Release) & QUEUED != 0 {
-            wait_queue::wake(self.once.address(), usize::MAX);
+        let state = self.once.state.swap(self.result, Release);
+        if state & WAITERS != 0 {
+            self.once.wake_all(state);
         }
     }
 }
