@@ -1,6 +1,6 @@
 //! Draws each ratio as a bar on a logarithmic axis, so that a loss is as long as an equal win.
 
-use crate::contender::Contender::{self, VstdEpoll, VstdPlatform, VstdUring};
+use crate::contender::Contender::{self, VstdEpoll, VstdIntercept, VstdPlatform, VstdUring};
 use crate::outcome::{Outcome, Verdict};
 use crate::row::Row;
 use crate::rows::GROUPS;
@@ -53,7 +53,9 @@ fn lines<'a>(results: impl Iterator<Item = &'a (&'a Row, &'a Outcome)>) -> Vec<L
     for (row, outcome) in results {
         for index in 0..row.figures.len() {
             let verdicts = outcome.verdicts(row, index).into_iter();
-            for verdict in verdicts.filter(|verdict| verdict.subject != VstdPlatform) {
+            for verdict in
+                verdicts.filter(|verdict| !matches!(verdict.subject, VstdPlatform | VstdIntercept))
+            {
                 let label = label(row, index, verdict.subject);
                 let place = lines.iter().position(|line| line.0 == label).unwrap_or(lines.len());
                 if place == lines.len() {

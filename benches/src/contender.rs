@@ -14,6 +14,8 @@ pub enum Contender {
     Vstd,
     VstdUring,
     VstdEpoll,
+    /// vstd with the feature `intercept`
+    VstdIntercept,
     /// vstd's types on std's threads
     VstdPlatform,
     Std,
@@ -37,7 +39,10 @@ impl fmt::Display for Contender {
 impl Contender {
     pub fn includes(self, other: Contender) -> bool {
         self == other
-            || matches!((self, other), (Vstd, VstdUring | VstdEpoll) | (Tokio, TokioCurrent))
+            || matches!(
+                (self, other),
+                (Vstd, VstdUring | VstdEpoll | VstdIntercept) | (Tokio, TokioCurrent)
+            )
     }
 
     pub fn is_vstd(self) -> bool {
@@ -55,10 +60,20 @@ impl Contender {
         }
     }
 
+    /// The Cargo package of a Rust program.
+    pub fn package(self) -> &'static str {
+        match self {
+            VstdIntercept => "intercepting",
+            _ if self.is_vstd() || self == Std => "threads",
+            _ => "peers",
+        }
+    }
+
     /// The name of the program. Those of Go and Java are not Cargo's to build.
     pub fn binary(self) -> &'static str {
         match self {
             Vstd | VstdUring | VstdEpoll => "on-vstd",
+            VstdIntercept => "on-vstd-intercept",
             VstdPlatform => "on-vstd-platform",
             Std => "on-std",
             Tokio | TokioCurrent => "on-tokio",

@@ -9,6 +9,7 @@ mod page;
 mod process;
 mod row;
 mod rows;
+mod servers;
 mod toolchains;
 
 use anyhow::{Result, ensure};
@@ -25,9 +26,9 @@ struct Options {
     /// Runs the rows whose `group/name` holds any of these texts [default: all]
     filter: Vec<String>,
     /// Runs of each program for each row
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
-    /// Runs only these programs. `vstd` includes both backends, and `tokio` both runtimes
+    /// Runs only these programs. `vstd` includes both backends and `intercept`, and `tokio` both runtimes
     #[arg(long, value_delimiter = ',')]
     peers: Vec<Contender>,
     /// Runs only the rows on these numbers of cores
@@ -109,12 +110,14 @@ fn run(row: &Row, rounds: usize) -> Outcome {
     let mut outcome = Outcome::new(row);
     let mut order = row.contenders.clone();
     for _ in 0..if row.once { 1 } else { rounds } {
-        for &contender in &order {
-            if !outcome.has_failed(contender) {
-                outcome.record(contender, measure::run(row, contender));
-            }
+        for (&contender, run) in order.iter().zip(measure::run(row, &order)) {
+            outcome.record(contender, run);
         }
         order.rotate_left(1);
+        order.retain(|&contender| !outcome.has_failed(contender));
+        if order.is_empty() {
+            break;
+        }
     }
     outcome
 }

@@ -1,29 +1,33 @@
-//! One checked run of one program.
+//! One checked run of each program of a row.
 
-use crate::client::{Client, Load};
 use crate::contender::Contender;
 use crate::process::{self, Output, Process, Reading};
 use crate::row::Row;
+use crate::servers;
 use anyhow::{Context, Result, ensure};
 use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{panic, thread};
+use std::time::Duration;
 
-/// The value of each of the row's figures.
-pub fn run(row: &Row, contender: Contender) -> Result<Vec<f64>> {
-    let limit = Duration::from_secs(30 + row.threads as u64 / 10_000);
-    run_command(row, contender.command(row), contender.warm_up(row), limit)
+/// The value of each of the row's figures, for each contender.
+pub fn run(row: &Row, contenders: &[Contender]) -> Vec<Result<Vec<f64>>> {
+    let limit = Duration::from_secs(60 + row.threads as u64 / 10_000);
+    let Some(load) = row.load else {
+        return contenders.iter().map(|it| run_command(row, it.command(row), limit)).collect();
+    };
+    let readings = servers::measure(row, load, contenders, limit);
+    readings.into_iter().map(|reading| figures(row, &reading?)).collect()
 }
 
-fn run_command(row: &Row, command: Command, warm: Duration, limit: Duration) -> Result<Vec<f64>> {
+fn run_command(row: &Row, command: Command, limit: Duration) -> Result<Vec<f64>> {
     let (mut process, output) = Process::start(command, process::cores(0..row.cores)?, limit)?;
     let mut reading = process.read(&output)?;
-    match row.load {
-        Some(load) => reading = drive(row, load, &process, &reading, warm)?,
-        None => check(row, process, &output, &mut reading)?,
-    }
-    let value = |figure: &crate::row::Figure| figure.metric.value(row, &reading);
-    row.figures.iter().map(value).collect::<Option<_>>().context("a figure is missing")
+    check(row, process, &output, &mut reading)?;
+    figures(row, &reading)
+}
+
+fn figures(row: &Row, reading: &Reading) -> Result<Vec<f64>> {
+    let values = row.figures.iter().map(|figure| figure.metric.value(row, reading));
+    values.collect::<Option<_>>().context("a figure is missing")
 }
 
 fn check(row: &Row, process: Process, output: &Output, reading: &mut Reading) -> Result<()> {
@@ -36,35 +40,6 @@ fn check(row: &Row, process: Process, output: &Output, reading: &mut Reading) ->
     Ok(())
 }
 
-/// Loads a server. One that has a single core gets its client on another.
-fn drive(
-    row: &Row,
-    load: Load,
-    server: &Process,
-    greeting: &Reading,
-    warm: Duration,
-) -> Result<Reading> {
-    let port = u16::try_from(*greeting.get("port").context("no port")?)?;
-    let cores = process::cores(if row.cores == 1 { 1..2 } else { 0..row.cores })?;
-    let drive = || {
-        process::confine_to(&cores)?;
-        let mut client = Client::connect(port, load, row.threads, row.size, server.deadline)?;
-        client.run(warm.max(row.budget / 6))?;
-        let (cpu, start) = (server.cpu_time()?, Instant::now());
-        let tally = client.run(row.budget)?;
-        let (ns, cpu) = (start.elapsed().as_nanos(), (server.cpu_time()? - cpu).as_nanos());
-        let numbers = [
-            ("ns", ns as u64),
-            ("cpu", cpu as u64),
-            ("requests", tally.latencies.len() as u64),
-            ("heavy", tally.heavy),
-            ("p99", harness::p99(tally.latencies)),
-        ];
-        Ok(numbers.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
-    };
-    thread::scope(|scope| scope.spawn(drive).join()).unwrap_or_else(|p| panic::resume_unwind(p))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -74,7 +49,7 @@ mod tests {
         let row = Row::new("yield", "", "", 2, 0).figure(Metric::Time, []);
         let mut command = Command::new("sh");
         command.args(["-c", script]);
-        run_command(&row, command, Duration::ZERO, limit).map_err(|error| error.to_string())
+        run_command(&row, command, limit).map_err(|error| error.to_string())
     }
 
     #[test]

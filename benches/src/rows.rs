@@ -47,7 +47,7 @@ fn best() -> Goal {
 fn scheduler() -> Vec<Row> {
     let goal = |target, ceiling| [best().target(target).ceiling(ceiling, Best)];
     let row = |workload, title, threads, size| {
-        Row::new(workload, "", title, threads, size).with(RUNTIMES).with(&[Std, May])
+        Row::new(workload, "", title, threads, size).with(RUNTIMES).with(&[VstdIntercept, Std, May])
     };
     on_one_and_two_cores([
         row("yield", "Yield among 100 threads", 100, 0).ms(100).figure(Time, goal(0.5, 0.9)),
@@ -73,12 +73,13 @@ fn scheduler() -> Vec<Row> {
 fn echo() -> Vec<Row> {
     let row = |workload, variant, title, connections, size, load| {
         let row = Row::new(workload, variant, title, connections, size).with(BACKENDS);
-        let row = row.with(&[Std, Tokio, TokioCurrent, May, Go, Java]);
+        let row = row.with(&[VstdIntercept, Std, Tokio, TokioCurrent, May, Go, Java]);
         Row { load: Some(load), ..row.ms(if connections > 1000 { 400 } else { 250 }) }
     };
     let beat_tokio =
         |subject| Goal::new(subject, Peer(Tokio)).target(0.9).ceiling(1.05, Peer(Tokio));
-    let near_floor = Goal::new(VstdUring, Peer(BareUring)).target(1.05).ceiling(1.0, Peer(Tokio));
+    let near_floor =
+        |subject| Goal::new(subject, Peer(BareUring)).target(1.05).ceiling(1.0, Peer(Tokio));
     let beat_go = Goal::new(Vstd, Peer(Go)).target(0.8).ceiling(1.1, Peer(Go));
     let cases = [
         ("64B-100", "64 B, 100 connections", 100, 64, Load::Steady),
@@ -90,8 +91,11 @@ fn echo() -> Vec<Row> {
     ];
     let mut rows = Vec::from(cases.map(|(variant, title, connections, size, load)| {
         let many = connections >= 100;
-        let cpu =
-            if many { vec![near_floor, beat_tokio(VstdEpoll)] } else { vec![beat_tokio(Vstd)] };
+        let cpu = if many {
+            vec![near_floor(VstdUring), beat_tokio(VstdEpoll), near_floor(VstdIntercept)]
+        } else {
+            vec![beat_tokio(Vstd)]
+        };
         row("echo", variant, title, connections, size, load)
             .with(&[Monoio, BareUring])
             .figure(Cpu, cpu)

@@ -2,7 +2,7 @@
 
 use crate::contender::Contender::{self, Go, Java};
 use anyhow::{Context, Result, ensure};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -53,17 +53,15 @@ pub fn build(mut contenders: BTreeSet<Contender>) -> Result<()> {
     if contenders.remove(&Java) {
         run(Command::new("javac").args(["java/OnJava.java", "-d"]).arg(output(Java)))?;
     }
-    // One package at a time, so that no peer turns on features in vstd's dependencies.
-    let (threads, peers): (Vec<_>, Vec<_>) =
-        contenders.into_iter().partition(|c| c.is_vstd() || *c == Contender::Std);
-    for (package, contenders) in [("threads", threads), ("peers", peers)] {
-        if !contenders.is_empty() {
-            let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
-            let mut cargo = Command::new(env!("CARGO"));
-            cargo.args(["build", "--quiet", "--profile", profile, "--package", package]);
-            cargo.arg("--target-dir").arg(output_dir().join(".."));
-            run(cargo.args(contenders.iter().flat_map(|c| ["--bin", c.binary()])))?;
-        }
+    // One package at a time, so that none turns on features for another.
+    let mut packages = BTreeMap::<_, Vec<_>>::new();
+    contenders.into_iter().for_each(|it| packages.entry(it.package()).or_default().push(it));
+    for (package, contenders) in packages {
+        let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--quiet", "--profile", profile, "--package", package]);
+        cargo.arg("--target-dir").arg(output_dir().join(".."));
+        run(cargo.args(contenders.iter().flat_map(|c| ["--bin", c.binary()])))?;
     }
     Ok(())
 }

@@ -1,0 +1,85 @@
+//! Loads servers in turn. What a request costs can change by a third from one second to the next,
+//! so servers that fit side by side are all started, and get their load in short slices.
+
+use crate::client::{Client, Load, Tally};
+use crate::contender::Contender;
+use crate::process::{self, Process, Reading};
+use crate::row::Row;
+use anyhow::{Context, Result};
+use nix::sched::CpuSet;
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+/// Over all the servers that are up at once.
+const MOST_CONNECTIONS: usize = 5000;
+const SLICES: u32 = 10;
+
+struct Server {
+    /// First, so that the connections are reset before the process ends.
+    client: Client,
+    process: Process,
+    client_cores: CpuSet,
+    tally: Tally,
+    cpu: Duration,
+    elapsed: Duration,
+}
+
+pub fn measure(row: &Row, load: Load, all: &[Contender], limit: Duration) -> Vec<Result<Reading>> {
+    let measure_together = |contenders: &[Contender]| {
+        let slices = if contenders.len() > 1 { SLICES } else { 1 };
+        let mut servers: Vec<_> =
+            contenders.iter().map(|&it| Server::start(row, load, it, limit)).collect();
+        for _ in 0..slices {
+            let serve = |server: Result<Server>| server?.serve(row.budget / slices);
+            servers = servers.into_iter().map(serve).collect();
+        }
+        servers.into_iter().map(|server| server.map(Server::into_reading))
+    };
+    all.chunks((MOST_CONNECTIONS / row.threads).max(1)).flat_map(measure_together).collect()
+}
+
+fn on_cores<R: Send>(cores: &CpuSet, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+    let confined = || process::confine_to(cores).map_err(Into::into).and_then(|()| work());
+    thread::scope(|scope| scope.spawn(confined).join()).unwrap_or_else(|p| panic::resume_unwind(p))
+}
+
+impl Server {
+    /// A server that has a single core gets its client on another.
+    fn start(row: &Row, load: Load, contender: Contender, limit: Duration) -> Result<Server> {
+        let cores = process::cores(0..row.cores)?;
+        let client_cores = if row.cores == 1 { process::cores(1..2)? } else { cores };
+        let (mut process, output) = Process::start(contender.command(row), cores, limit)?;
+        let port = u16::try_from(*process.read(&output)?.get("port").context("no port")?)?;
+        let client = on_cores(&client_cores, || {
+            let mut client = Client::connect(port, load, row.threads, row.size, process.deadline)?;
+            client.run(contender.warm_up(row).max(row.budget / 6))?;
+            Ok(client)
+        })?;
+        let (tally, cpu, elapsed) = Default::default();
+        Ok(Server { client, process, client_cores, tally, cpu, elapsed })
+    }
+
+    fn serve(mut self, time: Duration) -> Result<Server> {
+        on_cores(&self.client_cores, || {
+            let (cpu, start) = (self.process.cpu_time()?, Instant::now());
+            let Tally { latencies, heavy } = self.client.run(time)?;
+            self.elapsed += start.elapsed();
+            self.cpu += self.process.cpu_time()? - cpu;
+            self.tally.latencies.extend(latencies);
+            self.tally.heavy += heavy;
+            Ok(())
+        })?;
+        Ok(self)
+    }
+
+    fn into_reading(self) -> Reading {
+        let numbers = [
+            ("ns", self.elapsed.as_nanos() as u64),
+            ("cpu", self.cpu.as_nanos() as u64),
+            ("requests", self.tally.latencies.len() as u64),
+            ("heavy", self.tally.heavy),
+            ("p99", harness::p99(self.tally.latencies)),
+        ];
+        numbers.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+    }
+}
