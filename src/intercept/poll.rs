@@ -152,12 +152,16 @@ pub(super) unsafe fn select_until(count: c_int, sets: [*mut fd_set; 3], end: Dea
     let wanted =
         live.map(|(set, words)| Vec::from_iter((0..words).map(|at| unsafe { *set.add(at) })));
     // SAFETY: as above.
-    let ask = || unsafe {
+    let restore = || unsafe {
         for (&(set, words), wanted) in live.iter().zip(&wanted).filter(|(live, _)| live.1 > 0) {
             ptr::copy_nonoverlapping(wanted.as_ptr(), set, words);
         }
+    };
+    let ask = || {
+        restore();
         let mut now = libc::timeval { tv_sec: 0, tv_usec: 0 };
-        original::select(count, sets[0], sets[1], sets[2], &mut now)
+        // SAFETY: the caller's promise.
+        unsafe { original::select(count, sets[0], sets[1], sets[2], &mut now) }
     };
     let interest = |fd: c_int| {
         let is_in =
@@ -165,7 +169,9 @@ pub(super) unsafe fn select_until(count: c_int, sets: [*mut fd_set; 3], end: Dea
         let events: c_int = wanted.iter().zip(EVENTS).filter(|it| is_in(it.0)).map(|it| it.1).sum();
         loan::borrow(fd).filter(|_| events != 0).map(|fd| (fd, events as u32))
     };
-    Some(until_ready("select", end, ask, || (0..count).filter_map(interest).collect()))
+    let result = until_ready("select", end, ask, || (0..count).filter_map(interest).collect());
+    // A call that fails leaves its sets as they were.
+    Some(result.inspect_err(|_| restore()))
 }
 
 /// A cancellation does not end it: event loops treat any error as fatal.

@@ -45,6 +45,22 @@ fn socket_calls_return_ecanceled() {
 }
 
 #[test]
+fn a_cancelled_select_leaves_its_set_alone() {
+    on_one_carrier(|| {
+        let (near, _far) = tcp_pair();
+        let (fd, none) = (near.as_raw_fd(), std::ptr::null_mut);
+        // SAFETY: the set is live, and has room for a descriptor this low.
+        let select = move || unsafe {
+            let mut set = std::mem::zeroed();
+            libc::FD_SET(fd, &mut set);
+            let result = libc::select(fd + 1, &mut set, none(), none(), std::ptr::null_mut());
+            (result, std::io::Error::last_os_error().raw_os_error(), libc::FD_ISSET(fd, &set))
+        };
+        assert_eq!(cancelled(select), (-1, Some(ECANCELED), true));
+    });
+}
+
+#[test]
 fn bytes_that_have_moved_are_reported() {
     on_one_carrier(|| {
         let (near, far) = tcp_pair();
