@@ -52,12 +52,12 @@ where
     }
     let place = Location::caller();
     let report = |error: &io::Error| sink::failed(sink::Notice::NoThread(place, error));
-    let virtual_stack = if platform {
+    let bytes = stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE);
+    // No such stack can be had, and std says why in its own way.
+    let virtual_stack = if platform || bytes > isize::MAX as usize {
         None
     } else {
-        scheduler::prepare(stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE))
-            .map_err(as_pthread_create_would)
-            .inspect_err(report)?
+        scheduler::prepare(bytes).map_err(as_pthread_create_would).inspect_err(report)?
     };
     let id = virtual_stack.as_ref().map_or_else(|| record::take_ids(1), |stack| stack.id());
     let is_virtual = virtual_stack.is_some();

@@ -101,8 +101,10 @@ fn a_thread_gets_the_stack_it_asks_for() {
             Builder::new().stack_size(size).spawn(fill).unwrap().join().unwrap();
         }
         on_thread(|| use_stack(2_000_000));
-        for size in [1 << 60, usize::MAX / 2] {
-            assert!(Builder::new().stack_size(size).spawn(|| ()).is_err());
+        for size in [1 << 60, usize::MAX / 2, usize::MAX - (1 << 20), usize::MAX] {
+            let ours = Builder::new().stack_size(size).spawn(|| ()).unwrap_err();
+            let stds = std::thread::Builder::new().stack_size(size).spawn(|| ()).unwrap_err();
+            assert_eq!(ours.to_string(), stds.to_string());
         }
     });
 }
