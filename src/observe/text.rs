@@ -31,18 +31,3 @@ pub(super) fn span(duration: Duration) -> impl Display {
 pub(super) fn counted(count: usize, noun: &str) -> impl Display {
     fmt::from_fn(move |f| write!(f, "{count} {noun}{}", if count == 1 { "" } else { "s" }))
 }
-
-/// Prints a message of vstd's own.
-pub(super) fn warn(message: &str) {
-    use std::io::Write;
-
-    // Not through std's lock, which a stuck thread may hold.
-    #[cfg(unix)]
-    // SAFETY: the file is never dropped, so it only borrows the descriptor, as std's stderr does.
-    let mut stderr = std::mem::ManuallyDrop::new(unsafe {
-        <std::fs::File as std::os::fd::FromRawFd>::from_raw_fd(2)
-    });
-    #[cfg(not(unix))]
-    let mut stderr = std::io::stderr();
-    let _ = stderr.write_all(format!("vstd: {message}\n").as_bytes());
-}

@@ -42,6 +42,7 @@ mod system_box;
 mod wait;
 pub(crate) mod wait_queue;
 mod waker;
+mod warning;
 
 pub use crate::driver::Backend;
 pub(crate) use current::{can_unmount, is_pinned, pinned};
@@ -52,6 +53,7 @@ pub(crate) use scheduler::with_signals_blocked;
 pub(crate) use scheduler::{checkpoint, may_block, spin_is_useful, yield_now};
 pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
 pub(crate) use waker::{Event, Waker};
+pub(crate) use warning::warn;
 
 #[cfg(virtual_threads)]
 pub(crate) use scheduler::{batch, reactor};

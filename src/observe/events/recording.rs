@@ -14,7 +14,7 @@ use super::listeners::{Batch, listen};
 use super::{Detail, Event, EventKind};
 use crate::observe::FORMAT_VERSION;
 use crate::observe::json::{Array, Json, Object, Shown};
-use crate::observe::text::warn;
+use crate::runtime::warn;
 
 const END: &str = "\n]\n";
 

@@ -7,7 +7,8 @@ use std::io;
 use super::{Activity, Detail, Event, EventKind, Pinning, subscribe};
 use crate::observe::identity::Identity;
 use crate::observe::settings::TraceStyle;
-use crate::observe::text::{Plain, span, warn};
+use crate::observe::text::{Plain, span};
+use crate::runtime::warn;
 
 pub(in crate::observe) fn start(style: TraceStyle) -> io::Result<()> {
     let mut places = HashSet::new();

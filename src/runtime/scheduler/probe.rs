@@ -1,12 +1,10 @@
 //! Asks the kernel what a carrier is doing, without disturbing it.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
-use std::mem::{ManuallyDrop, MaybeUninit};
-use std::os::fd::FromRawFd;
+use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{fs, mem};
 
 use crate::context::Housekeeping;
 
@@ -84,10 +82,4 @@ pub(super) fn calling_thread_has_children() -> bool {
     let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WNOTHREAD | libc::__WALL;
     // SAFETY: `info` is valid for the write, and `WNOWAIT` leaves every child as it is.
     unsafe { libc::waitid(libc::P_ALL, 0, info.as_mut_ptr(), options) == 0 }
-}
-
-/// Standard error, without std's lock.
-pub(super) fn raw_stderr() -> ManuallyDrop<File> {
-    // SAFETY: the file is never dropped, so it only borrows the descriptor, as std's stderr does.
-    mem::ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) })
 }

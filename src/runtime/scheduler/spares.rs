@@ -1,6 +1,6 @@
 //! Starts carriers, keeps those without a processor for a while, and lets them retire.
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Once, OnceLock};
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::probe::{self, Probe};
 use super::{Scheduler, carrier};
-use crate::runtime::{Lock, futex, pinned, sink};
+use crate::runtime::{Lock, futex, pinned, sink, warn};
 
 pub(super) const CARRIER_NAME: &str = "vstd-carrier";
 
@@ -134,12 +134,10 @@ fn report_once(error: &io::Error) {
     sink::failed(sink::Notice::NoCarrier(error));
     pinned(|| {
         REPORTED.call_once(|| {
-            let message = format!(
-                "vstd: cannot start another carrier: {error}. \
-                 Threads wait until one of those that are stuck returns.\n"
-            );
-            // Not through std's stderr lock, which one of the stuck threads may hold.
-            let _ = probe::raw_stderr().write_all(message.as_bytes());
+            warn(&format!(
+                "cannot start another carrier: {error}. \
+                 Threads wait until one of those that are stuck returns."
+            ));
         });
     });
 }

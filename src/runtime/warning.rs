@@ -1,0 +1,15 @@
+//! Prints vstd's own messages.
+
+use std::io::Write;
+
+/// Does without std's lock on standard error, which a stuck thread may hold.
+pub(crate) fn warn(message: &str) {
+    #[cfg(unix)]
+    // SAFETY: the file is never dropped, so it only borrows the descriptor, as std's stderr does.
+    let mut stderr = std::mem::ManuallyDrop::new(unsafe {
+        <std::fs::File as std::os::fd::FromRawFd>::from_raw_fd(2)
+    });
+    #[cfg(not(unix))]
+    let mut stderr = std::io::stderr();
+    let _ = stderr.write_all(format!("vstd: {message}\n").as_bytes());
+}
