@@ -97,12 +97,18 @@ impl Epoll {
             .map(drop)
     }
 
-    /// Replaces the contents of `events`. A signal ends the wait with none.
-    pub(crate) fn wait(&self, events: &mut ReadyList, timeout_ms: Option<u32>) -> io::Result<()> {
+    /// Replaces the contents of `events` with at `most` so many. A signal ends the wait with none.
+    pub(crate) fn wait(
+        &self,
+        events: &mut ReadyList,
+        most: usize,
+        timeout_ms: Option<u32>,
+    ) -> io::Result<()> {
         let timeout = timeout_ms.map_or(-1, |ms| c_long::from(ms.min(i32::MAX as u32)));
         let (fd, buffer) = (c_long::from(self.0.as_raw_fd()), &mut events.0);
         buffer.clear();
-        let (start, room, no_mask) = (buffer.as_mut_ptr(), buffer.capacity(), ptr::null::<u8>());
+        let (start, room, no_mask) =
+            (buffer.as_mut_ptr(), most.min(buffer.capacity()), ptr::null::<u8>());
         // SAFETY: the buffer has room for that many events.
         let returned = unsafe {
             libc::syscall(libc::SYS_epoll_pwait, fd, start, room, timeout, no_mask, 0_usize)

@@ -18,6 +18,13 @@ const WAKE: u64 = u64::MAX;
 const BROADCAST: u64 = u64::MAX - 1;
 const ALARM: u64 = u64::MAX - 2;
 
+const MOST_EVENTS: usize = 64;
+
+/// More sockets than this do not all stay in the cache. A poll then takes few events, so that what
+/// the kernel and the dispatch have touched is still there when the threads run.
+const CACHED_SOCKETS: usize = 512;
+const FEW_EVENTS: usize = 20;
+
 /// What ended a poll, other than sockets.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Signals {
@@ -33,15 +40,8 @@ pub(crate) struct Events {
 }
 
 impl Events {
-    /// The most that one poll returns. With few, what the kernel and the dispatch have touched is
-    /// still in the cache when the threads run, which is worth far more than the calls it takes.
-    pub(crate) const CAPACITY: usize = 20;
-
     pub(crate) fn new() -> Self {
-        Self {
-            ready: ReadyList::new(Self::CAPACITY),
-            woken: Vec::with_capacity(2 * Self::CAPACITY),
-        }
+        Self { ready: ReadyList::new(MOST_EVENTS), woken: Vec::with_capacity(2 * MOST_EVENTS) }
     }
 }
 
@@ -80,7 +80,7 @@ impl Reactor {
     /// Waits for events; `None` is for ever. Sockets' events are left in `events`, and must be
     /// [dispatched](Self::dispatch) before its next use, since an edge is reported only once.
     pub(crate) fn poll(&self, events: &mut Events, timeout_ms: Option<u32>) -> Signals {
-        self.epoll.wait(&mut events.ready, timeout_ms).expect(CLOSED);
+        self.epoll.wait(&mut events.ready, self.events_at_once(), timeout_ms).expect(CLOSED);
         let mut signals = Signals::default();
         events.ready.retain(|token| {
             match token {
@@ -92,6 +92,11 @@ impl Reactor {
             false
         });
         signals
+    }
+
+    /// The most that one poll returns.
+    pub(crate) fn events_at_once(&self) -> usize {
+        if self.users.load(Relaxed) > CACHED_SOCKETS { FEW_EVENTS } else { MOST_EVENTS }
     }
 
     /// Wakes the threads that wait for `events`, and returns the number of events.

@@ -261,7 +261,7 @@ impl<'a> Seeker<'a> {
             let signals = self.scheduler.reactor.poll(&mut self.events, Some(0));
             let found = self.act_on(signals);
             sockets += found;
-            if found < Events::CAPACITY || sockets >= enough {
+            if found < self.scheduler.reactor.events_at_once() || sockets >= enough {
                 return sockets != 0;
             }
         }
