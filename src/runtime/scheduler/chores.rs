@@ -137,7 +137,7 @@ impl Seeker<'_> {
             self.rota.polled = now;
             self.rota.backlog_at_poll = if has_slept { 0 } else { backlog };
         }
-        is_due && self.scheduler.idle.sleepers() == 0 && self.scheduler.reactor.has_sources()
+        is_due && self.scheduler.needs_a_poller()
     }
 
     /// Ends a chain of threads that each run next, once it has had its slice or events wait.

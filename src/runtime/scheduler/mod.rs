@@ -123,6 +123,11 @@ impl Scheduler {
         }
     }
 
+    /// Whether a socket's event could go unnoticed, since no carrier sleeps in the reactor.
+    fn needs_a_poller(&self) -> bool {
+        self.idle.sleepers() == 0 && self.reactor.has_sources()
+    }
+
     fn is_idle(&self) -> bool {
         self.idle.sleepers() >= self.staffed.load(SeqCst)
     }

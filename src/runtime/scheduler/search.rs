@@ -190,11 +190,17 @@ impl<'a> Seeker<'a> {
         is_stranded
     }
 
-    /// Spins until there are injected threads, or queued ones that would wait long.
+    /// Spins until there are socket events, injected threads, or queued ones that would wait long.
     fn watch_others(&mut self) -> bool {
         let start = Instant::now();
         let (mut now, mut watched, mut last_victim) = (start, None, None);
         while now - start < SEARCH_TIME {
+            if self.scheduler.needs_a_poller() {
+                self.poll_sockets(1);
+                if self.processor.queue.glance().len != 0 {
+                    return true;
+                }
+            }
             watched = watched.or_else(|| self.busiest_other().map(|it| Stakeout::begin(it, now)));
             let next_look = now + BETWEEN_LOOKS;
             while now < next_look {
