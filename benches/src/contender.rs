@@ -55,7 +55,7 @@ impl Contender {
             Std | VstdPlatform => row.threads <= harness::MAX_PLATFORM_THREADS,
             // Each stack takes two of the 65,530 mappings that Linux allows by default.
             May => row.threads <= 30_000,
-            TokioCurrent | Monoio | BareUring => row.cores == 1,
+            TokioCurrent | Monoio => row.cores == 1,
             _ => true,
         }
     }

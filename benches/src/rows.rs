@@ -89,7 +89,7 @@ fn echo() -> Vec<Row> {
         ("single", "64 B, one connection", 1, 64, Load::Steady),
         ("churn", "64 B, a connection per request", 32, 64, Load::Churn),
     ];
-    let mut rows = Vec::from(cases.map(|(variant, title, connections, size, load)| {
+    let mut rows = on_one_and_two_cores(cases.map(|(variant, title, connections, size, load)| {
         let many = connections >= 100;
         let cpu = if many {
             vec![near_floor(VstdUring), beat_tokio(VstdEpoll), near_floor(VstdIntercept)]
