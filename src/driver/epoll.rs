@@ -97,7 +97,7 @@ impl Epoll {
             .map(drop)
     }
 
-    /// Replaces the contents of `events` with at `most` so many. A signal ends the wait with none.
+    /// Replaces the contents of `events` with no more than `most`. A signal ends the wait with none.
     pub(crate) fn wait(
         &self,
         events: &mut ReadyList,

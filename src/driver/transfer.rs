@@ -22,14 +22,14 @@ pub(crate) enum Direction {
 #[derive(Clone, Copy)]
 pub(crate) struct Moved {
     pub(crate) bytes: usize,
-    /// The kernel said that nothing is left to read. This means nothing unless the socket is TCP.
-    pub(crate) has_drained: bool,
+    /// Whether a ring flagged the socket as having more to read. Many protocols never get the flag.
+    pub(crate) is_flagged_nonempty: Option<bool>,
 }
 
 impl From<usize> for Moved {
     #[inline]
     fn from(bytes: usize) -> Moved {
-        Moved { bytes, has_drained: false }
+        Moved { bytes, is_flagged_nonempty: None }
     }
 }
 
@@ -37,6 +37,8 @@ impl From<usize> for Moved {
 pub(crate) struct Transfer<'a> {
     pub(crate) fd: BorrowedFd<'a>,
     pub(crate) direction: Direction,
+    /// The call's flags, but for the one that says whether it may wait.
+    pub(super) flags: c_int,
     /// Written through only if the direction is `Read`.
     pub(crate) buffer: *mut [u8],
     borrow: PhantomData<&'a mut [u8]>,
@@ -48,13 +50,25 @@ unsafe impl Send for Transfer<'_> {}
 impl<'a> Transfer<'a> {
     #[inline]
     pub(crate) fn recv(fd: BorrowedFd<'a>, buffer: &'a mut [u8]) -> Self {
-        Self { fd, direction: Direction::Read, buffer, borrow: PhantomData }
+        Self { fd, direction: Direction::Read, flags: 0, buffer, borrow: PhantomData }
     }
 
     #[inline]
+    pub(crate) fn peek(fd: BorrowedFd<'a>, buffer: &'a mut [u8]) -> Self {
+        Self { flags: libc::MSG_PEEK, ..Self::recv(fd, buffer) }
+    }
+
+    /// It never raises `SIGPIPE`.
+    #[inline]
     pub(crate) fn send(fd: BorrowedFd<'a>, buffer: &'a [u8]) -> Self {
         let buffer = ptr::from_ref(buffer).cast_mut();
-        Self { fd, direction: Direction::Write, buffer, borrow: PhantomData }
+        Self {
+            fd,
+            direction: Direction::Write,
+            flags: libc::MSG_NOSIGNAL,
+            buffer,
+            borrow: PhantomData,
+        }
     }
 
     #[inline]
@@ -67,10 +81,11 @@ impl<'a> Transfer<'a> {
     #[cfg(virtual_threads)]
     #[inline(always)]
     pub(crate) fn attempt(&mut self) -> io::Result<usize> {
-        let (call, flags) = match self.direction {
-            Direction::Read => (libc::SYS_recvfrom, libc::MSG_DONTWAIT),
-            Direction::Write => (libc::SYS_sendto, libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL),
+        let call = match self.direction {
+            Direction::Read => libc::SYS_recvfrom,
+            Direction::Write => libc::SYS_sendto,
         };
+        let flags = self.flags | libc::MSG_DONTWAIT;
         let (fd, start) = (self.fd.as_raw_fd() as usize, self.buffer.expose_provenance());
         // SAFETY: the buffer's borrow is live, and unique if the call writes to it.
         let returned =
@@ -83,15 +98,16 @@ impl<'a> Transfer<'a> {
         self.perform(libc::MSG_DONTWAIT)
     }
 
-    /// Makes the transfer with a system call of its own. A send never raises `SIGPIPE`.
+    /// Makes the transfer with a system call of its own.
     #[inline]
     pub(crate) fn perform(&mut self, flags: c_int) -> io::Result<usize> {
         let (fd, start, len) = (self.fd.as_raw_fd(), self.buffer.cast(), self.len());
+        let flags = flags | self.flags;
         check(match self.direction {
             // SAFETY: `recv` took the buffer as a unique borrow, which is still live.
             Direction::Read => unsafe { libc::recv(fd, start, len, flags) },
             // SAFETY: the buffer's borrow is still live, and it is only read.
-            Direction::Write => unsafe { libc::send(fd, start, len, flags | libc::MSG_NOSIGNAL) },
+            Direction::Write => unsafe { libc::send(fd, start, len, flags) },
         })
     }
 }

@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
-use io_uring::{IoUring, Probe, cqueue, opcode, squeue, types};
+use io_uring::{IoUring, cqueue, opcode, squeue, types};
 
 use super::transfer::{Direction, Moved, Transfer};
 
@@ -29,15 +29,12 @@ impl<'a> Request<'a> {
     }
 
     fn entry(&self) -> squeue::Entry {
-        let Transfer { fd, direction, buffer, .. } = self.transfer;
+        let Transfer { fd, direction, flags, buffer, .. } = self.transfer;
         let (fd, len) = (types::Fd(fd.as_raw_fd()), buffer.len().min(i32::MAX as usize) as u32);
+        let flags = flags | libc::MSG_DONTWAIT;
         match direction {
-            Direction::Read => {
-                opcode::Recv::new(fd, buffer.cast(), len).flags(libc::MSG_DONTWAIT).build()
-            }
-            Direction::Write => opcode::Send::new(fd, buffer.cast(), len)
-                .flags(libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL)
-                .build(),
+            Direction::Read => opcode::Recv::new(fd, buffer.cast(), len).flags(flags).build(),
+            Direction::Write => opcode::Send::new(fd, buffer.cast(), len).flags(flags).build(),
         }
     }
 }
@@ -48,8 +45,6 @@ pub(crate) struct Ring {
     ring: ManuallyDrop<IoUring>,
     /// Set once the kernel has refused a submission. The entries left behind must never be seen.
     abandoned: bool,
-    /// Whether the kernel flags a read that leaves bytes in a TCP socket.
-    tells_of_rest: bool,
 }
 
 impl Ring {
@@ -61,11 +56,7 @@ impl Ring {
             return Ok(probed);
         }
         let ring = IoUring::builder().dontfork().build(Self::ENTRIES as u32)?;
-        // The flag (Linux 5.19) has no feature bit, so a younger operation (6.0) stands for it.
-        let mut operations = Probe::new();
-        let tells_of_rest = ring.submitter().register_probe(&mut operations).is_ok()
-            && operations.is_supported(opcode::SendZc::CODE);
-        Ok(Self { ring: ManuallyDrop::new(ring), abandoned: false, tells_of_rest })
+        Ok(Self { ring: ManuallyDrop::new(ring), abandoned: false })
     }
 
     /// Makes up to [`Self::ENTRIES`] transfers, in order. Any that the ring could not make is
@@ -92,12 +83,13 @@ impl Ring {
             self.abandoned = !matches!(self.ring.submit(), Ok(1..));
             submitted = queued - self.ring.submission().len();
         }
-        let tells_of_rest = self.tells_of_rest;
+        // Early kernels could set the flag by accident. This feature (Linux 6.10) is younger.
+        let flags_are_sound = self.ring.params().is_feature_recvsend_bundle();
         while submitted > 0 {
             for completion in self.ring.completion() {
-                let has_drained = tells_of_rest && !cqueue::sock_nonempty(completion.flags());
+                let flag = flags_are_sound.then(|| cqueue::sock_nonempty(completion.flags()));
                 requests[completion.user_data() as usize].as_mut().result =
-                    transfer_result(completion.result(), has_drained);
+                    transfer_result(completion.result(), flag);
                 submitted -= 1;
             }
             if submitted > 0 {
@@ -116,9 +108,9 @@ impl Ring {
 }
 
 /// `None` if the failure is the ring's own, so that the plain call may still succeed.
-fn transfer_result(returned: i32, has_drained: bool) -> Option<io::Result<Moved>> {
+fn transfer_result(returned: i32, is_flagged_nonempty: Option<bool>) -> Option<io::Result<Moved>> {
     match -returned {
-        ..=0 => Some(Ok(Moved { bytes: returned as usize, has_drained })),
+        ..=0 => Some(Ok(Moved { bytes: returned as usize, is_flagged_nonempty })),
         libc::ENOMEM | libc::ECANCELED | libc::EINTR => None,
         errno => Some(Err(io::Error::from_raw_os_error(errno))),
     }

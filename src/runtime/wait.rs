@@ -112,7 +112,7 @@ impl Wait {
         let waker_is_out = AbortOnDrop;
         let start = blocker.observe();
         // SAFETY: this function returns only once the waker has fired or been defused, and it
-        // cannot unwind. The parker lives as long as `blocker`, which is not moved.
+        // cannot unwind. The parker is the thread's own, or `spare`.
         publish(unsafe { Waker::new(parker) });
 
         let (mut withdraw, mut has_slept) = (Some(withdraw), false);

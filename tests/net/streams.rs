@@ -230,6 +230,18 @@ fn a_lingering_close_delivers_what_was_queued() {
     });
 }
 
+/// Passes for TCP, but a ring never says what a read has left. Not every kernel has the protocol.
+fn multipath_pair() -> std::io::Result<(TcpStream, TcpStream)> {
+    use socket2::{Domain, Protocol, Socket, Type};
+    let open = || Socket::new(Domain::IPV4, Type::STREAM, Some(Protocol::MPTCP));
+    let (listener, near) = (open()?, open()?);
+    listener.bind(&std::net::SocketAddr::from(ANY_PORT).into())?;
+    listener.listen(1)?;
+    near.connect(&listener.local_addr()?)?;
+    let listener = vstd::net::TcpListener::from(std::os::fd::OwnedFd::from(listener));
+    Ok((std::os::fd::OwnedFd::from(near).into(), listener.accept()?.0))
+}
+
 /// With many connections on one processor the reads are batched, and the kernel says what is left.
 #[test]
 fn reads_that_fill_their_buffers_strand_neither_bytes_nor_the_end() {
@@ -253,7 +265,39 @@ fn reads_that_fill_their_buffers_strand_neither_bytes_nor_the_end() {
         assert_eq!(server.join().unwrap(), 0);
     };
     isolated_if_virtual(&[("VSTD_PARALLELISM", "1")], || {
-        let pairs: Vec<_> = (0..30).map(|_| tcp_pair()).collect();
+        let multipath = (0..30).map_while(|_| multipath_pair().ok());
+        let pairs: Vec<_> = (0..30).map(|_| tcp_pair()).chain(multipath).collect();
         thread::scope(|scope| pairs.into_iter().for_each(|it| drop(scope.spawn(|| converse(it)))));
     });
+}
+
+/// A brisk exchange sends the idle carrier to stand by, outside the reactor.
+#[test]
+fn a_thread_that_starts_to_spin_after_a_brisk_exchange_holds_up_no_socket() {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    use std::time::{Duration, Instant};
+
+    let converse = || {
+        let ((mut near, mut far), has_heard) = (tcp_pair(), AtomicBool::new(false));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut byte = [0];
+                while far.read_exact(&mut byte).map(|()| byte == [0]).unwrap() {
+                    far.write_all(&byte).unwrap();
+                }
+                has_heard.store(true, Relaxed);
+            });
+            let start = Instant::now();
+            while start.elapsed() < Duration::from_millis(50) {
+                near.write_all(&[0]).and_then(|()| near.read_exact(&mut [0])).unwrap();
+            }
+            near.write_all(&[1]).unwrap();
+            while !has_heard.load(Relaxed) {
+                std::hint::spin_loop();
+            }
+        });
+    };
+    // With no third carrier to be had, only the one on standby can help.
+    let settings = [("VSTD_PARALLELISM", "2"), ("VSTD_MAX_CARRIERS", "2")];
+    isolated_if_virtual(&settings, || (0..5).for_each(|_| on_virtual_thread(converse)));
 }

@@ -160,3 +160,21 @@ fn a_sleeper_passes_threads_that_compute() {
         join_all(hogs);
     });
 }
+
+#[test]
+fn a_timed_wait_that_does_not_wait_lets_a_queued_thread_run() {
+    if !has_virtual_threads() {
+        return;
+    }
+    test_support::isolated(&[("VSTD_PARALLELISM", "1"), ("VSTD_MAX_CARRIERS", "1")], || {
+        let poller = thread::spawn(|| {
+            for number in 0..100 {
+                let (sender, receiver) = vstd::sync::mpsc::channel();
+                thread::spawn(move || sender.send(number).unwrap());
+                let poll = || receiver.recv_timeout(Duration::ZERO);
+                assert_eq!(poll().or_else(|_| poll()), Ok(number));
+            }
+        });
+        poller.join().unwrap();
+    });
+}

@@ -91,9 +91,10 @@ fn a_woken_thread_runs_once_and_never_under_an_inspector() {
             hold: Hold::default(),
             times_run: Cell::new(0),
         });
-        assert!(sleeper.parker.commit(sleeper.parker.observe(false)));
         let inspectors =
             [sleeper.clone(), sleeper.clone()].map(|it| thread::spawn(move || it.inspect()));
+        sleeper.times_run.set(0);
+        assert!(sleeper.parker.commit(sleeper.parker.observe(false)));
         // SAFETY: the `Arc` keeps the parker alive.
         assert_eq!(unsafe { Parker::fire(&sleeper.parker) }, Resume::Virtual);
         if !sleeper.inspectors.take_over(&sleeper.hold) {

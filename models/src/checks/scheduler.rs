@@ -12,6 +12,7 @@ use super::idle::Idle;
 use super::injector::{Injector, Linked};
 use super::run_queue::{Key, Place, Queued, RunQueue};
 use super::spin_lock::{Pass, SpinLock};
+use super::standby::Standby;
 use crate::model;
 
 /// Stands for a thread. Loom checks that whoever reads `number` has acquired it.
@@ -132,6 +133,7 @@ fn a_processor_is_taken_only_in_the_turn_that_was_judged() {
 struct Pool {
     injector: Injector<Box<Node>>,
     idle: Idle,
+    standby: Standby,
     wake_is_pending: Mutex<bool>,
     reactor: Condvar,
 }
@@ -141,6 +143,7 @@ impl Pool {
         Arc::new(Pool {
             injector: Injector::new(),
             idle: Idle::new(),
+            standby: Standby::default(),
             wake_is_pending: Mutex::new(false),
             reactor: Condvar::new(),
         })
@@ -152,7 +155,7 @@ impl Pool {
     }
 
     fn wake_a_carrier(&self) {
-        if self.idle.claim_wake() {
+        if self.idle.claim_wake() && !self.standby.call() {
             let was_pending = std::mem::replace(&mut *self.wake_is_pending.lock().unwrap(), true);
             assert!(!was_pending, "the reactor would merge two wake-ups into one");
             self.reactor.notify_one();
@@ -174,8 +177,11 @@ impl Pool {
                 taken.into_iter().for_each(|other| self.inject(other));
                 return thread;
             }
+            let stands_by = self.standby.join(1);
             self.idle.start_sleeping();
-            if self.injector.is_empty() {
+            if stands_by {
+                is_searching = self.standby.leave(self.injector.is_empty());
+            } else if self.injector.is_empty() {
                 let mut is_pending = self.wake_is_pending.lock().unwrap();
                 while !std::mem::take(&mut *is_pending) {
                     is_pending = self.reactor.wait(is_pending).unwrap();
@@ -196,6 +202,33 @@ fn no_carrier_sleeps_while_an_injected_thread_waits() {
         pool.inject(node(0));
         pool.inject(node(1));
         assert_eq!(numbers(carriers.map(|carrier| carrier.join().unwrap())), [0, 1]);
+    });
+}
+
+#[test]
+fn a_call_reaches_a_carrier_that_is_joining_or_leaving_the_standby() {
+    model(|| {
+        let pool = Pool::new();
+        pool.standby.open();
+        let (carrier, monitor) = (pool.clone(), pool.clone());
+        let carrier = thread::spawn(move || carrier.next_thread());
+        let monitor = thread::spawn(move || monitor.standby.close());
+        pool.inject(node(0));
+        assert_eq!(numbers([carrier.join().unwrap()]), [0]);
+        monitor.join().unwrap();
+        assert_eq!(pool.standby.len(), 0);
+    });
+}
+
+#[test]
+fn a_carrier_on_standby_is_called_for_an_injected_thread() {
+    model(|| {
+        let pool = Pool::new();
+        pool.standby.open();
+        let carrier = pool.clone();
+        let carrier = thread::spawn(move || carrier.next_thread());
+        pool.inject(node(0));
+        assert_eq!(numbers([carrier.join().unwrap()]), [0]);
     });
 }
 

@@ -14,7 +14,11 @@ pub(crate) fn wait(word: &AtomicU32, expected: u32, _: Option<std::time::Duratio
     }
 }
 
-pub(crate) fn wake_one(_: *const AtomicU32) {
+pub(crate) fn wake_one(word: *const AtomicU32) {
+    wake(word, 1);
+}
+
+pub(crate) fn wake(_: *const AtomicU32, _count: i32) {
     drop(ROOM.0.lock());
     ROOM.1.notify_all();
 }

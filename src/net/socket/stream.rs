@@ -10,7 +10,7 @@ use std::os::fd::BorrowedFd;
 use socket2::SockRef;
 
 use super::call::{Attempt, has_ended};
-use super::{Direction, Socket, StdSocket};
+use super::{Direction, Kind, Socket, StdSocket};
 use crate::driver::syscall::low_water_mark;
 use crate::driver::transfer::{MOST_SLICES, Moved, Transfer, recv_vectored};
 
@@ -21,8 +21,21 @@ impl<T: StdSocket> Socket<T> {
         self.read_with(
             room,
             #[inline(always)]
-            |how, done| how.transfer_in_detail(Transfer::recv(self.fd(), &mut buffer[done..])),
+            |how, done| {
+                if matches!(how, Attempt::Batched) && self.shared.leftovers.take_probe() {
+                    self.probe_for_leftovers()?;
+                }
+                how.transfer_in_detail(Transfer::recv(self.fd(), &mut buffer[done..]))
+            },
         )
+    }
+
+    /// It fails just as the read after it would have.
+    #[cold]
+    fn probe_for_leftovers(&self) -> io::Result<()> {
+        let peek = Attempt::Batched.transfer_in_detail(Transfer::peek(self.fd(), &mut [0]))?;
+        self.shared.leftovers.are_none_after(peek);
+        Ok(())
     }
 
     pub(crate) fn read_vectored(&self, slices: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
@@ -47,7 +60,7 @@ impl<T: StdSocket> Socket<T> {
         mut recv: impl FnMut(Attempt, usize) -> io::Result<Moved>,
     ) -> io::Result<usize> {
         let mut call = self.call("read", Direction::Read)?;
-        let Moved { bytes: received, has_drained } = match call.run(
+        let moved @ Moved { bytes: received, .. } = match call.run(
             #[inline(always)]
             |how| recv(how, 0),
         ) {
@@ -58,6 +71,9 @@ impl<T: StdSocket> Socket<T> {
             return self.shared.take_deferred_error().map_or(Ok(0), Err);
         }
         let is_short = received < room && !call.is_plain();
+        let has_drained = T::KIND == Kind::TcpStream
+            && received == room
+            && self.shared.leftovers.are_none_after(moved);
         if (is_short || has_drained) && self.shared.is_private(self.fd()) {
             call.note_drained();
         } else if is_short {
@@ -73,7 +89,7 @@ impl<T: StdSocket> Socket<T> {
 
     pub(crate) fn peek_stream(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = buffer.len();
-        let mut peek = |flags| Transfer::recv(self.fd(), buffer).perform(flags | libc::MSG_PEEK);
+        let mut peek = |flags| Transfer::peek(self.fd(), buffer).perform(flags);
         let mut call = self.call("peek", Direction::Read)?;
         if room == 0 {
             return call.run(|how| peek(how.flags())).or_else(|error| call.end_empty_read(error));

@@ -196,7 +196,7 @@ impl<'a, W: Waiting> Call<'a, W> {
         self.waiter.begin();
         self.waiter.look();
         // A read that nothing has announced is likely to fail, which is not worth a park.
-        let is_promising = self.direction == Direction::Write || self.waiter.has_news();
+        let is_promising = self.direction == Direction::Write || self.waiter.take_news();
         let mut how = if is_promising { Attempt::Batched } else { Attempt::Immediate };
         loop {
             if !self.is_sure_to_fail() {

@@ -3,6 +3,7 @@
 mod backoff;
 pub(crate) mod call;
 mod gate;
+mod leftovers;
 pub(crate) mod shared;
 mod waiter;
 

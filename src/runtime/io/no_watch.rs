@@ -38,7 +38,7 @@ impl<'a> Edges<'a> {
         false
     }
 
-    pub(super) fn has_news(&self) -> bool {
+    pub(super) fn take_news(&self) -> bool {
         false
     }
 

@@ -13,6 +13,7 @@ use std::time::Duration;
 use socket2::SockRef;
 
 use super::Gate;
+use super::leftovers::Leftovers;
 use crate::driver::syscall::low_water_mark;
 use crate::driver::transfer::Direction;
 
@@ -43,6 +44,7 @@ pub(crate) struct Shared {
     timeouts: [AtomicU64; 2],
     deferred_errno: AtomicI32,
     pub(crate) accept_gate: Gate,
+    pub(crate) leftovers: Leftovers,
 }
 
 impl Shared {
@@ -53,6 +55,7 @@ impl Shared {
             timeouts: Default::default(),
             deferred_errno: AtomicI32::new(0),
             accept_gate: Gate::default(),
+            leftovers: Leftovers::default(),
         }
     }
 

@@ -30,7 +30,7 @@ pub(crate) trait Waiting {
     fn note_drained(&self) {}
 
     /// Whether an edge has come since the last read, which left nothing. Says so only once.
-    fn has_news(&self) -> bool {
+    fn take_news(&self) -> bool {
         false
     }
 
@@ -114,8 +114,8 @@ impl Waiting for Waiter<'_> {
     }
 
     #[inline]
-    fn has_news(&self) -> bool {
-        self.edges.has_news()
+    fn take_news(&self) -> bool {
+        self.edges.take_news()
     }
 
     /// A thread that waits in `poll` would spin until a carrier had reported the edge.

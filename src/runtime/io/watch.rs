@@ -94,7 +94,7 @@ impl<'a> Edges<'a> {
     }
 
     #[inline]
-    pub(super) fn has_news(&self) -> bool {
+    pub(super) fn take_news(&self) -> bool {
         let drained_at = self.watch.drained_at.load(Relaxed);
         let has_news = self.seen.is_some_and(|seen| seen.stamp.0 > drained_at);
         if has_news {

@@ -101,12 +101,13 @@ pub(in crate::runtime) unsafe fn shelve(block: NonNull<u8>, layout: Layout) -> b
 /// The caller cleared the `PARKED` bit of this virtual thread.
 #[inline]
 pub(in crate::runtime) unsafe fn resume(record: NonNull<Record>) {
-    // SAFETY: the thread is suspended, so its own reference keeps the record alive.
+    // SAFETY: the thread's own reference keeps the record alive. It cannot end until it is queued,
+    // and in a forked child it is never retired.
     if inspection::takes_over(unsafe { record.as_ref() }) {
         return;
     }
     // SAFETY: the caller's promise.
-    let thread = unsafe { Runnable::from_unparked(record) };
+    let thread = unsafe { Runnable::from_suspended(record) };
     with_carrier(|carrier| match carrier {
         Some(carrier) => carrier.enqueue(thread, place_for_wakes()),
         None => match scheduler() {

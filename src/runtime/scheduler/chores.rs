@@ -37,7 +37,7 @@ const REFRESH_LIMIT: Duration = Duration::from_millis(200);
 pub(super) struct Rota {
     polled: Instant,
     /// How many threads were waiting before that poll.
-    backlog_at_poll: usize,
+    waiting_at_poll: usize,
     naps: u64,
     front_moved: Instant,
     front_position: u32,
@@ -54,7 +54,7 @@ impl Rota {
         let polled = now.checked_sub(LONGEST_POLL_INTERVAL).unwrap_or(now);
         Rota {
             polled,
-            backlog_at_poll: 0,
+            waiting_at_poll: 0,
             naps,
             front_moved: now,
             front_position: 0,
@@ -127,15 +127,15 @@ impl Seeker<'_> {
     }
 
     /// Sleeping is polling, so only a carrier that never sleeps has to, and only if all are busy.
-    fn is_poll_due(&mut self, now: Instant, backlog: usize) -> bool {
+    fn is_poll_due(&mut self, now: Instant, waiting: usize) -> bool {
         let naps = self.processor.naps.load(Relaxed);
         let has_slept = mem::replace(&mut self.rota.naps, naps) != naps;
-        let has_caught_up = backlog <= self.rota.backlog_at_poll;
+        let has_caught_up = waiting <= self.rota.waiting_at_poll;
         let interval = if has_caught_up { POLL_INTERVAL } else { LONGEST_POLL_INTERVAL };
         let is_due = !has_slept && now - self.rota.polled >= interval;
         if has_slept || is_due {
             self.rota.polled = now;
-            self.rota.backlog_at_poll = if has_slept { 0 } else { backlog };
+            self.rota.waiting_at_poll = if has_slept { 0 } else { waiting };
         }
         is_due && self.scheduler.needs_a_poller()
     }
@@ -207,6 +207,7 @@ impl Scheduler {
                 && start.elapsed() < REFRESH_LIMIT
             {
                 processor.chores_due.store(true, Relaxed);
+                self.standby.close();
                 thread::sleep(Duration::from_micros(20));
             }
         }

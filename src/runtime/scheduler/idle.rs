@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | working | neither | [`Idle::start_searching`], [`Idle::start_sleeping`] |
 //! | searching | `searchers` | [`Idle::stop_searching`] |
-//! | sleeping in the reactor | `sleepers` | [`Idle::stop_sleeping`] |
+//! | sleeping in the reactor, or on standby | `sleepers` | [`Idle::stop_sleeping`] |
 //!
 //! A wake-up that is on its way counts as a searcher, and whoever receives it takes that place. So
 //! at most one is in flight, and none is sent while somebody is looking anyway.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::hold::Inspectors;
 use super::runnable::{Runnable, Stack};
-use super::{Scheduler, scheduler};
+use super::{Scheduler, fork, scheduler};
 use crate::context::{Registers, StackView};
 use crate::runtime::Wait;
 use crate::runtime::current::Pin;
@@ -21,10 +21,11 @@ pub(super) fn note_wait(thread: &Record, waiting: &Waiting<&Wait>) {
     thread.scheduling.link.store(ptr::from_ref(waiting).cast_mut().cast(), Relaxed);
 }
 
-/// Whether an inspector will queue `thread`, which the caller has unparked, when it is done.
+/// Whether an inspector will queue `thread`, which the caller has unparked, when it is done. A
+/// forked child has the inspectors' holds without them.
 #[inline]
 pub(super) fn takes_over(thread: &Record) -> bool {
-    INSPECTORS.take_over(&thread.scheduling.hold)
+    INSPECTORS.take_over(&thread.scheduling.hold) && !fork::is_child()
 }
 
 /// A thread that cannot run for now.
@@ -61,7 +62,7 @@ impl Inspector {
         }
         let note = NonNull::new(thread.scheduling.link.load(Relaxed)).expect("a wait was noted");
         // SAFETY: the thread is suspended, and until the hold ends nobody else can resume it.
-        let mut runnable = unsafe { Runnable::from_unparked(thread.as_raw()) };
+        let mut runnable = unsafe { Runnable::from_suspended(thread.as_raw()) };
         let Stack::Bound(context) = &runnable.machine().stack else { unreachable!("it has run") };
         // SAFETY: as above, and the frame in which it is suspended holds its note.
         let (waiting, (registers, stack)) =
@@ -83,7 +84,7 @@ impl Drop for Holding<'_> {
     fn drop(&mut self) {
         if self.1.scheduling.hold.release() {
             // SAFETY: whoever cleared `PARKED` has left the thread to us.
-            self.0.inject(unsafe { Runnable::from_unparked(self.1.as_raw()) });
+            self.0.inject(unsafe { Runnable::from_suspended(self.1.as_raw()) });
         }
     }
 }

@@ -9,7 +9,8 @@
 //! - The *janitor* returns idle memory.
 //!
 //! Nothing belongs to a carrier but the thread mounted on it: queues, timers and I/O batches are
-//! behind locks that user code never holds, and every idle carrier sleeps in the one reactor.
+//! behind locks that user code never holds, and idle carriers sleep in the one reactor, or on
+//! *standby* while the monitor sees it polled often enough.
 //! docs/design.md gives the reasons, and the designs that were rejected.
 
 mod agenda;
@@ -36,6 +37,7 @@ mod shelf;
 mod signal_mask;
 mod spares;
 mod spin_lock;
+mod standby;
 mod start;
 mod switch;
 pub(crate) mod tally;
@@ -83,6 +85,7 @@ struct Scheduler {
     wants_extras: AtomicBool,
     injector: CachePadded<Injector<Runnable>>,
     idle: CachePadded<Idle>,
+    standby: CachePadded<standby::Standby>,
     reactor: Reactor,
     timers: timers::Timers,
     spares: spares::Spares,
@@ -118,14 +121,19 @@ impl Scheduler {
 
     #[inline]
     fn wake_a_carrier(&self) {
-        if self.idle.claim_wake() {
+        if self.idle.claim_wake() && !self.standby.call() {
             self.reactor.wake_one();
         }
     }
 
     /// Whether a socket's event could go unnoticed, since no carrier sleeps in the reactor.
     fn needs_a_poller(&self) -> bool {
-        self.idle.sleepers() == 0 && self.reactor.has_sources()
+        self.idle.sleepers() <= self.standby.len() && self.reactor.has_sources()
+    }
+
+    /// One carrier is always left to poll.
+    fn has_room_on_standby(&self) -> bool {
+        self.standby.is_open() && self.standby.len() + 1 < self.parallelism
     }
 
     fn is_idle(&self) -> bool {

@@ -7,12 +7,13 @@
 //! | has computed for a slice of its own CPU time | likewise |
 //! | has done so with more threads behind it | staffs extra processors as well |
 //! | is often found asleep, briefly, while no carrier is idle | staffs extra processors |
+//! | runs short turns, and keeps running out of them | lets the idle carriers stand by, outside the reactor |
 //! | waits for a core, or for the runtime itself | does nothing: more carriers would only make that worse |
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use super::bell::Bell;
 use super::probe::State;
@@ -42,6 +43,10 @@ const PRESSURE_FOR_EXTRAS: u32 = 8;
 
 /// Extras go once no carrier has been found asleep for this long.
 const KEEP_EXTRAS_FOR_WAITS: Duration = Duration::from_millis(100);
+
+/// While a turn begins this often, some carrier polls soon enough without the others' help.
+const BRISK_TURN: Duration = Duration::from_micros(25);
+const NO_STANDBY_AFTER_FALLING_BEHIND: Duration = Duration::from_millis(20);
 
 const ROUNDS_FOR_EXTRAS: usize = 3;
 const KEEP_EXTRAS_FOR_SPINNERS: Duration = Duration::from_secs(1);
@@ -93,6 +98,9 @@ struct Census {
     asleep: usize,
     handed_over: bool,
     spinners_with_backlog: usize,
+    turns: u32,
+    /// Some carrier has had work throughout, and so polls only now and then.
+    has_fallen_behind: bool,
 }
 
 struct Monitor {
@@ -103,6 +111,8 @@ struct Monitor {
     pressure: u32,
     keep_extras_until: Instant,
     keep_sentry_until: Option<Instant>,
+    last_tick: Instant,
+    no_standby_until: Instant,
 }
 
 pub(super) fn main(scheduler: &'static Scheduler) {
@@ -114,12 +124,15 @@ pub(super) fn main(scheduler: &'static Scheduler) {
         pressure: 0,
         keep_extras_until: Instant::now(),
         keep_sentry_until: None,
+        last_tick: Instant::now(),
+        no_standby_until: Instant::now(),
     };
     let mut tick = LONGEST_TICK;
     loop {
         let bell = &scheduler.monitor.bell;
         if !bell.has_rung() && scheduler.is_idle() {
             clock::stop();
+            scheduler.standby.close();
             bell.wait();
             tick = LONGEST_TICK;
         }
@@ -155,6 +168,7 @@ impl Monitor {
             scheduler.wants_extras.store(false, Relaxed);
         }
         scheduler.forget_vacant_extras();
+        self.open_standby_if_brisk(now, &census);
         census.handed_over || is_starved
     }
 
@@ -163,9 +177,11 @@ impl Monitor {
         let watch = &mut self.watches[processor.index];
         let seen = processor.queue.glance();
         let naps = processor.naps.load(Relaxed);
-        let has_napped = std::mem::replace(&mut watch.naps, naps) != naps;
+        let has_napped = mem::replace(&mut watch.naps, naps) != naps;
         let is_same_turn = watch.turn == seen.turn;
+        census.has_fallen_behind |= seen.is_running() && !has_napped;
         if !is_same_turn {
+            census.turns += (seen.turn.saturating_sub(watch.turn) / 2).min(1 << 16) as u32;
             *watch = Watch { turn: seen.turn, turn_seen: now, turn_cpu: None, ..*watch };
             processor.chores_due.store(true, Relaxed);
             processor.allow_another_try();
@@ -209,6 +225,19 @@ impl Monitor {
                 census.handed_over |= relieved;
                 census.spinners_with_backlog += usize::from(relieved && has_backlog);
             }
+        }
+    }
+
+    fn open_standby_if_brisk(&mut self, now: Instant, census: &Census) {
+        let scheduler = self.scheduler;
+        if census.has_fallen_behind || scheduler.wants_extras.load(Relaxed) {
+            self.no_standby_until = now + NO_STANDBY_AFTER_FALLING_BEHIND;
+        }
+        let is_brisk = now - mem::replace(&mut self.last_tick, now) <= BRISK_TURN * census.turns;
+        if is_brisk && now >= self.no_standby_until && scheduler.reactor.has_sources() {
+            scheduler.standby.open();
+        } else {
+            scheduler.standby.close();
         }
     }
 

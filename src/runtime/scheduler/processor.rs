@@ -30,7 +30,7 @@ pub(super) struct Processor {
     pub(super) index: usize,
     /// The turn of a thread that is in a call which may block.
     pub(super) may_block: AtomicU64,
-    /// How often an owner went to sleep for lack of work.
+    /// How often an owner has turned to the reactor for lack of work.
     pub(super) naps: AtomicU64,
     /// The last refresh that an owner carried out.
     pub(super) refreshed: AtomicU64,
@@ -59,6 +59,10 @@ impl Processor {
     #[inline]
     pub(super) fn has_waiting_work(&self) -> bool {
         self.queue.glance().len != 0 || self.batch.len() != 0
+    }
+
+    pub(super) fn note_nap(&self) {
+        self.naps.store(self.naps.load(Relaxed) + 1, Relaxed);
     }
 
     /// Whether to wake a carrier now that `queued` threads wait here. For a single one, usually

@@ -65,9 +65,10 @@ impl Runnable {
     }
 
     /// # Safety
-    /// The caller cleared the `PARKED` bit of this virtual thread, or has its [`Hold`].
+    /// The caller cleared the `PARKED` bit of this virtual thread, or has taken its [`Hold`] and
+    /// then found it parked, or is left to queue it by the release of that hold.
     #[inline]
-    pub(super) unsafe fn from_unparked(record: NonNull<Record>) -> Runnable {
+    pub(super) unsafe fn from_suspended(record: NonNull<Record>) -> Runnable {
         Runnable(record)
     }
 

@@ -1,5 +1,5 @@
 //! How a carrier finds its next thread: in its own queue, the injector, another processor's queue,
-//! and at last by sleeping in the reactor.
+//! and at last by sleeping in the reactor or on standby.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use super::processor::Processor;
 use super::run_queue::Glance;
 use super::runnable::Runnable;
 use super::{Scheduler, switch};
-use crate::runtime::io::Events;
+use crate::runtime::io::{Events, Signals};
 
 /// A thief takes only threads that would otherwise wait longer than this. Moving one costs cache
 /// misses on both cores, and separates it from the threads that it talks to.
@@ -195,11 +195,8 @@ impl<'a> Seeker<'a> {
         let start = Instant::now();
         let (mut now, mut watched, mut last_victim) = (start, None, None);
         while now - start < SEARCH_TIME {
-            if self.scheduler.needs_a_poller() {
-                self.poll_sockets(1);
-                if self.processor.queue.glance().len != 0 {
-                    return true;
-                }
+            if self.scheduler.needs_a_poller() && self.poll_for_work() {
+                return true;
             }
             watched = watched.or_else(|| self.busiest_other().map(|it| Stakeout::begin(it, now)));
             let next_look = now + BETWEEN_LOOKS;
@@ -237,16 +234,25 @@ impl<'a> Seeker<'a> {
         self.refresh_if_asked();
         self.carrier.set_signal_mask(scheduler.idle_signal_mask.get());
         let is_extra = scheduler.is_extra(self.processor);
-        self.processor.naps.store(self.processor.naps.load(Relaxed) + 1, Relaxed);
+        self.processor.note_nap();
 
+        let may_stand_by = !is_extra && scheduler.has_room_on_standby();
+        if may_stand_by && scheduler.needs_a_poller() && self.poll_for_work() {
+            return;
+        }
+        // Joined before it counts as a sleeper, so that a wake-up meant for it is sent there.
+        let stands_by = may_stand_by && scheduler.standby.join(scheduler.parallelism - 1);
         self.stop_searching();
         // From here on a signal handler's wakes go to the injector, and so end the sleep.
         switch::forget_carrier();
         scheduler.idle.start_sleeping();
         let has_no_work = scheduler.injector.is_empty() && self.processor.queue.glance().len == 0;
-        let signals = has_no_work.then(|| {
-            scheduler.reactor.poll(&mut self.events, is_extra.then_some(EXTRA_IDLE_MILLIS))
-        });
+        let signals = if stands_by {
+            Some(Signals { woken: scheduler.standby.leave(has_no_work), ..Signals::default() })
+        } else {
+            let timeout = is_extra.then_some(EXTRA_IDLE_MILLIS);
+            has_no_work.then(|| scheduler.reactor.poll(&mut self.events, timeout))
+        };
         scheduler.idle.stop_sleeping();
         switch::remember_carrier(self.carrier);
 
@@ -258,6 +264,12 @@ impl<'a> Seeker<'a> {
         } else if is_extra && sockets == 0 && !signals.woken && !signals.alarm {
             scheduler.vacate(self.processor, self.processor.queue.glance());
         }
+    }
+
+    fn poll_for_work(&mut self) -> bool {
+        self.processor.note_nap();
+        self.poll_sockets(1);
+        self.processor.queue.glance().len != 0
     }
 
     /// Picks up socket events without waiting, until it has `enough`. Says whether there were any.
@@ -278,7 +290,7 @@ impl<'a> Seeker<'a> {
         self.processor.queue.note_cold(&self.carrier.key);
     }
 
-    fn act_on(&mut self, signals: crate::runtime::io::Signals) -> usize {
+    fn act_on(&mut self, signals: Signals) -> usize {
         if signals.woken {
             self.stop_searching();
             self.is_searching = true;

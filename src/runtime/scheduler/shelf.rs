@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 
 use crate::runtime::pinned;
 
-/// Each `spawn` in a program has a layout of its own, and few are busy at once.
+/// A thread's layout depends on its closure, and few layouts are in much use at once.
 const PILES: usize = 4;
 const BYTES_IN_A_PILE: usize = 64 << 10;
 

@@ -42,6 +42,7 @@ pub(in crate::runtime) fn start(settings: &Settings) -> Result<Chosen, Refusal> 
         wants_extras: AtomicBool::new(false),
         injector: Injector::new().into(),
         idle: Idle::new().into(),
+        standby: Default::default(),
         reactor,
         timers: Timers::new(parallelism),
         spares: Spares::new(settings.max_carriers),

@@ -19,3 +19,5 @@ mod reprieve;
 mod run_queue;
 #[path = "../../../../src/runtime/scheduler/spin_lock.rs"]
 mod spin_lock;
+#[path = "../../../../src/runtime/scheduler/standby.rs"]
+mod standby;
