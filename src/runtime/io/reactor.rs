@@ -1,4 +1,4 @@
-//! The process's one epoll instance, in which every idle carrier sleeps.
+//! The process's one epoll instance, in which idle carriers sleep.
 //!
 //! The kernel wakes one sleeper for each event, and any carrier can dispatch any event.
 
