@@ -26,7 +26,7 @@ struct Options {
     /// Runs the rows whose `group/name` holds any of these texts [default: all]
     filter: Vec<String>,
     /// Runs of each program for each row
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Runs only these programs. `vstd` includes both backends and `intercept`, and `tokio` both runtimes
     #[arg(long, value_delimiter = ',')]

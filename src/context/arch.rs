@@ -1,4 +1,4 @@
-//! The thread pointer, system calls, and the part of a TLS block that the processor's ABI fixes.
+//! The thread pointer, system calls, and the part of a TLS block that the CPU's ABI fixes.
 
 pub(crate) use imp::*;
 

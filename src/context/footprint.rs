@@ -33,7 +33,7 @@ pub(super) fn busiest_lines(libc_locals: &Range<isize>) -> [isize; 9] {
 #[inline(always)]
 pub(crate) fn prefetch(address: usize) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    // SAFETY: a prefetch never faults, and every x86-64 CPU has it.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(ptr::without_provenance(address));

@@ -55,8 +55,8 @@ impl Cache {
     }
 }
 
-/// Says when a host is getting memory for a thread. It may then sleep on the locks of the pool or
-/// of the address space, where more carriers would only join the queue.
+/// Says when a carrier is getting memory for a thread, or waits for one of the runtime's locks. It
+/// may then be asleep, where more carriers would only join the queue.
 #[derive(Clone, Default)]
 pub(crate) struct Housekeeping(Arc<AtomicBool>);
 

@@ -48,7 +48,7 @@ pub(crate) use trim::trim;
 /// Why virtual threads cannot run.
 #[derive(Debug)]
 pub(crate) enum StartError {
-    /// The C library or the processor is not what we know.
+    /// The C library or the CPU is not what we know.
     Unsupported(String),
     /// The kind of guard that was asked for cannot be had.
     GuardUnavailable(String),

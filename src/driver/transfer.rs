@@ -18,21 +18,6 @@ pub(crate) enum Direction {
     Write,
 }
 
-/// What a transfer did.
-#[derive(Clone, Copy)]
-pub(crate) struct Moved {
-    pub(crate) bytes: usize,
-    /// Whether a ring flagged the socket as having more to read. Many protocols never get the flag.
-    pub(crate) is_flagged_nonempty: Option<bool>,
-}
-
-impl From<usize> for Moved {
-    #[inline]
-    fn from(bytes: usize) -> Moved {
-        Moved { bytes, is_flagged_nonempty: None }
-    }
-}
-
 /// A `recv` or a `send`, borrowing its socket and its buffer.
 pub(crate) struct Transfer<'a> {
     pub(crate) fd: BorrowedFd<'a>,

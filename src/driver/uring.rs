@@ -10,9 +10,9 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
-use io_uring::{IoUring, cqueue, opcode, squeue, types};
+use io_uring::{IoUring, opcode, squeue, types};
 
-use super::transfer::{Direction, Moved, Transfer};
+use super::transfer::{Direction, Transfer};
 
 /// The ring that passed the probe, kept for the first [`Ring::new`].
 static PROBED: Mutex<Option<Ring>> = Mutex::new(None);
@@ -20,7 +20,7 @@ static PROBED: Mutex<Option<Ring>> = Mutex::new(None);
 /// A transfer, and the place for its result.
 pub(crate) struct Request<'a> {
     pub(crate) transfer: Transfer<'a>,
-    pub(crate) result: Option<io::Result<Moved>>,
+    pub(crate) result: Option<io::Result<usize>>,
 }
 
 impl<'a> Request<'a> {
@@ -83,13 +83,10 @@ impl Ring {
             self.abandoned = !matches!(self.ring.submit(), Ok(1..));
             submitted = queued - self.ring.submission().len();
         }
-        // Early kernels could set the flag by accident. This feature (Linux 6.10) is younger.
-        let flags_are_sound = self.ring.params().is_feature_recvsend_bundle();
         while submitted > 0 {
             for completion in self.ring.completion() {
-                let flag = flags_are_sound.then(|| cqueue::sock_nonempty(completion.flags()));
                 requests[completion.user_data() as usize].as_mut().result =
-                    transfer_result(completion.result(), flag);
+                    transfer_result(completion.result());
                 submitted -= 1;
             }
             if submitted > 0 {
@@ -108,9 +105,9 @@ impl Ring {
 }
 
 /// `None` if the failure is the ring's own, so that the plain call may still succeed.
-fn transfer_result(returned: i32, is_flagged_nonempty: Option<bool>) -> Option<io::Result<Moved>> {
+fn transfer_result(returned: i32) -> Option<io::Result<usize>> {
     match -returned {
-        ..=0 => Some(Ok(Moved { bytes: returned as usize, is_flagged_nonempty })),
+        ..=0 => Some(Ok(returned as usize)),
         libc::ENOMEM | libc::ECANCELED | libc::EINTR => None,
         errno => Some(Err(io::Error::from_raw_os_error(errno))),
     }
@@ -136,7 +133,7 @@ pub(crate) fn probe_uring() -> io::Result<()> {
     .map(Request::new);
     ring.perform(&mut requests);
     match requests.map(|request| request.result) {
-        [Some(Err(empty)), Some(Ok(Moved { bytes: 2, .. })), Some(Ok(Moved { bytes: 1, .. }))]
+        [Some(Err(empty)), Some(Ok(2)), Some(Ok(1))]
             if empty.kind() == io::ErrorKind::WouldBlock && late == *b"a" =>
         {
             *PROBED.lock().unwrap_or_else(|poisoned| poisoned.into_inner()) = Some(ring);

@@ -8,7 +8,7 @@ use super::clock::Stamp;
 use super::current::{self, Pin};
 use super::parker::{Parker, Resume, Seen};
 use super::survey::{self, Waiting};
-use super::wait::{OnCancel, Wait, Wake, deadline_after};
+use super::wait::{Wait, Wake, deadline_after};
 use super::{cancel, futex, scheduler};
 
 /// The calling thread, for the length of one wait.
@@ -33,8 +33,7 @@ impl<'a> Blocker<'a> {
         let own_parker = may_unmount || (!current::is_pinned() && is_os_thread());
         let record = if own_parker { current::record_pointer() } else { None };
         // A cancellation nudges the record's parker, so a wait on the spare would not hear of it.
-        let is_cancellable =
-            wait.on_cancel != OnCancel::KeepWaiting && cancel::is_in_region() && record.is_some();
+        let is_cancellable = cancel::may_end(wait.on_cancel) && record.is_some();
         Blocker {
             parker: record.map_or(NonNull::from(spare), NonNull::cast),
             unmounts: may_unmount && record.is_some(),

@@ -272,9 +272,10 @@ pub(super) fn deadline(kind: OnCancel) -> Option<Instant> {
     with_region(|region| region.family.deadline.filter(|_| region.allows(kind))).flatten()
 }
 
+/// False if no cancellation can end the caller's wait of this kind. Cheaper than asking the region.
 #[inline]
-pub(super) fn is_in_region() -> bool {
-    !REGION.get().is_null()
+pub(super) fn may_end(kind: OnCancel) -> bool {
+    kind != OnCancel::KeepWaiting && !REGION.get().is_null()
 }
 
 /// Whether a cancellation could end a wait that the caller begins now.

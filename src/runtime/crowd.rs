@@ -4,13 +4,12 @@
 
 use std::sync::atomic::AtomicU32;
 
-use super::wait::{OnCancel, Wait};
+use super::wait::Wait;
 use super::{can_unmount, cancel, futex, survey};
 
 /// Whether the caller would sleep in the kernel anyway, with nothing but a wake to end `wait`.
 pub(crate) fn admits(wait: &Wait) -> bool {
-    let is_cancellable = wait.on_cancel != OnCancel::KeepWaiting && cancel::is_in_region();
-    !can_unmount() && !is_cancellable && wait.deadline.is_none()
+    !can_unmount() && !cancel::may_end(wait.on_cancel) && wait.deadline.is_none()
 }
 
 /// Sleeps while `word` holds `expected`. May return early.

@@ -242,7 +242,7 @@ fn multipath_pair() -> std::io::Result<(TcpStream, TcpStream)> {
     Ok((std::os::fd::OwnedFd::from(near).into(), listener.accept()?.0))
 }
 
-/// With many connections on one processor the reads are batched, and the kernel says what is left.
+/// With many connections on one processor the reads are batched.
 #[test]
 fn reads_that_fill_their_buffers_strand_neither_bytes_nor_the_end() {
     const PIECE: usize = 16;

@@ -156,10 +156,20 @@ impl Pool {
 
     fn wake_a_carrier(&self) {
         if self.idle.claim_wake() && !self.standby.call() {
-            let was_pending = std::mem::replace(&mut *self.wake_is_pending.lock().unwrap(), true);
-            assert!(!was_pending, "the reactor would merge two wake-ups into one");
-            self.reactor.notify_one();
+            self.wake_in_reactor();
         }
+    }
+
+    fn close_standby(&self) {
+        if self.standby.close() {
+            self.wake_in_reactor();
+        }
+    }
+
+    fn wake_in_reactor(&self) {
+        let was_pending = std::mem::replace(&mut *self.wake_is_pending.lock().unwrap(), true);
+        assert!(!was_pending, "the reactor would merge two wake-ups into one");
+        self.reactor.notify_one();
     }
 
     fn next_thread(&self) -> Box<Node> {
@@ -212,7 +222,7 @@ fn a_call_reaches_a_carrier_that_is_joining_or_leaving_the_standby() {
         pool.standby.open();
         let (carrier, monitor) = (pool.clone(), pool.clone());
         let carrier = thread::spawn(move || carrier.next_thread());
-        let monitor = thread::spawn(move || monitor.standby.close());
+        let monitor = thread::spawn(move || monitor.close_standby());
         pool.inject(node(0));
         assert_eq!(numbers([carrier.join().unwrap()]), [0]);
         monitor.join().unwrap();
@@ -227,6 +237,21 @@ fn a_carrier_on_standby_is_called_for_an_injected_thread() {
         pool.standby.open();
         let carrier = pool.clone();
         let carrier = thread::spawn(move || carrier.next_thread());
+        pool.inject(node(0));
+        assert_eq!(numbers([carrier.join().unwrap()]), [0]);
+    });
+}
+
+#[test]
+fn a_carrier_that_is_held_up_on_standby_keeps_no_call_from_the_others() {
+    model(|| {
+        let pool = Pool::new();
+        pool.standby.open();
+        assert!(pool.standby.join(1));
+        pool.idle.start_sleeping();
+        let (carrier, monitor) = (pool.clone(), pool.clone());
+        let carrier = thread::spawn(move || carrier.next_thread());
+        thread::spawn(move || monitor.close_standby());
         pool.inject(node(0));
         assert_eq!(numbers([carrier.join().unwrap()]), [0]);
     });

@@ -5,14 +5,13 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::ops::Deref;
-use std::os::fd::BorrowedFd;
 
 use socket2::SockRef;
 
 use super::call::{Attempt, has_ended};
-use super::{Direction, Kind, Socket, StdSocket};
+use super::{Direction, Socket, StdSocket};
 use crate::driver::syscall::low_water_mark;
-use crate::driver::transfer::{MOST_SLICES, Moved, Transfer, recv_vectored};
+use crate::driver::transfer::{MOST_SLICES, Transfer, recv_vectored};
 
 impl<T: StdSocket> Socket<T> {
     #[inline]
@@ -21,21 +20,8 @@ impl<T: StdSocket> Socket<T> {
         self.read_with(
             room,
             #[inline(always)]
-            |how, done| {
-                if matches!(how, Attempt::Batched) && self.shared.leftovers.take_probe() {
-                    self.probe_for_leftovers()?;
-                }
-                how.transfer_in_detail(Transfer::recv(self.fd(), &mut buffer[done..]))
-            },
+            |how, done| how.transfer(Transfer::recv(self.fd(), &mut buffer[done..])),
         )
-    }
-
-    /// It fails just as the read after it would have.
-    #[cold]
-    fn probe_for_leftovers(&self) -> io::Result<()> {
-        let peek = Attempt::Batched.transfer_in_detail(Transfer::peek(self.fd(), &mut [0]))?;
-        self.shared.leftovers.are_none_after(peek);
-        Ok(())
     }
 
     pub(crate) fn read_vectored(&self, slices: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
@@ -44,10 +30,8 @@ impl<T: StdSocket> Socket<T> {
         match total_len(slices) {
             0 => Ok(0),
             room => self.read_with(room, |how, done| match position(slices, done) {
-                _ if done == 0 => recv_vectored(self.fd(), slices, how.flags()).map(Moved::from),
-                (index, at) => {
-                    how.transfer_in_detail(Transfer::recv(self.fd(), &mut slices[index][at..]))
-                }
+                _ if done == 0 => recv_vectored(self.fd(), slices, how.flags()),
+                (index, at) => how.transfer(Transfer::recv(self.fd(), &mut slices[index][at..])),
             }),
         }
     }
@@ -57,10 +41,10 @@ impl<T: StdSocket> Socket<T> {
     fn read_with(
         &self,
         room: usize,
-        mut recv: impl FnMut(Attempt, usize) -> io::Result<Moved>,
+        mut recv: impl FnMut(Attempt, usize) -> io::Result<usize>,
     ) -> io::Result<usize> {
         let mut call = self.call("read", Direction::Read)?;
-        let moved @ Moved { bytes: received, .. } = match call.run(
+        let received = match call.run(
             #[inline(always)]
             |how| recv(how, 0),
         ) {
@@ -70,17 +54,14 @@ impl<T: StdSocket> Socket<T> {
         if received == 0 && room != 0 {
             return self.shared.take_deferred_error().map_or(Ok(0), Err);
         }
-        let is_short = received < room && !call.is_plain();
-        let has_drained = T::KIND == Kind::TcpStream
-            && received == room
-            && self.shared.leftovers.are_none_after(moved);
-        if (is_short || has_drained) && self.shared.is_private(self.fd()) {
-            call.note_drained();
-        } else if is_short {
-            let recv = |_: BorrowedFd<'_>, how, done| recv(how, done).map(|moved| moved.bytes);
-            return Ok(call.go_on(received, self.least_read(room), recv));
+        if received == room || call.is_plain() {
+            return Ok(received);
         }
-        Ok(received)
+        if self.shared.is_private(self.fd()) {
+            call.note_drained();
+            return Ok(received);
+        }
+        Ok(call.go_on(received, self.least_read(room), |_, how, done| recv(how, done)))
     }
 
     fn least_read(&self, room: usize) -> usize {

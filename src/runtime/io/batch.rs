@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, mem};
 
 use crate::context::prefetch;
-use crate::driver::transfer::{Direction, Moved, Transfer};
+use crate::driver::transfer::{Direction, Transfer};
 use crate::driver::uring::{Request, Ring};
 use crate::runtime::{self, Lock, Reason, Wait, Waker};
 
@@ -18,12 +18,12 @@ const FLUSHES_BETWEEN_REFUSALS: u32 = 4096;
 
 /// Makes `transfer` without waiting for the socket: in the caller's batch, if it has one.
 #[inline(always)]
-pub(crate) fn transfer(mut transfer: Transfer<'_>) -> io::Result<Moved> {
+pub(crate) fn transfer(mut transfer: Transfer<'_>) -> io::Result<usize> {
     // The miss overlaps with those that the kernel takes on its way to the buffer.
     prefetch(transfer.buffer.addr());
     match runtime::batch() {
         Some(batch) if transfer.len() <= LARGEST_BATCHED => batch.perform(transfer),
-        _ => transfer.attempt().map(Moved::from),
+        _ => transfer.attempt(),
     }
 }
 
@@ -94,7 +94,7 @@ impl Batch {
 
     /// Parks until the next flush. That is never far off, so nothing else ends the wait.
     #[inline(always)]
-    fn perform(&self, transfer: Transfer<'_>) -> io::Result<Moved> {
+    fn perform(&self, transfer: Transfer<'_>) -> io::Result<usize> {
         let name = if transfer.direction == Direction::Read { "read" } else { "write" };
         let reason = Reason::Descriptor(name, transfer.fd.as_raw_fd());
         let mut request = Request::new(transfer);
@@ -143,6 +143,6 @@ impl Batch {
 fn complete(entries: &mut Vec<Entry>) {
     for mut entry in entries.drain(..) {
         let Request { transfer, result } = entry.as_mut();
-        result.get_or_insert_with(|| transfer.attempt().map(Moved::from));
+        result.get_or_insert_with(|| transfer.attempt());
     }
 }

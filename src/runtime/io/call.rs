@@ -10,7 +10,7 @@ use socket2::{Domain, Protocol, SockRef};
 use super::shared::{Patience, Shared};
 use super::{Waiter, Waiting, Watch};
 use crate::driver::syscall::poll_now;
-use crate::driver::transfer::{Direction, Moved, Transfer};
+use crate::driver::transfer::{Direction, Transfer};
 use crate::runtime::{self, Reason, Wait, Wake, cancel};
 
 /// Starts a call that could block. Returns whether the kernel may do the waiting, which it may
@@ -79,15 +79,10 @@ impl Attempt {
     }
 
     #[inline(always)]
-    pub(crate) fn transfer(self, transfer: Transfer<'_>) -> io::Result<usize> {
-        self.transfer_in_detail(transfer).map(|moved| moved.bytes)
-    }
-
-    #[inline(always)]
-    pub(crate) fn transfer_in_detail(self, mut transfer: Transfer<'_>) -> io::Result<Moved> {
+    pub(crate) fn transfer(self, mut transfer: Transfer<'_>) -> io::Result<usize> {
         match self {
-            Attempt::Plain => transfer.perform(0).map(Moved::from),
-            Attempt::Immediate => transfer.attempt().map(Moved::from),
+            Attempt::Plain => transfer.perform(0),
+            Attempt::Immediate => transfer.attempt(),
             Attempt::Batched => runtime::io::transfer(transfer),
         }
     }

@@ -3,7 +3,6 @@
 mod backoff;
 pub(crate) mod call;
 mod gate;
-mod leftovers;
 pub(crate) mod shared;
 mod waiter;
 
@@ -31,5 +30,5 @@ pub(crate) use watch::transfer;
 #[cfg(virtual_threads)]
 pub(crate) use {
     batch::{Batch, transfer},
-    reactor::{Events, Reactor, Signals},
+    reactor::{Causes, Events, Reactor},
 };

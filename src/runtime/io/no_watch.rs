@@ -4,11 +4,11 @@ use std::io;
 use std::marker::PhantomData;
 use std::os::fd::BorrowedFd;
 
-use crate::driver::transfer::{Direction, Moved, Transfer};
+use crate::driver::transfer::{Direction, Transfer};
 use crate::runtime::{Wait, Wake};
 
-pub(crate) fn transfer(mut transfer: Transfer<'_>) -> io::Result<Moved> {
-    transfer.attempt().map(Moved::from)
+pub(crate) fn transfer(mut transfer: Transfer<'_>) -> io::Result<usize> {
+    transfer.attempt()
 }
 
 pub(crate) struct Watch;

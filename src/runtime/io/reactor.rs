@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::readiness::Waiter;
+use super::readiness::Sleeper;
 use super::source::{Source, Sources};
 use crate::driver::alarm::Alarm;
 use crate::driver::epoll::{Epoll, Flag, ReadyList};
@@ -27,7 +27,7 @@ const FEW_EVENTS: usize = 20;
 
 /// What ended a poll, other than sockets.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Signals {
+pub(crate) struct Causes {
     pub(crate) woken: bool,
     pub(crate) broadcast: bool,
     pub(crate) alarm: bool,
@@ -36,7 +36,7 @@ pub(crate) struct Signals {
 /// A carrier's buffers for polling.
 pub(crate) struct Events {
     ready: ReadyList,
-    woken: Vec<Waiter>,
+    woken: Vec<Sleeper>,
 }
 
 impl Events {
@@ -79,19 +79,19 @@ impl Reactor {
 
     /// Waits for events; `None` is for ever. Sockets' events are left in `events`, and must be
     /// [dispatched](Self::dispatch) before its next use, since an edge is reported only once.
-    pub(crate) fn poll(&self, events: &mut Events, timeout_ms: Option<u32>) -> Signals {
+    pub(crate) fn poll(&self, events: &mut Events, timeout_ms: Option<u32>) -> Causes {
         self.epoll.wait(&mut events.ready, self.events_at_once(), timeout_ms).expect(CLOSED);
-        let mut signals = Signals::default();
+        let mut causes = Causes::default();
         events.ready.retain(|token| {
             match token {
-                WAKE => signals.woken = true,
-                BROADCAST => signals.broadcast = true,
-                ALARM => signals.alarm = true,
+                WAKE => causes.woken = true,
+                BROADCAST => causes.broadcast = true,
+                ALARM => causes.alarm = true,
                 _ => return true,
             }
             false
         });
-        signals
+        causes
     }
 
     /// The most that one poll returns.
@@ -106,7 +106,7 @@ impl Reactor {
         // In passes, each of which fetches the memory that the next one touches. The last wakes.
         ready.iter().for_each(|(token, _)| source(token).prefetch());
         ready.iter().for_each(|(token, bits)| source(token).report(bits, woken));
-        woken.iter().for_each(Waiter::prefetch);
+        woken.iter().for_each(Sleeper::prefetch);
         woken.clear();
         ready.clear()
     }

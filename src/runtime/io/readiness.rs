@@ -36,13 +36,13 @@ impl Stamp {
 }
 
 /// A thread that waits. Dropping this wakes it.
-pub(crate) struct Waiter {
+pub(crate) struct Sleeper {
     ticket: u64,
     waker: Waker,
     footprint: Footprint,
 }
 
-impl Waiter {
+impl Sleeper {
     #[inline]
     pub(crate) fn prefetch(&self) {
         // The waker is the address of the thread's record.
@@ -56,16 +56,16 @@ impl Waiter {
 struct Queue {
     last_ticket: u64,
     /// Nearly always the only waiter, so it is kept beside the lock. `None` only if all are gone.
-    first: Option<Waiter>,
+    first: Option<Sleeper>,
     /// Tickets rise from front to back, so that a waiter finds its place quickly among many.
-    rest: VecDeque<Waiter>,
+    rest: VecDeque<Sleeper>,
 }
 
 impl Queue {
     #[inline]
     fn push(&mut self, waker: Waker, footprint: Footprint) -> u64 {
         self.last_ticket += 1;
-        let waiter = Waiter { ticket: self.last_ticket, waker, footprint };
+        let waiter = Sleeper { ticket: self.last_ticket, waker, footprint };
         match self.first {
             None => self.first = Some(waiter),
             Some(_) => self.rest.push_back(waiter),
@@ -74,11 +74,11 @@ impl Queue {
     }
 
     #[inline]
-    fn pop(&mut self) -> Option<Waiter> {
+    fn pop(&mut self) -> Option<Sleeper> {
         mem::replace(&mut self.first, self.rest.pop_front())
     }
 
-    fn remove(&mut self, ticket: u64) -> Option<Waiter> {
+    fn remove(&mut self, ticket: u64) -> Option<Sleeper> {
         if self.first.as_ref()?.ticket == ticket {
             return self.pop();
         }
@@ -124,7 +124,7 @@ impl Readiness {
 
     /// Records an edge. Returns the thread that has waited longest.
     #[inline]
-    pub(crate) fn edge(&self, trouble: bool) -> Option<Waiter> {
+    pub(crate) fn edge(&self, trouble: bool) -> Option<Sleeper> {
         let mut queue = self.queue.lock();
         self.stamp.store((self.stamp().0 + EDGE) | u64::from(trouble), Ordering::Release);
         self.pop(&mut queue)
@@ -140,7 +140,7 @@ impl Readiness {
     }
 
     #[inline]
-    fn pop(&self, queue: &mut Queue) -> Option<Waiter> {
+    fn pop(&self, queue: &mut Queue) -> Option<Sleeper> {
         let first = queue.pop();
         self.had_others.store(queue.first.is_some(), Ordering::Relaxed);
         first

@@ -13,7 +13,6 @@ use std::time::Duration;
 use socket2::SockRef;
 
 use super::Gate;
-use super::leftovers::Leftovers;
 use crate::driver::syscall::low_water_mark;
 use crate::driver::transfer::Direction;
 
@@ -44,7 +43,6 @@ pub(crate) struct Shared {
     timeouts: [AtomicU64; 2],
     deferred_errno: AtomicI32,
     pub(crate) accept_gate: Gate,
-    pub(crate) leftovers: Leftovers,
 }
 
 impl Shared {
@@ -55,7 +53,6 @@ impl Shared {
             timeouts: Default::default(),
             deferred_errno: AtomicI32::new(0),
             accept_gate: Gate::default(),
-            leftovers: Leftovers::default(),
         }
     }
 

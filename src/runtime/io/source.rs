@@ -10,7 +10,7 @@ use std::{io, ptr};
 
 use once_cell::race::OnceBox;
 
-use super::readiness::{Readiness, Stamp, Waiter};
+use super::readiness::{Readiness, Sleeper, Stamp};
 use crate::context::prefetch;
 use crate::driver::epoll::Epoll;
 use crate::driver::transfer::Direction;
@@ -87,7 +87,7 @@ impl Source {
 
     /// Ends the waits for any of `events`. The owner's threads are left to the caller to wake.
     #[inline]
-    pub(super) fn report(&self, events: u32, woken: &mut Vec<Waiter>) {
+    pub(super) fn report(&self, events: u32, woken: &mut Vec<Sleeper>) {
         for direction in [Direction::Read, Direction::Write] {
             if events & events_for(direction) != 0 {
                 woken.extend(self.readiness(direction).edge(events & TROUBLE != 0));

@@ -158,6 +158,11 @@ fn spin_for_end(thread: &ThreadRef) {
 }
 
 #[inline]
+fn owned_processor() -> Option<&'static Processor> {
+    with_carrier(|carrier| carrier?.owned_processor())
+}
+
+#[inline]
 pub(in crate::runtime) fn is_mounted() -> bool {
     with_carrier(|carrier| carrier.is_some())
 }
@@ -186,7 +191,7 @@ pub(in crate::runtime) fn park(thread: &Record, seen: Seen, waiting: &Waiting<&W
 /// its wait began.
 #[cold]
 pub(in crate::runtime) fn give_way() {
-    if with_carrier(|carrier| carrier?.owned_processor()).is_some_and(Processor::has_waiting_work) {
+    if owned_processor().is_some_and(Processor::has_waiting_work) {
         // SAFETY: the caller is a virtual thread, and the borrow of its carrier has ended.
         unsafe { switch::suspend(Request::Yield) }
     }
@@ -224,7 +229,7 @@ fn is_lone_yield_due(carrier: &Carrier) -> bool {
 pub(crate) fn checkpoint() {
     #[cold]
     fn end_slice() {
-        if can_unmount() && with_carrier(|carrier| carrier?.owned_processor()).is_some() {
+        if can_unmount() && owned_processor().is_some() {
             // SAFETY: the caller can unmount, and the borrow of its carrier has ended.
             unsafe { switch::suspend(Request::Yield) }
         }
@@ -264,7 +269,7 @@ pub(crate) fn batch() -> Option<&'static Batch> {
 /// Runs a call that rarely blocks. If the monitor finds it blocked, the processor moves on at once.
 #[inline]
 pub(crate) fn may_block<R>(f: impl FnOnce() -> R) -> R {
-    let Some(processor) = with_carrier(|carrier| carrier?.owned_processor()) else { return f() };
+    let Some(processor) = owned_processor() else { return f() };
     // The mark names this turn, so it lapses by itself if `f` unmounts or unwinds.
     processor.may_block.store(processor.queue.glance().turn, Relaxed);
     let result = f();

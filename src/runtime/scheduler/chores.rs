@@ -126,16 +126,16 @@ impl Seeker<'_> {
         }
     }
 
-    /// Sleeping is polling, so only a carrier that never sleeps has to, and only if all are busy.
+    /// A carrier that runs out of work polls then, so only one that never does has to.
     fn is_poll_due(&mut self, now: Instant, waiting: usize) -> bool {
         let naps = self.processor.naps.load(Relaxed);
-        let has_slept = mem::replace(&mut self.rota.naps, naps) != naps;
+        let has_napped = mem::replace(&mut self.rota.naps, naps) != naps;
         let has_caught_up = waiting <= self.rota.waiting_at_poll;
         let interval = if has_caught_up { POLL_INTERVAL } else { LONGEST_POLL_INTERVAL };
-        let is_due = !has_slept && now - self.rota.polled >= interval;
-        if has_slept || is_due {
+        let is_due = !has_napped && now - self.rota.polled >= interval;
+        if has_napped || is_due {
             self.rota.polled = now;
-            self.rota.waiting_at_poll = if has_slept { 0 } else { waiting };
+            self.rota.waiting_at_poll = if has_napped { 0 } else { waiting };
         }
         is_due && self.scheduler.needs_a_poller()
     }
@@ -207,7 +207,7 @@ impl Scheduler {
                 && start.elapsed() < REFRESH_LIMIT
             {
                 processor.chores_due.store(true, Relaxed);
-                self.standby.close();
+                self.close_standby();
                 thread::sleep(Duration::from_micros(20));
             }
         }

@@ -132,8 +132,14 @@ impl Scheduler {
     }
 
     /// One carrier is always left to poll.
-    fn has_room_on_standby(&self) -> bool {
-        self.standby.is_open() && self.standby.len() + 1 < self.parallelism
+    fn most_on_standby(&self) -> usize {
+        self.parallelism - 1
+    }
+
+    fn close_standby(&self) {
+        if self.standby.close() {
+            self.reactor.wake_one();
+        }
     }
 
     fn is_idle(&self) -> bool {

@@ -92,15 +92,13 @@ struct Reading {
 
 /// What one tick found.
 #[derive(Default)]
-struct Census {
+struct Findings {
     probes: usize,
     awake: usize,
     asleep: usize,
     handed_over: bool,
     spinners_with_backlog: usize,
     turns: u32,
-    /// Some carrier has had work throughout, and so polls only now and then.
-    has_fallen_behind: bool,
 }
 
 struct Monitor {
@@ -132,7 +130,7 @@ pub(super) fn main(scheduler: &'static Scheduler) {
         let bell = &scheduler.monitor.bell;
         if !bell.has_rung() && scheduler.is_idle() {
             clock::stop();
-            scheduler.standby.close();
+            scheduler.close_standby();
             bell.wait();
             tick = LONGEST_TICK;
         }
@@ -157,31 +155,35 @@ impl Monitor {
         });
         self.first = (self.first + PROBES_PER_TICK) % count;
 
-        let mut census = Census::default();
+        let mut findings = Findings::default();
         for processor in scheduler.processors().cycle().skip(self.first).take(count) {
-            self.watch(processor, now, &mut census);
+            self.watch(processor, now, &mut findings);
         }
-        self.staff_extras_for_spinners(now, &census);
-        let is_starved = self.staff_extras_for_waits(now, &census);
+        self.staff_extras_for_spinners(now, &findings);
+        let is_starved = self.staff_extras_for_waits(now, &findings);
         if now > self.keep_extras_until || scheduler.staffed.load(Relaxed) == scheduler.parallelism
         {
             scheduler.wants_extras.store(false, Relaxed);
         }
         scheduler.forget_vacant_extras();
-        self.open_standby_if_brisk(now, &census);
-        census.handed_over || is_starved
+        self.open_standby_if_brisk(now, &findings);
+        findings.handed_over || is_starved
     }
 
-    fn watch(&mut self, processor: &'static Processor, now: Instant, census: &mut Census) {
+    fn watch(&mut self, processor: &'static Processor, now: Instant, findings: &mut Findings) {
         let scheduler = self.scheduler;
         let watch = &mut self.watches[processor.index];
         let seen = processor.queue.glance();
         let naps = processor.naps.load(Relaxed);
         let has_napped = mem::replace(&mut watch.naps, naps) != naps;
         let is_same_turn = watch.turn == seen.turn;
-        census.has_fallen_behind |= seen.is_running() && !has_napped;
+        if seen.is_running() && !has_napped {
+            // It polls only now and then. Done first, since what follows may block on a warning.
+            self.no_standby_until = now + NO_STANDBY_AFTER_FALLING_BEHIND;
+            scheduler.close_standby();
+        }
         if !is_same_turn {
-            census.turns += (seen.turn.saturating_sub(watch.turn) / 2).min(1 << 16) as u32;
+            findings.turns += (seen.turn.saturating_sub(watch.turn) / 2).min(1 << 16) as u32;
             *watch = Watch { turn: seen.turn, turn_seen: now, turn_cpu: None, ..*watch };
             processor.chores_due.store(true, Relaxed);
             processor.allow_another_try();
@@ -203,41 +205,41 @@ impl Monitor {
         let may_block = processor.may_block.load(Relaxed) == seen.turn;
         // One that ran out of work lately holds nothing up, whatever it is doing now.
         let is_suspect = is_same_turn || may_block || !has_napped || scheduler.is_extra(processor);
-        if !is_suspect || census.probes == PROBES_PER_TICK {
+        if !is_suspect || findings.probes == PROBES_PER_TICK {
             return;
         }
-        census.probes += 1;
+        findings.probes += 1;
         let Some(carrier) = processor.carrier.lock().clone() else { return };
         let Some((cpu, is_asleep)) = watch.examine(&carrier, now) else { return };
 
         if is_asleep && processor.queue.glance().turn == seen.turn {
-            census.asleep += 1;
+            findings.asleep += 1;
             let others_can_wait =
                 scheduler.idle.sleepers() > 0 || scheduler.wants_extras.load(Relaxed);
             if may_block || held_for >= GIVE_WAY || (is_same_turn && !others_can_wait) {
-                census.handed_over |= self.relieve(processor, seen);
+                findings.handed_over |= self.relieve(processor, seen);
             }
         } else {
-            census.awake += 1;
+            findings.awake += 1;
             if cpu.saturating_sub(*watch.turn_cpu.get_or_insert(cpu)) >= self.slice() {
                 let has_backlog = processor.has_waiting_work();
                 let relieved = self.relieve_spinner(processor, seen, &carrier);
-                census.handed_over |= relieved;
-                census.spinners_with_backlog += usize::from(relieved && has_backlog);
+                findings.handed_over |= relieved;
+                findings.spinners_with_backlog += usize::from(relieved && has_backlog);
             }
         }
     }
 
-    fn open_standby_if_brisk(&mut self, now: Instant, census: &Census) {
+    fn open_standby_if_brisk(&mut self, now: Instant, findings: &Findings) {
         let scheduler = self.scheduler;
-        if census.has_fallen_behind || scheduler.wants_extras.load(Relaxed) {
+        if scheduler.wants_extras.load(Relaxed) {
             self.no_standby_until = now + NO_STANDBY_AFTER_FALLING_BEHIND;
         }
-        let is_brisk = now - mem::replace(&mut self.last_tick, now) <= BRISK_TURN * census.turns;
+        let is_brisk = now - mem::replace(&mut self.last_tick, now) <= BRISK_TURN * findings.turns;
         if is_brisk && now >= self.no_standby_until && scheduler.reactor.has_sources() {
             scheduler.standby.open();
         } else {
-            scheduler.standby.close();
+            scheduler.close_standby();
         }
     }
 
@@ -282,8 +284,8 @@ impl Monitor {
     /// Among many spinners a new carrier waits long for a core, so a queue of them would take
     /// quadratic time to start one by one. Extras double the number that start in each round.
     /// Meanwhile a sentry sleeps in the reactor, and the kernel lets a sleeper go before them all.
-    fn staff_extras_for_spinners(&mut self, now: Instant, census: &Census) {
-        if census.spinners_with_backlog == 0 {
+    fn staff_extras_for_spinners(&mut self, now: Instant, findings: &Findings) {
+        if findings.spinners_with_backlog == 0 {
             // At the cap on carriers, the sentry's may be the only one left to serve the queues.
             if self.keep_sentry_until.take_if(|until| now > *until).is_some() {
                 self.scheduler.processors().for_each(|it| it.is_sentry.store(false, Relaxed));
@@ -297,7 +299,7 @@ impl Monitor {
             self.staff_extras(1, true);
         }
         if self.rounds_of_spinners() >= ROUNDS_FOR_EXTRAS {
-            self.staff_extras(census.spinners_with_backlog, false);
+            self.staff_extras(findings.spinners_with_backlog, false);
         }
     }
 
@@ -307,18 +309,18 @@ impl Monitor {
     }
 
     /// Says whether cores were idle behind sleeping carriers.
-    fn staff_extras_for_waits(&mut self, now: Instant, census: &Census) -> bool {
+    fn staff_extras_for_waits(&mut self, now: Instant, findings: &Findings) -> bool {
         let scheduler = self.scheduler;
         let staffed = scheduler.staffed.load(Relaxed);
-        let sampled = census.awake + census.asleep;
-        let is_starved = census.asleep > 0
+        let sampled = findings.awake + findings.asleep;
+        let is_starved = findings.asleep > 0
             && scheduler.idle.sleepers() == 0
-            && census.awake * staffed < scheduler.parallelism * sampled;
+            && findings.awake * staffed < scheduler.parallelism * sampled;
         self.pressure =
             if is_starved { self.pressure + 2 } else { self.pressure.saturating_sub(1) };
         self.pressure = self.pressure.min(PRESSURE_FOR_EXTRAS);
 
-        if census.asleep > 0 {
+        if findings.asleep > 0 {
             self.keep_extras_until = self.keep_extras_until.max(now + KEEP_EXTRAS_FOR_WAITS);
         }
         // With no carrier to be had, looking again soon would help nobody.

@@ -11,7 +11,7 @@ use super::processor::Processor;
 use super::run_queue::Glance;
 use super::runnable::Runnable;
 use super::{Scheduler, switch};
-use crate::runtime::io::{Events, Signals};
+use crate::runtime::io::{Causes, Events};
 
 /// A thief takes only threads that would otherwise wait longer than this. Moving one costs cache
 /// misses on both cores, and separates it from the threads that it talks to.
@@ -236,19 +236,19 @@ impl<'a> Seeker<'a> {
         let is_extra = scheduler.is_extra(self.processor);
         self.processor.note_nap();
 
-        let may_stand_by = !is_extra && scheduler.has_room_on_standby();
+        let may_stand_by = !is_extra && scheduler.standby.has_room(scheduler.most_on_standby());
         if may_stand_by && scheduler.needs_a_poller() && self.poll_for_work() {
             return;
         }
         // Joined before it counts as a sleeper, so that a wake-up meant for it is sent there.
-        let stands_by = may_stand_by && scheduler.standby.join(scheduler.parallelism - 1);
+        let stands_by = may_stand_by && scheduler.standby.join(scheduler.most_on_standby());
         self.stop_searching();
         // From here on a signal handler's wakes go to the injector, and so end the sleep.
         switch::forget_carrier();
         scheduler.idle.start_sleeping();
         let has_no_work = scheduler.injector.is_empty() && self.processor.queue.glance().len == 0;
-        let signals = if stands_by {
-            Some(Signals { woken: scheduler.standby.leave(has_no_work), ..Signals::default() })
+        let causes = if stands_by {
+            Some(Causes { woken: scheduler.standby.leave(has_no_work), ..Causes::default() })
         } else {
             let timeout = is_extra.then_some(EXTRA_IDLE_MILLIS);
             has_no_work.then(|| scheduler.reactor.poll(&mut self.events, timeout))
@@ -256,12 +256,12 @@ impl<'a> Seeker<'a> {
         scheduler.idle.stop_sleeping();
         switch::remember_carrier(self.carrier);
 
-        let Some(signals) = signals else { return };
-        let sockets = self.act_on(signals);
-        if signals.broadcast {
+        let Some(causes) = causes else { return };
+        let sockets = self.act_on(causes);
+        if causes.broadcast {
             // Until all have answered, every poll returns at once.
             thread::yield_now();
-        } else if is_extra && sockets == 0 && !signals.woken && !signals.alarm {
+        } else if is_extra && sockets == 0 && !causes.woken && !causes.alarm {
             scheduler.vacate(self.processor, self.processor.queue.glance());
         }
     }
@@ -276,8 +276,8 @@ impl<'a> Seeker<'a> {
     pub(super) fn poll_sockets(&mut self, enough: usize) -> bool {
         let mut sockets = 0;
         loop {
-            let signals = self.scheduler.reactor.poll(&mut self.events, Some(0));
-            let found = self.act_on(signals);
+            let causes = self.scheduler.reactor.poll(&mut self.events, Some(0));
+            let found = self.act_on(causes);
             sockets += found;
             if found < self.scheduler.reactor.events_at_once() || sockets >= enough {
                 return sockets != 0;
@@ -290,12 +290,12 @@ impl<'a> Seeker<'a> {
         self.processor.queue.note_cold(&self.carrier.key);
     }
 
-    fn act_on(&mut self, signals: Signals) -> usize {
-        if signals.woken {
+    fn act_on(&mut self, causes: Causes) -> usize {
+        if causes.woken {
             self.stop_searching();
             self.is_searching = true;
         }
-        if signals.alarm {
+        if causes.alarm {
             self.fire_timers();
         }
         let sockets = self.scheduler.reactor.dispatch(&mut self.events);

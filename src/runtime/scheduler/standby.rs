@@ -4,75 +4,77 @@
 //! polled within microseconds anyway, that only costs both a core's worth of switching. So while
 //! turns are brisk the monitor opens the standby, and all carriers but one sleep here until called.
 //!
-//! | Part of the word | Meaning | Changed by |
-//! |---|---|---|
-//! | `OPEN` | Carriers may join, and stay | The monitor; cleared by a refresh too |
-//! | `WAITING` | Carriers that have joined, less `CALLS` | Up by [`Standby::join`]; down by a call, or by one that leaves and finds none |
-//! | `CALLS` | Wake-ups that no carrier has taken yet | Up by [`Standby::call`]; down by whichever carrier leaves next |
+//! | Part of the word | Meaning | Set by | Cleared by |
+//! |---|---|---|---|
+//! | `OPEN` | Carriers may join, stay and be called | [`Standby::open`] | [`Standby::close`] |
+//! | `CALLED` | The one wake-up that may be in flight is here | [`Standby::call`] | The next carrier to leave; [`Standby::close`] |
+//! | The rest | How many carriers are here | [`Standby::join`] | [`Standby::leave`] |
 //!
-//! A call stands for one carrier that has joined, so no wake-up is left behind.
+//! A call is made only while a carrier is here, so none is left behind. That carrier may be held
+//! up by a signal handler, which is why closing takes the call back.
 
 use crate::runtime::atomic::AtomicU32;
 use crate::runtime::atomic::Ordering::SeqCst;
 use crate::runtime::futex;
 
-const WAITING: u32 = (1 << 15) - 1;
-const CALL: u32 = 1 << 15;
-const CALLS: u32 = WAITING * CALL;
-const OPEN: u32 = 1 << 31;
+const OPEN: u32 = 1;
+const CALLED: u32 = 2;
+const CARRIER: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Standby(AtomicU32);
 
 impl Standby {
     pub(super) fn open(&self) {
-        if !self.is_open() {
+        if self.0.load(SeqCst) & OPEN == 0 {
             self.0.fetch_or(OPEN, SeqCst);
         }
     }
 
-    /// Sends every carrier back to the reactor.
-    pub(super) fn close(&self) {
-        if self.is_open() && self.0.fetch_and(!OPEN, SeqCst) & WAITING != 0 {
-            futex::wake(&self.0, i32::MAX);
-        }
-    }
-
-    pub(super) fn is_open(&self) -> bool {
-        self.0.load(SeqCst) & OPEN != 0
+    /// Sends every carrier back to the reactor. Says whether the caller must pass a call on to it.
+    #[must_use]
+    pub(super) fn close(&self) -> bool {
+        let close = |word| (word & OPEN != 0).then_some(word & !(OPEN | CALLED));
+        let closed = self.0.fetch_update(SeqCst, SeqCst, close);
+        closed.inspect(|_| futex::wake(&self.0, i32::MAX)).is_ok_and(|word| word & CALLED != 0)
     }
 
     /// How many carriers are here.
     pub(super) fn len(&self) -> usize {
-        let word = self.0.load(SeqCst);
-        ((word & WAITING) + (word & CALLS) / CALL) as usize
+        (self.0.load(SeqCst) / CARRIER) as usize
     }
 
-    /// Refuses if it is closed, or `most` are waiting. The caller must then [`leave`](Self::leave).
+    /// Whether [`join`](Self::join) would succeed just now.
+    pub(super) fn has_room(&self, most: usize) -> bool {
+        has_room(self.0.load(SeqCst), most)
+    }
+
+    /// Refuses if it is closed, or `most` are here. A caller that has joined must leave.
     pub(super) fn join(&self, most: usize) -> bool {
-        let has_room = |word| ((word & WAITING) as usize) < most.min(WAITING as usize / 2);
-        let join = |word| (word & OPEN != 0 && has_room(word)).then_some(word + 1);
+        let join = |word| has_room(word, most).then_some(word + CARRIER);
         self.0.fetch_update(SeqCst, SeqCst, join).is_ok()
     }
 
-    /// Wakes a carrier, unless none waits here. Async-signal-safe.
+    /// Wakes a carrier, unless it is closed or none is here. Async-signal-safe.
     pub(super) fn call(&self) -> bool {
-        let call = |word| (word & WAITING != 0).then(|| word - 1 + CALL);
+        let call = |word| (word & OPEN != 0 && word >= CARRIER).then_some(word | CALLED);
         self.0.fetch_update(SeqCst, SeqCst, call).inspect(|_| futex::wake_one(&self.0)).is_ok()
     }
 
     /// Says whether the caller has taken a call. If it `may_sleep`, it first waits for one, or for
     /// the standby to close.
     pub(super) fn leave(&self, may_sleep: bool) -> bool {
-        let leave = |word| match word & CALLS {
-            0 => (!may_sleep || word & OPEN == 0).then(|| word - 1),
-            _ => Some(word - CALL),
-        };
+        let stays = |word| may_sleep && word & (OPEN | CALLED) == OPEN;
+        let leave = |word| (!stays(word)).then(|| (word - CARRIER) & !CALLED);
         loop {
             match self.0.fetch_update(SeqCst, SeqCst, leave) {
-                Ok(word) => return word & CALLS != 0,
+                Ok(word) => return word & CALLED != 0,
                 Err(word) => futex::wait(&self.0, word, None),
             }
         }
     }
+}
+
+fn has_room(word: u32, most: usize) -> bool {
+    word & OPEN != 0 && ((word / CARRIER) as usize) < most
 }

@@ -1,6 +1,6 @@
 //! The atomic protocols behind the public types, without their data, poisoning or unwinding.
 //!
-//! Each is a word or two, and keeps its waiters in the runtime's wait queue under that word's
+//! A lock is a word or two, and keeps its waiters in the runtime's wait queue under that word's
 //! address. The `models` package checks these files with loom.
 
 pub(super) mod barrier;

@@ -2,7 +2,7 @@
 //!
 //! | State | Meaning | Next |
 //! |---|---|---|
-//! | `FREE` | Nobody holds it | `HELD` or `CONTENDED`, by whoever locks |
+//! | `FREE` | Nobody holds it | `HELD` or `CONTENDED`, by whoever locks; `OFFERED`, by an unlocker |
 //! | `HELD` | Unlocking need wake nobody | `CONTENDED`, by a thread as it queues; `FREE` |
 //! | `CONTENDED` | Unlocking wakes the first waiter | `FREE` |
 //! | `OFFERED` | Kept for a starving waiter, which the unlocker has woken | `CONTENDED`, by that waiter or a pinned one |
