@@ -251,9 +251,10 @@ fn a_carrier_that_is_held_up_on_standby_keeps_no_call_from_the_others() {
         pool.idle.start_sleeping();
         let (carrier, monitor) = (pool.clone(), pool.clone());
         let carrier = thread::spawn(move || carrier.next_thread());
-        thread::spawn(move || monitor.close_standby());
+        let monitor = thread::spawn(move || monitor.close_standby());
         pool.inject(node(0));
         assert_eq!(numbers([carrier.join().unwrap()]), [0]);
+        monitor.join().unwrap();
     });
 }
 
