@@ -157,12 +157,16 @@ pub(super) fn on_bare_thread<F: FnOnce() -> R + Send, R: Send>(body: F) -> io::R
     Ok(job.1.expect("the thread has run"))
 }
 
-/// Writes to stderr with no lock and no allocation, then aborts. Safe in a signal handler.
-pub(super) fn die(message: std::fmt::Arguments<'_>) -> ! {
+/// Writes to stderr with no lock and no allocation. Safe in a signal handler.
+pub(super) fn complain(message: std::fmt::Arguments<'_>) {
     use std::io::Write;
     use std::os::fd::FromRawFd;
-    // SAFETY: the descriptor is only borrowed, since this function never returns.
+    // SAFETY: the file is never dropped, so it only borrows the descriptor.
     let mut stderr = mem::ManuallyDrop::new(unsafe { std::fs::File::from_raw_fd(2) });
     let _ = stderr.write_fmt(message);
+}
+
+pub(super) fn die(message: std::fmt::Arguments<'_>) -> ! {
+    complain(message);
     std::process::abort()
 }

@@ -2,7 +2,6 @@
 //! symbols are weak, so a program's own definition wins, and platform threads get glibc's results.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::io::{self, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU8};
 use std::{mem, ptr};
@@ -116,9 +115,9 @@ pub(super) fn note_virtual_threads() {
 fn note(fact: u8) {
     static FACTS: AtomicU8 = AtomicU8::new(0);
     if FACTS.fetch_or(fact, Relaxed) == (INHERITANCE | VIRTUAL_THREADS) & !fact {
-        let _ = io::stderr().write_all(
-            b"vstd: this process has a priority-inheritance mutex. Waiting for one that a virtual \
-              thread holds never ends: lock it only on threads made with Builder::platform().\n",
-        );
+        super::os::complain(format_args!(
+            "vstd: this process has a priority-inheritance mutex. Waiting for one that a virtual \
+             thread holds never ends: lock it only on threads made with Builder::platform().\n"
+        ));
     }
 }

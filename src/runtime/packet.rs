@@ -26,6 +26,7 @@ use super::inherit::Heritage;
 use super::record::{Methods, Record, ThreadRef};
 use super::scheduler;
 use super::system_box::{self, SystemBox};
+use super::warning::print_unlocked;
 
 const RETURNED: u8 = 1;
 const ABANDONED: u8 = 2;
@@ -105,7 +106,7 @@ impl<T> Packet<T> {
             let Outcome { result, group } = unsafe { ManuallyDrop::take(&mut *self.outcome.get()) };
             let unseen_panic = matches!(result, Some(Err(_)));
             if panic::catch_unwind(AssertUnwindSafe(|| drop(result))).is_err() {
-                eprintln!("fatal runtime error: thread result panicked on drop, aborting");
+                print_unlocked("fatal runtime error: thread result panicked on drop, aborting\n");
                 process::abort();
             }
             if let Some(group) = group {

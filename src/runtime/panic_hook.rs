@@ -5,14 +5,14 @@
 //! then on: a program's own hook replaces it, or wraps it, just as it would std's.
 
 use std::backtrace::Backtrace;
-use std::io::{self, Write};
 use std::panic::{self, PanicHookInfo};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, hint};
 
-use super::current;
+use super::warning::print_unlocked;
+use super::{current, survey};
 
 type Hook = Box<dyn Fn(&PanicHookInfo<'_>) + Send + Sync>;
 
@@ -47,11 +47,10 @@ fn report(info: &PanicHookInfo<'_>) {
     let name = current::with_record(|record| record.name.as_deref().map(str::to_owned)).flatten();
     match (name.filter(|_| current::is_virtual()), info.location()) {
         (Some(name), Some(location)) => {
-            // SAFETY: the call takes no arguments, and cannot fail.
-            let tid = unsafe { libc::syscall(libc::SYS_gettid) };
+            let tid = survey::os_id().unwrap_or_default();
             let message = info.payload_as_str().unwrap_or("Box<dyn Any>");
             let text = format!("\nthread '{name}' ({tid}) panicked at {location}:\n{message}\n");
-            let _ = io::stderr().write_all((text + &backtrace()).as_bytes());
+            print_unlocked(&(text + &backtrace()));
         }
         _ => STD_HOOK.get().map_or((), |hook| hook(info)),
     }

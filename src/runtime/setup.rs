@@ -1,7 +1,7 @@
 //! Starts the runtime once, falls back to OS threads where it must, and says what it chose.
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io;
 
 use once_cell::sync::OnceCell;
 
@@ -139,7 +139,7 @@ fn start(builder: &Builder) -> Result<Info, Failure> {
             Err(unsupported(format!("VSTD_THREADS=virtual, but {why}")))
         }
         Err(Refusal::Unsupported(why)) => {
-            let _ = writeln!(io::stderr(), "vstd: using OS threads, since {why}");
+            super::warn(&format!("using OS threads, since {why}"));
             Ok(on_os_threads(why))
         }
     }

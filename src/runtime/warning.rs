@@ -2,8 +2,12 @@
 
 use std::io::Write;
 
-/// Does without std's lock on standard error, which a stuck thread may hold.
 pub(crate) fn warn(message: &str) {
+    print_unlocked(&format!("vstd: {message}\n"));
+}
+
+/// Does without std's lock on standard error, which a stuck thread may hold.
+pub(super) fn print_unlocked(text: &str) {
     #[cfg(unix)]
     // SAFETY: the file is never dropped, so it only borrows the descriptor, as std's stderr does.
     let mut stderr = std::mem::ManuallyDrop::new(unsafe {
@@ -11,5 +15,5 @@ pub(crate) fn warn(message: &str) {
     });
     #[cfg(not(unix))]
     let mut stderr = std::io::stderr();
-    let _ = stderr.write_all(format!("vstd: {message}\n").as_bytes());
+    let _ = stderr.write_all(text.as_bytes());
 }

@@ -155,3 +155,14 @@ fn a_panic_names_its_thread_under_every_kind_of_hook() {
     assert!(stderr.contains(":\nout of luck\nstack backtrace:\n   0: "), "{stderr}");
     assert!(!stderr.contains("thread_main"), "{stderr}");
 }
+
+#[test]
+fn a_panic_is_reported_while_another_thread_has_locked_stderr() {
+    let outcome = test_support::in_subprocess(&[], || {
+        let _locked = std::io::stderr().lock();
+        let named = thread::Builder::new().name("worker".into());
+        named.spawn(|| panic!("on purpose")).unwrap().join().unwrap_err();
+    });
+    outcome.assert_success();
+    assert!(outcome.stderr.contains("thread 'worker'"), "{}", outcome.stderr);
+}
