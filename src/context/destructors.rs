@@ -13,6 +13,7 @@ const KEY_ROUNDS: usize = 4;
 
 /// `nscount` in `<resolv.h>`'s `struct __res_state`, which is zero until the first lookup.
 pub(super) const NAME_SERVERS: isize = 16;
+/// `options`, in the same structure.
 const OPTIONS: isize = 8;
 
 /// Clears what an earlier thread left in libc's thread-locals.
@@ -35,8 +36,10 @@ pub(crate) fn run_destructors() {
     // SAFETY: glibc does the same, in the same order, when a thread's function returns.
     unsafe {
         (layout.call_tls_dtors)();
-        if has_key_values(layout, block) {
-            destroy_key_values(layout, block);
+        // glibc leaks a thread-local that a key's destructor first uses. Here the slot's next
+        // thread would inherit its destructor.
+        while has_key_values(layout, block) && destroy_key_values(layout, block) {
+            (layout.call_tls_dtors)();
         }
     }
 }
@@ -57,11 +60,6 @@ pub(super) fn end_thread() {
         if *block.at::<usize>(layout.dlerror) != 0 {
             // One call delivers a pending message, and the next frees it.
             while !libc::dlerror().is_null() {}
-        }
-        if let Some(head) = layout.robust_head.map(|head| block.at::<RobustHead>(head))
-            && (*head).first != head as usize
-        {
-            abandon_robust_mutexes(head);
         }
     }
 }
@@ -85,8 +83,10 @@ unsafe fn has_key_values(layout: &Layout, block: Block) -> bool {
         || (0..keys).any(|key| unsafe { !(*(*group(layout, block, 0)).add(key)).value.is_null() })
 }
 
+/// Says whether it called any destructor.
 #[inline(never)]
-unsafe fn destroy_key_values(layout: &Layout, block: Block) {
+unsafe fn destroy_key_values(layout: &Layout, block: Block) -> bool {
+    let mut has_called = false;
     // SAFETY: a group is null or holds `KEYS_PER_GROUP` values, and all but the first came from
     // `calloc`. A value whose sequence matches was set for the key that owns the destructor.
     unsafe {
@@ -111,11 +111,13 @@ unsafe fn destroy_key_values(layout: &Layout, block: Block) {
             if !called {
                 break;
             }
+            has_called = true;
         }
         for index in 1..keys_in_use(layout).div_ceil(KEYS_PER_GROUP) {
             libc::free(group(layout, block, index).replace(ptr::null_mut()).cast());
         }
     }
+    has_called
 }
 
 /// The kernel's `struct robust_list_head`.
@@ -125,9 +127,22 @@ struct RobustHead {
     futex_offset: isize,
 }
 
-/// Marks each robust mutex still held as having a dead owner, as the kernel would for a pthread.
+/// Marks each robust mutex that the calling virtual thread holds as having a dead owner. The kernel
+/// does so for a pthread, before a join can return.
+#[inline]
+pub(crate) fn abandon_robust_mutexes() {
+    let Some(head) = layout().robust_head else { return };
+    let head = Block::current().at::<RobustHead>(head);
+    // SAFETY: this is the calling thread's own list.
+    unsafe {
+        if (*head).first != head as usize {
+            abandon_each(head);
+        }
+    }
+}
+
 #[cold]
-unsafe fn abandon_robust_mutexes(head: *mut RobustHead) {
+unsafe fn abandon_each(head: *mut RobustHead) {
     const WAITERS: u32 = 1 << 31;
     const OWNER_DIED: u32 = 1 << 30;
     const INHERITS_PRIORITY: usize = 1;

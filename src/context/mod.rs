@@ -35,7 +35,7 @@ use std::sync::atomic::AtomicU8;
 #[cfg(intercept)]
 pub(crate) use arch::detour;
 pub(crate) use arch::{jump, syscall};
-pub(crate) use destructors::run_destructors;
+pub(crate) use destructors::{abandon_robust_mutexes, run_destructors};
 pub(crate) use footprint::{Footprint, prefetch, prefetch_for_end, prefetch_record};
 pub(crate) use guard::GuardMode;
 pub(crate) use host::{Context, Host, Housekeeping, as_carrier, note_fork, suspend};

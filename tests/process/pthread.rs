@@ -175,6 +175,55 @@ fn a_robust_mutex_reports_that_its_owner_ended() {
     });
 }
 
+#[test]
+fn a_robust_mutex_reports_its_owner_s_end_by_the_time_a_join_returns() {
+    if is_emulated() {
+        return;
+    }
+    within_deadline(|| {
+        for _ in 0..2000 {
+            let mutex =
+                RawMutex::new(&[(libc::pthread_mutexattr_setrobust, libc::PTHREAD_MUTEX_ROBUST)]);
+            assert_eq!(on_thread(|| mutex.call(libc::pthread_mutex_lock)), 0);
+            assert_eq!(mutex.call(libc::pthread_mutex_trylock), libc::EOWNERDEAD);
+            mutex.call(libc::pthread_mutex_unlock);
+        }
+    });
+}
+
+/// A key's destructor first uses a thread-local, whose destructor sets the key again, and so on.
+#[test]
+fn no_destructor_is_left_for_the_next_thread() {
+    static KEY: AtomicU32 = AtomicU32::new(0);
+    static DROPS: AtomicUsize = AtomicUsize::new(0);
+    struct Link;
+    impl Drop for Link {
+        fn drop(&mut self) {
+            DROPS.fetch_add(1, SeqCst);
+            set_key();
+        }
+    }
+    thread_local! {
+        static FIRST: Link = const { Link };
+        static SECOND: Link = const { Link };
+        static THIRD: Link = const { Link };
+    }
+    fn set_key() {
+        // SAFETY: the key exists, and its destructor ignores the value.
+        unsafe { libc::pthread_setspecific(KEY.load(SeqCst), ptr::dangling()) };
+    }
+    extern "C" fn use_the_next_link(_: *mut c_void) {
+        [&FIRST, &SECOND, &THIRD].get(DROPS.load(SeqCst)).map(|link| link.try_with(|_| ()));
+    }
+    isolated(&[("VSTD_PARALLELISM", "1")], || {
+        KEY.store(new_key(use_the_next_link), SeqCst);
+        on_thread(set_key);
+        let at_join = DROPS.load(SeqCst);
+        (0..10).for_each(|_| on_thread(|| ()));
+        assert_eq!(DROPS.load(SeqCst), at_join);
+    });
+}
+
 const INHERIT: (Configure, c_int) =
     (libc::pthread_mutexattr_setprotocol, libc::PTHREAD_PRIO_INHERIT);
 

@@ -113,6 +113,7 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
     while timers::remove_own() {
         context::run_destructors();
     }
+    context::abandon_robust_mutexes();
     with_carrier(|carrier| carrier.map(|carrier| carrier.tally.ends.add(1)));
     record.finish();
     if fork::is_child() {
