@@ -37,6 +37,13 @@ impl Stamp {
     }
 }
 
+/// Called before any thread can unmount. With `intercept`, waiting for another thread to set the
+/// epoch would be a wait that reads the clock.
+#[cfg(virtual_threads)]
+pub(super) fn set_epoch() {
+    LazyLock::force(&EPOCH);
+}
+
 #[cfg(virtual_threads)]
 pub(super) fn wind() {
     LATEST.store(Stamp::exact().0, Relaxed);

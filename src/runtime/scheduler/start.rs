@@ -16,13 +16,14 @@ use crate::driver::{self, Backend};
 use crate::runtime::io::Reactor;
 use crate::runtime::settings::{Settings, StackGuard};
 use crate::runtime::setup::{Chosen, Refusal};
-use crate::runtime::{current, panic_hook};
+use crate::runtime::{clock, current, panic_hook};
 
 /// Beyond this, threads in foreign calls get carriers only by losing their processors.
 const MOST_EXTRAS: usize = 1024;
 
 pub(in crate::runtime) fn start(settings: &Settings) -> Result<Chosen, Refusal> {
     fork::watch();
+    clock::set_epoch();
     #[cfg(intercept)]
     crate::runtime::allocator::examine();
     let reactor = Reactor::new().map_err(Refusal::Resources)?;
