@@ -10,11 +10,9 @@ use std::ptr;
 use super::arch;
 use super::host::Context;
 use super::layout::layout;
-use super::slot::{Slot, header_distance};
+use super::slot::{SMALLEST_STACK, Slot, header_distance};
 
 const LINE: isize = 64;
-/// No stack is smaller.
-const SHALLOW: usize = 64 << 10;
 
 thread_local! {
     /// The linker puts this among the crate's other thread-locals.
@@ -71,7 +69,7 @@ impl Context {
     pub fn prefetch(&self, frame: usize) {
         let header = self.0.address();
         prefetch_slot(header);
-        if header.wrapping_sub(frame) < SHALLOW {
+        if header.wrapping_sub(frame) < SMALLEST_STACK {
             // The frames that suspend lie below it, and those that it returns to above.
             around(frame, -6..10);
         }

@@ -189,7 +189,7 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
         require(other_locals.iter().all(inside), "a module's thread-locals are misplaced")?;
 
         let resolver_pointer = glibc.thread_local(c"__resp")?;
-        let probe = Probe {
+        let experiment = Experiment {
             descriptor: descriptor..descriptor + descriptor_size as isize,
             libc_locals: libc_locals.clone(),
             errno,
@@ -198,8 +198,11 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             free: glibc.symbol(c"free")?,
             getrandom: glibc.symbol(c"getrandom")?,
         };
-        let mut seen = os::on_bare_thread(|| probe.observe())?;
-        require(probe.descriptor.contains(&seen.resolver), "the resolver's state is misplaced")?;
+        let mut seen = os::on_bare_thread(|| experiment.observe())?;
+        require(
+            experiment.descriptor.contains(&seen.resolver),
+            "the resolver's state is misplaced",
+        )?;
         seen.self_pointers.push((resolver_pointer, seen.resolver));
         require(seen.malloc.len() <= 2, "malloc keeps unknown state for each thread")?;
         require(seen.random.len() <= 1, "getrandom keeps unknown state for each thread")?;
@@ -323,7 +326,7 @@ fn join_neighbours(ranges: Vec<Range<isize>>, gap: &Range<isize>) -> Vec<Range<i
 }
 
 /// An experiment for a thread that has not yet done anything.
-struct Probe {
+struct Experiment {
     descriptor: Range<isize>,
     libc_locals: Range<isize>,
     errno: isize,
@@ -342,7 +345,7 @@ struct Observed {
     resolver: isize,
 }
 
-impl Probe {
+impl Experiment {
     unsafe fn observe(&self) -> Observed {
         // SAFETY: every offset lies in this thread's own block.
         unsafe {

@@ -23,7 +23,7 @@ use super::ranges::Ranges;
 use super::{guard, inspect, os, roster};
 
 /// Smaller stacks would save only address space, and a signal frame alone can take 11 KiB.
-const SMALLEST_STACK: usize = 64 << 10;
+pub(super) const SMALLEST_STACK: usize = 64 << 10;
 /// Each class doubles the stack, up to 32 TiB.
 pub(super) const CLASSES: usize = 30;
 /// Bytes of stack that a thread has used by the time it parks.

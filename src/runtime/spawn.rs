@@ -52,11 +52,11 @@ where
     }
     let place = Location::caller();
     let report = |error: &io::Error| sink::failed(sink::Notice::NoThread(place, error));
-    let bytes = stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE);
-    // No such stack can be had, and std says why in its own way.
-    let virtual_stack = if platform || bytes > isize::MAX as usize {
+    // No stack can be that large, and std says why in its own way.
+    let virtual_stack = if platform || stack_size > Some(isize::MAX as usize) {
         None
     } else {
+        let bytes = stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE);
         scheduler::prepare(bytes).map_err(as_pthread_create_would).inspect_err(report)?
     };
     let id = virtual_stack.as_ref().map_or_else(|| record::take_ids(1), |stack| stack.id());
@@ -164,12 +164,12 @@ impl<T> Spawned<T> {
     /// Waits for the thread, whatever happens to the caller, and takes its result.
     #[inline]
     pub(crate) fn join(mut self) -> thread::Result<T> {
+        let wait = self.wait_terms();
         // The kernel's join alone costs an OS thread one wake-up instead of two.
         if self.native.is_none() || current::can_unmount() {
-            let _ = self.wait(self.wait_terms());
+            let _ = self.wait(wait);
         }
         if let Some(native) = self.native {
-            let wait = Wait::new(Reason::Join(self.claim.thread().id.get()));
             let join = || survey::while_std_waits(wait, || native.join());
             scheduler::may_block(join).expect("the closure's panics are caught");
         }

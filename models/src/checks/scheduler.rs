@@ -215,17 +215,21 @@ fn no_carrier_sleeps_while_an_injected_thread_waits() {
     });
 }
 
+fn inject_while_the_standby_closes(pool: &Arc<Pool>) {
+    let (carrier, monitor) = (pool.clone(), pool.clone());
+    let carrier = thread::spawn(move || carrier.next_thread());
+    let monitor = thread::spawn(move || monitor.close_standby());
+    pool.inject(node(0));
+    assert_eq!(numbers([carrier.join().unwrap()]), [0]);
+    monitor.join().unwrap();
+}
+
 #[test]
 fn a_call_reaches_a_carrier_that_is_joining_or_leaving_the_standby() {
     model(|| {
         let pool = Pool::new();
         pool.standby.open();
-        let (carrier, monitor) = (pool.clone(), pool.clone());
-        let carrier = thread::spawn(move || carrier.next_thread());
-        let monitor = thread::spawn(move || monitor.close_standby());
-        pool.inject(node(0));
-        assert_eq!(numbers([carrier.join().unwrap()]), [0]);
-        monitor.join().unwrap();
+        inject_while_the_standby_closes(&pool);
         assert_eq!(pool.standby.len(), 0);
     });
 }
@@ -249,12 +253,7 @@ fn a_carrier_that_is_held_up_on_standby_keeps_no_call_from_the_others() {
         pool.standby.open();
         assert!(pool.standby.join(1));
         pool.idle.start_sleeping();
-        let (carrier, monitor) = (pool.clone(), pool.clone());
-        let carrier = thread::spawn(move || carrier.next_thread());
-        let monitor = thread::spawn(move || monitor.close_standby());
-        pool.inject(node(0));
-        assert_eq!(numbers([carrier.join().unwrap()]), [0]);
-        monitor.join().unwrap();
+        inject_while_the_standby_closes(&pool);
     });
 }
 

@@ -8,7 +8,8 @@
 //!
 //! An inspector takes the hold and then reads the parker. A waker writes the parker and then reads
 //! the hold. Both fence in between, so the inspector finds the thread awake, or the waker finds it
-//! held. While there are no [`Inspectors`] the waker skips its part, and each pays for that as it enters.
+//! held. While there are no [`Inspectors`] the waker skips its fence, so an inspector runs a heavy
+//! barrier as it enters.
 
 use super::barrier;
 use crate::runtime::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};

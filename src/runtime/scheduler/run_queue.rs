@@ -37,8 +37,10 @@ impl Key {
 pub(super) trait Queued {
     fn set_position(&self, position: u32);
 
-    /// Called on a cold thread a few turns before its own, and then as the one before it starts.
+    /// Called on a cold thread a few turns before its own.
     fn prefetch(&self) {}
+
+    /// Called on a cold thread as the one before it starts.
     fn warm_up(&mut self) {}
 }
 

@@ -48,7 +48,8 @@ pub(super) enum Stack {
 }
 
 /// Exists while a thread is queued or mounted. While the thread is parked, the `PARKED` bit of its
-/// parker stands in for it. It owns the thread's own reference to its record.
+/// parker stands in for it, unless an inspector has a hold on it. It owns the thread's own
+/// reference to its record.
 #[must_use]
 pub(super) struct Runnable(NonNull<Record>);
 
@@ -134,7 +135,8 @@ impl Queued for Runnable {
     }
 }
 
-// SAFETY: the thread's own reference travels with the node, and only the injector uses the link.
+// SAFETY: the thread's own reference travels with the node, and nothing else writes the link while
+// the thread is in the injector.
 unsafe impl Linked for Runnable {
     type Node = Record;
 

@@ -95,26 +95,26 @@ impl Entry {
 }
 
 #[derive(Default)]
-struct Roster {
+struct Ledger {
     carriers: BTreeMap<usize, Entry>,
     settled: Totals,
 }
 
-static ROSTER: std::sync::LazyLock<Lock<Roster>> = std::sync::LazyLock::new(Lock::default);
+static LEDGER: std::sync::LazyLock<Lock<Ledger>> = std::sync::LazyLock::new(Lock::default);
 
 static SPAWNS_FROM_OUTSIDE: AtomicU64 = AtomicU64::new(0);
 
 /// Rung by the monitor while carriers are busy.
 static ACTIVITY: Bell = Bell::new();
 
-/// Keeps a carrier on the roster.
+/// Keeps a carrier on the ledger.
 pub(super) struct Listing<'a>(usize, PhantomData<&'a Tally>);
 
 impl Tally {
     pub(super) fn list(&self, carrier: usize) -> Listing<'_> {
         let os_id = survey::os_id().unwrap_or_default();
         let entry = Entry { tally: NonNull::from(self), os_id, replaced: None };
-        ROSTER.lock().carriers.insert(carrier, entry);
+        LEDGER.lock().carriers.insert(carrier, entry);
         Listing(carrier, PhantomData)
     }
 
@@ -134,7 +134,7 @@ impl Tally {
 impl Listing<'_> {
     /// The carrier has noticed that its processor is gone.
     pub(super) fn note_return(&self) {
-        let Roster { carriers, settled } = &mut *ROSTER.lock();
+        let Ledger { carriers, settled } = &mut *LEDGER.lock();
         if let Some(entry) = carriers.get_mut(&self.0) {
             settled.pinned_time += entry.pinned_for();
             entry.replaced = None;
@@ -144,7 +144,7 @@ impl Listing<'_> {
 
 impl Drop for Listing<'_> {
     fn drop(&mut self) {
-        let Roster { carriers, settled } = &mut *ROSTER.lock();
+        let Ledger { carriers, settled } = &mut *LEDGER.lock();
         if let Some(entry) = carriers.remove(&self.0) {
             settled.spawns += entry.tally().spawns.get();
             settled.ends += entry.tally().ends.get();
@@ -159,7 +159,7 @@ pub(super) fn note_spawn_from_outside() {
 
 /// `carrier` has lost its processor during `turn`.
 pub(super) fn note_replacement(carrier: usize, turn: u64) {
-    let Roster { carriers, settled } = &mut *ROSTER.lock();
+    let Ledger { carriers, settled } = &mut *LEDGER.lock();
     if let Some(entry) = carriers.get_mut(&carrier).filter(|_| turn % 2 == 1) {
         settled.replacements += 1;
         entry.replaced = Some((entry.tally().mounts.get(), Instant::now()));
@@ -190,12 +190,12 @@ pub(crate) fn totals() -> Totals {
     if scheduler().is_none() {
         return Totals::default();
     }
-    let roster = ROSTER.lock();
-    let mut totals = roster.settled;
+    let ledger = LEDGER.lock();
+    let mut totals = ledger.settled;
     // Ends come first, so that each one's spawn is counted too.
-    totals.ends += roster.carriers.values().map(|entry| entry.tally().ends.get()).sum::<u64>();
+    totals.ends += ledger.carriers.values().map(|entry| entry.tally().ends.get()).sum::<u64>();
     totals.spawns += SPAWNS_FROM_OUTSIDE.load(Relaxed);
-    for entry in roster.carriers.values() {
+    for entry in ledger.carriers.values() {
         totals.spawns += entry.tally().spawns.get();
         totals.steals += entry.tally().steals.get();
         if !entry.tally().mounted.load(Relaxed).is_null() {
@@ -217,5 +217,5 @@ pub(crate) fn carriers() -> Vec<CarrierView> {
         mounts: entry.tally().mounts.get(),
         has_processor: owners.binary_search(&id).is_ok(),
     };
-    ROSTER.lock().carriers.iter().map(view).collect()
+    LEDGER.lock().carriers.iter().map(view).collect()
 }
