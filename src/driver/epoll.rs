@@ -97,13 +97,14 @@ impl Epoll {
             .map(drop)
     }
 
-    /// Replaces the contents of `events` with no more than `most`. A signal ends the wait with none.
+    /// Replaces the contents of `events` with no more than `most`, and returns how many. A signal
+    /// ends the wait with none.
     pub(crate) fn wait(
         &self,
         events: &mut ReadyList,
         most: usize,
         timeout_ms: Option<u32>,
-    ) -> io::Result<()> {
+    ) -> io::Result<usize> {
         let timeout = timeout_ms.map_or(-1, |ms| c_long::from(ms.min(i32::MAX as u32)));
         let (fd, buffer) = (c_long::from(self.0.as_raw_fd()), &mut events.0);
         buffer.clear();
@@ -119,7 +120,7 @@ impl Epoll {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => return Err(error),
         }
-        Ok(())
+        Ok(buffer.len())
     }
 }
 

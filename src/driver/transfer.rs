@@ -22,8 +22,6 @@ pub(crate) enum Direction {
 pub(crate) struct Transfer<'a> {
     pub(crate) fd: BorrowedFd<'a>,
     pub(crate) direction: Direction,
-    /// The call's flags, but for the one that says whether it may wait.
-    pub(super) flags: c_int,
     /// Written through only if the direction is `Read`.
     pub(crate) buffer: *mut [u8],
     borrow: PhantomData<&'a mut [u8]>,
@@ -35,30 +33,24 @@ unsafe impl Send for Transfer<'_> {}
 impl<'a> Transfer<'a> {
     #[inline]
     pub(crate) fn recv(fd: BorrowedFd<'a>, buffer: &'a mut [u8]) -> Self {
-        Self { fd, direction: Direction::Read, flags: 0, buffer, borrow: PhantomData }
+        Self { fd, direction: Direction::Read, buffer, borrow: PhantomData }
     }
 
-    #[inline]
-    pub(crate) fn peek(fd: BorrowedFd<'a>, buffer: &'a mut [u8]) -> Self {
-        Self { flags: libc::MSG_PEEK, ..Self::recv(fd, buffer) }
-    }
-
-    /// It never raises `SIGPIPE`.
     #[inline]
     pub(crate) fn send(fd: BorrowedFd<'a>, buffer: &'a [u8]) -> Self {
         let buffer = ptr::from_ref(buffer).cast_mut();
-        Self {
-            fd,
-            direction: Direction::Write,
-            flags: libc::MSG_NOSIGNAL,
-            buffer,
-            borrow: PhantomData,
-        }
+        Self { fd, direction: Direction::Write, buffer, borrow: PhantomData }
     }
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.buffer.len()
+    }
+
+    /// The call's flags, but for the one that says whether it may wait.
+    #[inline]
+    pub(super) fn flags(&self) -> c_int {
+        if self.direction == Direction::Write { libc::MSG_NOSIGNAL } else { 0 }
     }
 
     /// Makes the transfer if that needs no wait. libc's wrappers are bypassed, since as points of
@@ -70,7 +62,7 @@ impl<'a> Transfer<'a> {
             Direction::Read => libc::SYS_recvfrom,
             Direction::Write => libc::SYS_sendto,
         };
-        let flags = self.flags | libc::MSG_DONTWAIT;
+        let flags = self.flags() | libc::MSG_DONTWAIT;
         let (fd, start) = (self.fd.as_raw_fd() as usize, self.buffer.expose_provenance());
         // SAFETY: the buffer's borrow is live, and unique if the call writes to it.
         let returned =
@@ -87,7 +79,7 @@ impl<'a> Transfer<'a> {
     #[inline]
     pub(crate) fn perform(&mut self, flags: c_int) -> io::Result<usize> {
         let (fd, start, len) = (self.fd.as_raw_fd(), self.buffer.cast(), self.len());
-        let flags = flags | self.flags;
+        let flags = flags | self.flags();
         check(match self.direction {
             // SAFETY: `recv` took the buffer as a unique borrow, which is still live.
             Direction::Read => unsafe { libc::recv(fd, start, len, flags) },
@@ -95,6 +87,11 @@ impl<'a> Transfer<'a> {
             Direction::Write => unsafe { libc::send(fd, start, len, flags) },
         })
     }
+}
+
+/// Copies what there is to read, and leaves it there.
+pub(crate) fn peek(fd: BorrowedFd<'_>, buffer: &mut [u8], flags: c_int) -> io::Result<usize> {
+    Transfer::recv(fd, buffer).perform(flags | libc::MSG_PEEK)
 }
 
 /// The kernel refuses more slices than this in one call. std, too, passes only the first so many.

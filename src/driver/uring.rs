@@ -29,9 +29,9 @@ impl<'a> Request<'a> {
     }
 
     fn entry(&self) -> squeue::Entry {
-        let Transfer { fd, direction, flags, buffer, .. } = self.transfer;
+        let Transfer { fd, direction, buffer, .. } = self.transfer;
         let (fd, len) = (types::Fd(fd.as_raw_fd()), buffer.len().min(i32::MAX as usize) as u32);
-        let flags = flags | libc::MSG_DONTWAIT;
+        let flags = self.transfer.flags() | libc::MSG_DONTWAIT;
         match direction {
             Direction::Read => opcode::Recv::new(fd, buffer.cast(), len).flags(flags).build(),
             Direction::Write => opcode::Send::new(fd, buffer.cast(), len).flags(flags).build(),

@@ -8,6 +8,7 @@ mod crowds;
 mod datagrams;
 mod descriptors;
 mod examples;
+mod idle_carriers;
 mod kernel_refusals;
 mod streams;
 mod support;

@@ -271,33 +271,44 @@ fn reads_that_fill_their_buffers_strand_neither_bytes_nor_the_end() {
     });
 }
 
-/// A brisk exchange sends the idle carrier to stand by, outside the reactor.
-#[test]
-fn a_thread_that_starts_to_spin_after_a_brisk_exchange_holds_up_no_socket() {
-    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-    use std::time::{Duration, Instant};
-
-    let converse = || {
-        let ((mut near, mut far), has_heard) = (tcp_pair(), AtomicBool::new(false));
-        thread::scope(|scope| {
-            scope.spawn(|| {
-                let mut byte = [0];
-                while far.read_exact(&mut byte).map(|()| byte == [0]).unwrap() {
-                    far.write_all(&byte).unwrap();
+/// Sends a request on every connection before it reads any answer. Requests have one to three
+/// pieces, and the server answers the first before it reads the rest.
+fn flood<S: Read + Write + Send>(pairs: impl Iterator<Item = (S, S)>) {
+    let pieces = |round: usize, id: usize| 1 + (round + id) % 3;
+    thread::scope(|scope| {
+        let serve = |(id, (near, mut far)): (usize, (S, S))| {
+            scope.spawn(move || {
+                for round in 0..6 {
+                    far.read_exact(&mut [0; 4]).and_then(|()| far.write_all(b"?")).unwrap();
+                    (1..pieces(round, id)).for_each(|_| far.read_exact(&mut [0; 4]).unwrap());
+                    far.write_all(b"!").unwrap();
                 }
-                has_heard.store(true, Relaxed);
+                assert_eq!(far.read(&mut [0; 4]).unwrap(), 0);
             });
-            let start = Instant::now();
-            while start.elapsed() < Duration::from_millis(50) {
-                near.write_all(&[0]).and_then(|()| near.read_exact(&mut [0])).unwrap();
+            near
+        };
+        let mut clients: Vec<_> = pairs.enumerate().map(serve).collect();
+        for round in 0..6 {
+            let_it_block();
+            for (id, near) in clients.iter_mut().enumerate() {
+                near.write_all(&pattern(4 * pieces(round, id))).unwrap();
             }
-            near.write_all(&[1]).unwrap();
-            while !has_heard.load(Relaxed) {
-                std::hint::spin_loop();
+            for near in &mut clients {
+                let mut answers = [0; 2];
+                near.read_exact(&mut answers).unwrap();
+                assert_eq!(&answers, b"?!");
             }
+        }
+    });
+}
+
+/// While there is a backlog of events, a batched write checks whether its socket is empty.
+#[test]
+fn a_write_during_a_flood_hides_nothing_from_the_next_read() {
+    isolated_if_virtual(&[("VSTD_PARALLELISM", "1")], || {
+        on_virtual_thread(|| {
+            flood((0..600).map(|_| tcp_pair()).inspect(|it| it.1.set_nodelay(true).unwrap()));
+            flood((0..600).map(|_| UnixStream::pair().unwrap()));
         });
-    };
-    // With no third carrier to be had, only the one on standby can help.
-    let settings = [("VSTD_PARALLELISM", "2"), ("VSTD_MAX_CARRIERS", "2")];
-    isolated_if_virtual(&settings, || (0..5).for_each(|_| on_virtual_thread(converse)));
+    });
 }

@@ -6,12 +6,12 @@ use std::io;
 use socket2::{SockAddr, SockRef};
 
 use super::{Direction, Kind, Socket, StdSocket};
-use crate::driver::transfer::{Transfer, recv_from};
+use crate::driver::transfer::recv_from;
 
 impl<T: StdSocket> Socket<T> {
     pub(crate) fn recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut call = self.call("recv", Direction::Read)?;
-        call.run(|how| how.transfer(Transfer::recv(self.fd(), buffer)))
+        call.run(|how| self.recv_once(how, buffer))
     }
 
     pub(crate) fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SockAddr)> {
@@ -33,8 +33,7 @@ impl<T: StdSocket> Socket<T> {
     }
 
     pub(crate) fn send(&self, buffer: &[u8]) -> io::Result<usize> {
-        self.call("send", Direction::Write)?
-            .run(|how| how.transfer(Transfer::send(self.fd(), buffer)))
+        self.call("send", Direction::Write)?.run(|how| self.send_once(how, buffer))
     }
 
     pub(crate) fn send_to(&self, buffer: &[u8], target: &SockAddr) -> io::Result<usize> {

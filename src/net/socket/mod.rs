@@ -16,10 +16,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::call::Call;
+use self::call::{Attempt, Call};
 pub(crate) use self::macros::{delegate, socket_type, stream_io, timeout_methods};
 use self::shared::{Knowledge, Shared};
 pub(crate) use crate::driver::transfer::Direction;
+use crate::driver::transfer::Transfer;
 pub(crate) use crate::runtime::io::call::Kind;
 use crate::runtime::io::{Watch, call, shared};
 use crate::runtime::{can_unmount, may_block};
@@ -116,6 +117,16 @@ impl<T: StdSocket> Socket<T> {
     #[inline(always)]
     fn call(&self, name: &'static str, direction: Direction) -> io::Result<Call<'_>> {
         Call::begin(name, self.fd(), direction, T::KIND, &self.shared, &self.watch)
+    }
+
+    #[inline(always)]
+    fn recv_once(&self, how: Attempt, buffer: &mut [u8]) -> io::Result<usize> {
+        how.transfer(Transfer::recv(self.fd(), buffer), &self.watch)
+    }
+
+    #[inline(always)]
+    fn send_once(&self, how: Attempt, buffer: &[u8]) -> io::Result<usize> {
+        how.transfer(Transfer::send(self.fd(), buffer), &self.watch)
     }
 }
 

@@ -11,7 +11,7 @@ use socket2::SockRef;
 use super::call::{Attempt, has_ended};
 use super::{Direction, Socket, StdSocket};
 use crate::driver::syscall::low_water_mark;
-use crate::driver::transfer::{MOST_SLICES, Transfer, recv_vectored};
+use crate::driver::transfer::{MOST_SLICES, peek, recv_vectored};
 
 impl<T: StdSocket> Socket<T> {
     #[inline]
@@ -20,7 +20,7 @@ impl<T: StdSocket> Socket<T> {
         self.read_with(
             room,
             #[inline(always)]
-            |how, done| how.transfer(Transfer::recv(self.fd(), &mut buffer[done..])),
+            |how, done| self.recv_once(how, &mut buffer[done..]),
         )
     }
 
@@ -31,7 +31,7 @@ impl<T: StdSocket> Socket<T> {
             0 => Ok(0),
             room => self.read_with(room, |how, done| match position(slices, done) {
                 _ if done == 0 => recv_vectored(self.fd(), slices, how.flags()),
-                (index, at) => how.transfer(Transfer::recv(self.fd(), &mut slices[index][at..])),
+                (index, at) => self.recv_once(how, &mut slices[index][at..]),
             }),
         }
     }
@@ -70,7 +70,7 @@ impl<T: StdSocket> Socket<T> {
 
     pub(crate) fn peek_stream(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = buffer.len();
-        let mut peek = |flags| Transfer::peek(self.fd(), buffer).perform(flags);
+        let mut peek = |flags| peek(self.fd(), buffer, flags);
         let mut call = self.call("peek", Direction::Read)?;
         if room == 0 {
             return call.run(|how| peek(how.flags())).or_else(|error| call.end_empty_read(error));
@@ -97,7 +97,7 @@ impl<T: StdSocket> Socket<T> {
         self.write_with(
             buffer.len(),
             #[inline(always)]
-            |how, done| how.transfer(Transfer::send(self.fd(), &buffer[done..])),
+            |how, done| self.send_once(how, &buffer[done..]),
         )
     }
 

@@ -1,11 +1,19 @@
-//! The transfers that one processor's threads are about to make, gathered for one system call.
+//! The transfers that one processor's threads are about to make, gathered to be made together.
+//!
+//! A ring makes them in one system call. Writes gain without one too: sent back to back, they wake
+//! a receiver on this machine once, not once in every few.
 
 use std::os::fd::AsRawFd;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 use std::{io, mem};
 
+use super::Reactor;
+use super::watch::{Doubt, Watch};
 use crate::context::prefetch;
+use crate::driver::Backend;
+use crate::driver::syscall::{poll, poll_entry};
 use crate::driver::transfer::{Direction, Transfer};
 use crate::driver::uring::{Request, Ring};
 use crate::runtime::{self, Lock, Reason, Wait, Waker};
@@ -18,29 +26,45 @@ const FLUSHES_BETWEEN_REFUSALS: u32 = 4096;
 
 /// Makes `transfer` without waiting for the socket: in the caller's batch, if it has one.
 #[inline(always)]
-pub(crate) fn transfer(mut transfer: Transfer<'_>) -> io::Result<usize> {
+pub(crate) fn transfer(mut transfer: Transfer<'_>, watch: &Watch) -> io::Result<usize> {
     // The miss overlaps with those that the kernel takes on its way to the buffer.
     prefetch(transfer.buffer.addr());
-    match runtime::batch() {
-        Some(batch) if transfer.len() <= LARGEST_BATCHED => batch.perform(transfer),
+    match runtime::batch(transfer.direction) {
+        Some(batch) if transfer.len() <= LARGEST_BATCHED => batch.perform(transfer, watch),
         _ => transfer.attempt(),
     }
 }
 
-/// A request on the stack of a thread that cannot go on until this is dropped.
+struct Order<'a> {
+    request: Request<'a>,
+    /// A peer can answer before a batched writer runs again. If the writer then read at once, it
+    /// would pass the backlog of events, again and again. So while there is one, its socket is
+    /// checked just before the write, and if that was empty, its next read waits for its own event.
+    doubt: Option<Doubt<'a>>,
+}
+
+/// An order on the stack of a thread that cannot go on until this is dropped.
 struct Entry {
-    request: NonNull<Request<'static>>,
+    order: NonNull<Order<'static>>,
+    direction: Direction,
+    has_doubt: bool,
     _waker: Waker,
 }
 
-// SAFETY: an entry is a unique borrow of a request, which is `Send`.
+// SAFETY: an entry is a unique borrow of an order, which is `Send`.
 unsafe impl Send for Entry {}
+
+impl Entry {
+    fn order(&mut self) -> &mut Order<'static> {
+        // SAFETY: the order, and all it borrows, are left alone until the waker fires. Nothing
+        // that is given this reference keeps any part of it.
+        unsafe { self.order.as_mut() }
+    }
+}
 
 impl AsMut<Request<'static>> for Entry {
     fn as_mut(&mut self) -> &mut Request<'static> {
-        // SAFETY: the request, and all it borrows, are left alone until the waker fires. Nothing
-        // that is given this reference keeps any part of it.
-        unsafe { self.request.as_mut() }
+        &mut self.order().request
     }
 }
 
@@ -50,6 +74,7 @@ struct Submitter {
     ring: Option<Ring>,
     flushes_until_retry: u32,
     entries: Vec<Entry>,
+    checks: Vec<libc::pollfd>,
 }
 
 impl Submitter {
@@ -63,6 +88,20 @@ impl Submitter {
         }
         self.ring.as_mut()
     }
+
+    fn check_doubts(&mut self, entries: &mut [Entry]) {
+        let check = |order: &mut Order| poll_entry(order.request.transfer.fd, Doubt::SIGNS);
+        self.checks.clear();
+        self.checks.extend(in_doubt(entries).map(check));
+        if !self.checks.is_empty() && poll(&mut self.checks, Some(Duration::ZERO)).is_ok() {
+            let empty = in_doubt(entries).zip(&self.checks).filter(|(_, found)| found.revents == 0);
+            empty.filter_map(|(order, _)| order.doubt).for_each(Doubt::dispel);
+        }
+    }
+}
+
+fn in_doubt(entries: &mut [Entry]) -> impl Iterator<Item = &mut Order<'static>> {
+    entries.iter_mut().filter(|entry| entry.has_doubt).map(Entry::order)
 }
 
 #[derive(Default)]
@@ -75,6 +114,7 @@ struct State {
 
 pub(crate) struct Batch {
     len: AtomicUsize,
+    backend: Backend,
     state: Lock<State>,
 }
 
@@ -82,9 +122,8 @@ impl Batch {
     /// The length at which a flush is due. A longer batch takes more than one call.
     pub(crate) const CAPACITY: usize = Ring::ENTRIES;
 
-    pub(crate) const fn new() -> Self {
-        let state = State { pending: Vec::new(), submitter: None, is_flushing: false };
-        Self { len: AtomicUsize::new(0), state: Lock::new(state) }
+    pub(crate) fn new(backend: Backend) -> Self {
+        Self { len: AtomicUsize::new(0), backend, state: Lock::default() }
     }
 
     #[inline]
@@ -94,25 +133,34 @@ impl Batch {
 
     /// Parks until the next flush. That is never far off, so nothing else ends the wait.
     #[inline(always)]
-    fn perform(&self, transfer: Transfer<'_>) -> io::Result<usize> {
-        let name = if transfer.direction == Direction::Read { "read" } else { "write" };
-        let reason = Reason::Descriptor(name, transfer.fd.as_raw_fd());
-        let mut request = Request::new(transfer);
-        let place = NonNull::from(&mut request).cast();
+    fn perform(&self, transfer: Transfer<'_>, watch: &Watch) -> io::Result<usize> {
+        let Transfer { fd, direction, .. } = transfer;
+        let name = if direction == Direction::Read { "read" } else { "write" };
+        let could_pass =
+            direction == Direction::Write && runtime::reactor().is_some_and(Reactor::has_backlog);
+        let doubt = could_pass.then(|| watch.doubt(fd)).flatten();
+        let mut order = Order { request: Request::new(transfer), doubt };
+        let place = NonNull::from(&mut order).cast();
         let publish = |waker| {
             let pending = &mut self.state.lock().pending;
-            pending.push(Entry { request: place, _waker: waker });
+            pending.push(Entry {
+                order: place,
+                direction,
+                has_doubt: doubt.is_some(),
+                _waker: waker,
+            });
             self.len.store(pending.len(), Relaxed);
         };
-        let _woken = Wait::new(reason).block(publish, || None);
-        request.result.expect("a flush gives every request its result")
+        let _woken = Wait::new(Reason::Descriptor(name, fd.as_raw_fd())).block(publish, || None);
+        order.request.result.expect("a flush gives every request its result")
     }
 
-    /// Makes every pending transfer, and wakes its thread. Any carrier may call this at any time.
-    pub(crate) fn flush(&self) {
+    /// Makes every pending transfer, wakes the writers and then the readers, and returns the number
+    /// of readers. Any carrier may call this at any time.
+    pub(crate) fn flush(&self) -> usize {
         let mut state = self.state.lock();
         if state.pending.is_empty() {
-            return;
+            return 0;
         }
         self.len.store(0, Relaxed);
         if mem::replace(&mut state.is_flushing, true) {
@@ -125,24 +173,29 @@ impl Batch {
         drop(state);
 
         let mut entries = mem::take(&mut submitter.entries);
+        submitter.check_doubts(&mut entries);
         // A lone transfer is cheaper as a call of its own.
         if entries.len() > 1
+            && self.backend == Backend::Uring
             && let Some(ring) = submitter.ring()
         {
             entries.chunks_mut(Ring::ENTRIES).for_each(|chunk| ring.perform(chunk));
         }
-        complete(&mut entries);
+        let readers = complete(&mut entries);
         submitter.entries = entries;
 
         let mut state = self.state.lock();
         (state.submitter, state.is_flushing) = (Some(submitter), false);
+        readers
     }
 }
 
-/// Makes the transfers that no ring has made, and wakes all the threads.
-fn complete(entries: &mut Vec<Entry>) {
-    for mut entry in entries.drain(..) {
+/// Makes the transfers that no ring has made, and ends as [`Batch::flush`] does.
+fn complete(entries: &mut Vec<Entry>) -> usize {
+    for entry in entries.iter_mut() {
         let Request { transfer, result } = entry.as_mut();
         result.get_or_insert_with(|| transfer.attempt());
     }
+    entries.retain(|entry| entry.direction == Direction::Read);
+    entries.drain(..).count()
 }

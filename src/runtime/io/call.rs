@@ -79,11 +79,11 @@ impl Attempt {
     }
 
     #[inline(always)]
-    pub(crate) fn transfer(self, mut transfer: Transfer<'_>) -> io::Result<usize> {
+    pub(crate) fn transfer(self, mut transfer: Transfer<'_>, watch: &Watch) -> io::Result<usize> {
         match self {
             Attempt::Plain => transfer.perform(0),
             Attempt::Immediate => transfer.attempt(),
-            Attempt::Batched => runtime::io::transfer(transfer),
+            Attempt::Batched => runtime::io::transfer(transfer, watch),
         }
     }
 }
@@ -191,8 +191,10 @@ impl<'a, W: Waiting> Call<'a, W> {
         self.waiter.begin();
         self.waiter.look();
         // A read that nothing has announced is likely to fail, which is not worth a park.
-        let is_promising = self.direction == Direction::Write || self.waiter.take_news();
-        let mut how = if is_promising { Attempt::Batched } else { Attempt::Immediate };
+        let mut how = match self.direction {
+            Direction::Read => Attempt::Immediate,
+            Direction::Write => Attempt::Batched,
+        };
         loop {
             if !self.is_sure_to_fail() {
                 match attempt(self.waiter.fd(), how) {

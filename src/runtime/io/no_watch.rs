@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 use crate::driver::transfer::{Direction, Transfer};
 use crate::runtime::{Wait, Wake};
 
-pub(crate) fn transfer(mut transfer: Transfer<'_>) -> io::Result<usize> {
+pub(crate) fn transfer(mut transfer: Transfer<'_>, _: &Watch) -> io::Result<usize> {
     transfer.attempt()
 }
 
@@ -35,10 +35,6 @@ impl<'a> Edges<'a> {
     }
 
     pub(super) fn is_drained(&self) -> bool {
-        false
-    }
-
-    pub(super) fn take_news(&self) -> bool {
         false
     }
 

@@ -4,7 +4,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::readiness::Sleeper;
@@ -18,12 +18,12 @@ const WAKE: u64 = u64::MAX;
 const BROADCAST: u64 = u64::MAX - 1;
 const ALARM: u64 = u64::MAX - 2;
 
-const MOST_EVENTS: usize = 64;
+const MOST_EVENTS: usize = 256;
 
 /// More sockets than this do not all stay in the cache. A poll then takes few events, so that what
 /// the kernel and the dispatch have touched is still there when the threads run.
 const CACHED_SOCKETS: usize = 512;
-const FEW_EVENTS: usize = 20;
+const FEW_EVENTS: usize = 64;
 
 /// What ended a poll, other than sockets.
 #[derive(Clone, Copy, Debug, Default)]
@@ -53,6 +53,7 @@ pub(crate) struct Reactor {
     sources: Sources,
     /// Registered sockets, plus waits on borrowed descriptors.
     users: AtomicUsize,
+    was_poll_full: AtomicBool,
     #[cfg(intercept)]
     process: u32,
 }
@@ -72,6 +73,7 @@ impl Reactor {
             alarm,
             sources: Sources::new(),
             users: 0.into(),
+            was_poll_full: false.into(),
             #[cfg(intercept)]
             process: std::process::id(),
         })
@@ -80,7 +82,11 @@ impl Reactor {
     /// Waits for events; `None` is for ever. Sockets' events are left in `events`, and must be
     /// [dispatched](Self::dispatch) before its next use, since an edge is reported only once.
     pub(crate) fn poll(&self, events: &mut Events, timeout_ms: Option<u32>) -> Causes {
-        self.epoll.wait(&mut events.ready, self.events_at_once(), timeout_ms).expect(CLOSED);
+        let most = self.events_at_once();
+        let is_full = self.epoll.wait(&mut events.ready, most, timeout_ms).expect(CLOSED) == most;
+        if self.has_backlog() != is_full {
+            self.was_poll_full.store(is_full, Relaxed);
+        }
         let mut causes = Causes::default();
         events.ready.retain(|token| {
             match token {
@@ -94,9 +100,19 @@ impl Reactor {
         causes
     }
 
-    /// The most that one poll returns.
-    pub(crate) fn events_at_once(&self) -> usize {
-        if self.users.load(Relaxed) > CACHED_SOCKETS { FEW_EVENTS } else { MOST_EVENTS }
+    /// Whether the latest poll is likely to have left events in the kernel.
+    #[inline]
+    pub(crate) fn has_backlog(&self) -> bool {
+        self.was_poll_full.load(Relaxed)
+    }
+
+    fn events_at_once(&self) -> usize {
+        if self.do_sockets_fit_the_cache() { MOST_EVENTS } else { FEW_EVENTS }
+    }
+
+    #[inline]
+    pub(crate) fn do_sockets_fit_the_cache(&self) -> bool {
+        self.users.load(Relaxed) <= CACHED_SOCKETS
     }
 
     /// Wakes the threads that wait for `events`, and returns the number of events.

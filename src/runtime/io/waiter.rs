@@ -29,11 +29,6 @@ pub(crate) trait Waiting {
     /// Records that the attempt since the last look left nothing to read.
     fn note_drained(&self) {}
 
-    /// Whether an edge has come since the last read, which left nothing. Says so only once.
-    fn take_news(&self) -> bool {
-        false
-    }
-
     /// Whether the attempt may be skipped, because anything to read will end the next wait.
     fn is_drained(&self) -> bool {
         false
@@ -111,11 +106,6 @@ impl Waiting for Waiter<'_> {
     #[inline]
     fn note_drained(&self) {
         self.edges.note_drained();
-    }
-
-    #[inline]
-    fn take_news(&self) -> bool {
-        self.edges.take_news()
     }
 
     /// A thread that waits in `poll` would spin until a carrier had reported the edge.

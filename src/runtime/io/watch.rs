@@ -39,6 +39,15 @@ impl Watch {
         *self = Self::new();
     }
 
+    /// `None` unless the next read would be tried, and could be left out if the socket is empty.
+    #[inline]
+    pub(super) fn doubt<'a>(&'a self, fd: BorrowedFd<'a>) -> Option<Doubt<'a>> {
+        let mut edges = Edges::new(self, fd, Direction::Read);
+        edges.look();
+        let stamp = edges.seen?.stamp;
+        (!stamp.troubled() && !edges.is_drained()).then_some(Doubt { watch: self, stamp })
+    }
+
     #[cold]
     fn register(&self, fd: BorrowedFd<'_>, direction: Direction) -> Option<Sighting> {
         let reactor = runtime::reactor()?;
@@ -48,6 +57,23 @@ impl Watch {
             reactor.add_user();
         }
         Some(Sighting { readiness: source.readiness(direction), stamp })
+    }
+}
+
+/// A socket in which the last read may or may not have left something.
+#[derive(Clone, Copy)]
+pub(super) struct Doubt<'a> {
+    watch: &'a Watch,
+    stamp: Stamp,
+}
+
+impl Doubt<'_> {
+    /// The `poll` events of which any means that a read would not wait.
+    pub(super) const SIGNS: i16 = libc::POLLIN | libc::POLLPRI | libc::POLLRDHUP;
+
+    /// Records that the socket has been seen with none of them, since this doubt arose.
+    pub(super) fn dispel(self) {
+        self.watch.drained_at.store(self.stamp.0, Relaxed);
     }
 }
 
@@ -91,16 +117,6 @@ impl<'a> Edges<'a> {
     #[inline]
     pub(super) fn is_drained(&self) -> bool {
         self.seen.is_some_and(|seen| seen.stamp.0 == self.watch.drained_at.load(Relaxed))
-    }
-
-    #[inline]
-    pub(super) fn take_news(&self) -> bool {
-        let drained_at = self.watch.drained_at.load(Relaxed);
-        let has_news = self.seen.is_some_and(|seen| seen.stamp.0 > drained_at);
-        if has_news {
-            self.watch.drained_at.store(NEVER_DRAINED, Relaxed);
-        }
-        has_news
     }
 
     #[inline]

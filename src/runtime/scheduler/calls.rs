@@ -15,8 +15,6 @@ use super::signal_mask::Mask;
 use super::switch::{self, Request, with_carrier};
 use super::{Scheduler, inspection, scheduler, tally, timers};
 use crate::context::{self, Reservation};
-use crate::driver::Backend;
-use crate::runtime::io::Batch;
 use crate::runtime::packet::Unstarted;
 use crate::runtime::parker::Seen;
 use crate::runtime::record::{self, Record, ThreadRef};
@@ -101,9 +99,9 @@ pub(in crate::runtime) unsafe fn shelve(block: NonNull<u8>, layout: Layout) -> b
 /// The caller cleared the `PARKED` bit of this virtual thread.
 #[inline]
 pub(in crate::runtime) unsafe fn resume(record: NonNull<Record>) {
-    // SAFETY: the thread's own reference keeps the record alive. It cannot end until it is queued,
-    // and in a forked child it is never retired.
-    if inspection::takes_over(unsafe { record.as_ref() }) {
+    // SAFETY: the thread cannot end until it is queued, and in a forked child it is never retired.
+    // An inspector may queue it before the call returns, so only the atomic is borrowed.
+    if inspection::takes_over(unsafe { &(*record.as_ptr()).scheduling.hold }) {
         return;
     }
     // SAFETY: the caller's promise.
@@ -248,21 +246,6 @@ pub(crate) fn spin_is_useful() -> bool {
             scheduler.staffed.load(Relaxed) > scheduler.idle.sleepers() + 1
                 && !scheduler.wants_extras.load(Relaxed)
         })
-    })
-}
-
-/// The batch that the caller should add its transfer to, if others are likely to join it.
-#[inline(always)]
-pub(crate) fn batch() -> Option<&'static Batch> {
-    with_carrier(|carrier| {
-        let (carrier, scheduler) = (carrier?, carrier?.scheduler);
-        // While there are extras, the next thread is likely to hold the batch up for a long time.
-        let pays = scheduler.backend == Backend::Uring && !scheduler.wants_extras.load(Relaxed);
-        let processor = carrier.owned_processor().filter(|_| pays)?;
-        if processor.batch.len() + 1 >= Batch::CAPACITY {
-            carrier.switches_until_chores.set(0);
-        }
-        (processor.has_waiting_work() && can_unmount()).then_some(&processor.batch)
     })
 }
 

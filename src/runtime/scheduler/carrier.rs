@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use super::probe::Probe;
 use super::processor::Processor;
@@ -32,6 +33,7 @@ pub(super) struct Carrier {
     /// The processor that this carrier was given last. It may have been taken away since.
     processor: Cell<&'static Processor>,
     pub(super) switches_until_chores: Cell<u32>,
+    pub(super) batch_began: Cell<Instant>,
     /// The thread that ended here last. The allocator must not see it freed under the next
     /// thread's thread-locals, since that one may be waiting inside the allocator.
     pub(super) ended: Cell<Option<Runnable>>,
@@ -53,6 +55,7 @@ pub(super) fn main(scheduler: &'static Scheduler, badge: Arc<Badge>) {
         tally: Tally::default(),
         processor: Cell::new(processor(first)),
         switches_until_chores: Cell::new(0),
+        batch_began: Cell::new(Instant::now()),
         ended: Cell::new(None),
         signal_mask: Cell::new(Mask::ALL),
         unused_ids: Cell::new((NonZero::<u64>::MIN, 0)),
@@ -106,7 +109,7 @@ impl Carrier {
         let processor = self.processor();
         let queued = processor.queue.push(&self.key, thread, place)?;
         if processor.is_worth_a_wake(queued) {
-            self.scheduler.wake_a_carrier();
+            self.scheduler.call_for_help();
         }
         Ok(())
     }

@@ -13,10 +13,10 @@ use crate::runtime::Lock;
 
 const SWITCHES_BETWEEN_CHORES: u32 = 128;
 
-const POLL_INTERVAL: Duration = Duration::from_micros(250);
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
-/// Events that wait in the kernel lose nothing while those of the last poll are still queued, and
-/// a short queue stays in the cache. So a poll may be put off for this long.
+/// A backlog of events loses nothing in the kernel while those of the last poll are still queued,
+/// and a short queue stays in the cache. So a poll may be put off for this long.
 const LONGEST_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// In a queue no longer than this, prefetching threads costs more than it saves.
@@ -130,8 +130,8 @@ impl Seeker<'_> {
     fn is_poll_due(&mut self, now: Instant, waiting: usize) -> bool {
         let naps = self.processor.naps.load(Relaxed);
         let has_napped = mem::replace(&mut self.rota.naps, naps) != naps;
-        let has_caught_up = waiting <= self.rota.waiting_at_poll;
-        let interval = if has_caught_up { POLL_INTERVAL } else { LONGEST_POLL_INTERVAL };
+        let may_wait = waiting > self.rota.waiting_at_poll && self.scheduler.reactor.has_backlog();
+        let interval = if may_wait { LONGEST_POLL_INTERVAL } else { POLL_INTERVAL };
         let is_due = !has_napped && now - self.rota.polled >= interval;
         if has_napped || is_due {
             self.rota.polled = now;

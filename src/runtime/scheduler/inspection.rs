@@ -3,7 +3,7 @@
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::hold::Inspectors;
+use super::hold::{Hold, Inspectors};
 use super::runnable::{Runnable, Stack};
 use super::{Scheduler, fork, scheduler};
 use crate::context::{Registers, StackView};
@@ -14,18 +14,18 @@ use crate::runtime::survey::Waiting;
 
 static INSPECTORS: Inspectors = Inspectors::new();
 
-/// Leaves word of the wait for which the calling thread is about to park. Until it runs again
-/// nobody else needs its link, unless they have unparked it.
+/// Points the caller's link at the wait for which it is about to park. The link is free until the
+/// thread is unparked.
 #[inline]
 pub(super) fn note_wait(thread: &Record, waiting: &Waiting<&Wait>) {
     thread.scheduling.link.store(ptr::from_ref(waiting).cast_mut().cast(), Relaxed);
 }
 
-/// Whether an inspector will queue `thread`, which the caller has unparked, when it is done. A
-/// forked child has the inspectors' holds without them.
+/// Whether an inspector will queue the thread with this `hold`, which the caller has unparked. A
+/// forked child inherits holds, but no inspector to release them.
 #[inline]
-pub(super) fn takes_over(thread: &Record) -> bool {
-    INSPECTORS.take_over(&thread.scheduling.hold) && !fork::is_child()
+pub(super) fn takes_over(hold: &Hold) -> bool {
+    INSPECTORS.take_over(hold) && !fork::is_child()
 }
 
 /// A thread that cannot run for now.
@@ -86,5 +86,40 @@ impl Drop for Holding<'_> {
             // SAFETY: whoever cleared `PARKED` has left the thread to us.
             self.0.inject(unsafe { Runnable::from_suspended(self.1.as_raw()) });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::runtime::current;
+    use crate::thread;
+
+    #[test]
+    fn a_thread_that_forks_while_it_is_held_can_be_woken_in_the_child() {
+        let fork_while_held = || {
+            let _inspector = Inspector::new();
+            assert!(current::thread().scheduling.hold.take());
+            // SAFETY: the child only starts a thread, hears from it, and ends.
+            unsafe {
+                let (child, mut status) = (libc::fork(), -1);
+                if child == 0 {
+                    libc::alarm(test_support::DEADLINE.as_secs() as u32 / 2);
+                    let (sender, receiver) = crate::sync::mpsc::channel();
+                    std::thread::spawn(move || {
+                        std::thread::sleep(Duration::from_millis(20));
+                        sender.send(0)
+                    });
+                    libc::_exit(receiver.recv().unwrap_or(1));
+                }
+                libc::waitpid(child, &mut status, 0);
+                status
+            }
+        };
+        test_support::isolated(&[], || {
+            assert_eq!(thread::spawn(fork_while_held).join().unwrap(), 0)
+        });
     }
 }

@@ -10,16 +10,18 @@
 //!
 //! Nothing belongs to a carrier but the thread mounted on it: queues, timers and I/O batches are
 //! behind locks that user code never holds, and idle carriers sleep in the one reactor, or on
-//! *standby* while the monitor sees it polled often enough.
+//! *standby* while the monitor sees it polled often enough. On a crowded machine some *rest*.
 //! docs/design.md gives the reasons, and the designs that were rejected.
 
 mod agenda;
 mod barrier;
+mod batching;
 mod bell;
 mod calls;
 mod carrier;
 pub(crate) mod census;
 mod chores;
+mod crowding;
 mod fork;
 mod hold;
 mod idle;
@@ -41,6 +43,7 @@ mod standby;
 mod start;
 mod switch;
 pub(crate) mod tally;
+mod thrift;
 mod timers;
 
 use std::sync::OnceLock;
@@ -49,8 +52,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
 
+pub(crate) use batching::batch;
 pub(crate) use calls::{
-    batch, checkpoint, current_carrier, may_block, release_processor, spin_is_useful, yield_now,
+    checkpoint, current_carrier, may_block, release_processor, spin_is_useful, yield_now,
 };
 pub(super) use calls::{
     give_way, hasten_join, is_mounted, launch, park, prepare, resume, set_timer, shelve, unshelve,
@@ -86,6 +90,7 @@ struct Scheduler {
     injector: CachePadded<Injector<Runnable>>,
     idle: CachePadded<Idle>,
     standby: CachePadded<standby::Standby>,
+    crowding: CachePadded<crowding::Crowding>,
     reactor: Reactor,
     timers: timers::Timers,
     spares: spares::Spares,
@@ -121,9 +126,29 @@ impl Scheduler {
 
     #[inline]
     fn wake_a_carrier(&self) {
-        if self.idle.claim_wake() && !self.standby.call() {
+        if self.idle.claim_wake() {
+            self.send_wake();
+        }
+    }
+
+    /// Wakes a carrier for threads that the caller's will get to anyway, unless cores are short.
+    #[inline]
+    fn call_for_help(&self) {
+        if self.idle.sleepers() > self.crowding.resting() && self.idle.claim_wake() {
+            self.crowding.note_call();
+            self.send_wake();
+        }
+    }
+
+    fn send_wake(&self) {
+        if !self.standby.call() {
             self.reactor.wake_one();
         }
+    }
+
+    /// Whether more carriers are awake than the cores have room for.
+    fn is_overstaffed(&self) -> bool {
+        self.idle.sleepers() < self.crowding.resting()
     }
 
     /// Whether a socket's event could go unnoticed, since no carrier sleeps in the reactor.

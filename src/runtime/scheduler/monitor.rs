@@ -7,7 +7,7 @@
 //! | has computed for a slice of its own CPU time | likewise |
 //! | has done so with more threads behind it | staffs extra processors as well |
 //! | is often found asleep, briefly, while no carrier is idle | staffs extra processors |
-//! | runs short turns, and keeps running out of them | lets the idle carriers stand by, outside the reactor |
+//! | runs short turns | may let idle carriers stand by or rest: see [`Thrift`] |
 //! | waits for a core, or for the runtime itself | does nothing: more carriers would only make that worse |
 
 use std::sync::Arc;
@@ -20,6 +20,7 @@ use super::probe::State;
 use super::processor::Processor;
 use super::run_queue::{Glance, VACANT};
 use super::spares::Badge;
+use super::thrift::{Pace, Thrift};
 use super::{Scheduler, tally};
 use crate::runtime::{Lock, clock};
 
@@ -43,10 +44,6 @@ const PRESSURE_FOR_EXTRAS: u32 = 8;
 
 /// Extras go once no carrier has been found asleep for this long.
 const KEEP_EXTRAS_FOR_WAITS: Duration = Duration::from_millis(100);
-
-/// While a turn begins this often, some carrier polls soon enough without the others' help.
-const BRISK_TURN: Duration = Duration::from_micros(25);
-const NO_STANDBY_AFTER_FALLING_BEHIND: Duration = Duration::from_millis(20);
 
 const ROUNDS_FOR_EXTRAS: usize = 3;
 const KEEP_EXTRAS_FOR_SPINNERS: Duration = Duration::from_secs(1);
@@ -74,7 +71,7 @@ impl Shared {
 
 /// What the monitor remembers of a processor.
 struct Watch {
-    turn: u64,
+    last: Glance,
     turn_seen: Instant,
     /// The carrier's CPU time when this turn was first seen to last.
     turn_cpu: Option<Duration>,
@@ -98,7 +95,7 @@ struct Findings {
     asleep: usize,
     handed_over: bool,
     spinners_with_backlog: usize,
-    turns: u32,
+    pace: Pace,
 }
 
 struct Monitor {
@@ -109,8 +106,7 @@ struct Monitor {
     pressure: u32,
     keep_extras_until: Instant,
     keep_sentry_until: Option<Instant>,
-    last_tick: Instant,
-    no_standby_until: Instant,
+    thrift: Thrift,
 }
 
 pub(super) fn main(scheduler: &'static Scheduler) {
@@ -122,8 +118,7 @@ pub(super) fn main(scheduler: &'static Scheduler) {
         pressure: 0,
         keep_extras_until: Instant::now(),
         keep_sentry_until: None,
-        last_tick: Instant::now(),
-        no_standby_until: Instant::now(),
+        thrift: Thrift::new(scheduler),
     };
     let mut tick = LONGEST_TICK;
     loop {
@@ -147,7 +142,7 @@ impl Monitor {
         let now = Instant::now();
         let count = scheduler.processors().count();
         self.watches.resize_with(count, || Watch {
-            turn: 0,
+            last: Glance { len: 0, turn: 0 },
             turn_seen: now,
             turn_cpu: None,
             naps: 0,
@@ -166,7 +161,8 @@ impl Monitor {
             scheduler.wants_extras.store(false, Relaxed);
         }
         scheduler.forget_vacant_extras();
-        self.open_standby_if_brisk(now, &findings);
+        findings.pace.has_foreign_wait = findings.asleep > 0;
+        self.thrift.tick(now, &findings.pace);
         findings.handed_over || is_starved
     }
 
@@ -176,15 +172,11 @@ impl Monitor {
         let seen = processor.queue.glance();
         let naps = processor.naps.load(Relaxed);
         let has_napped = mem::replace(&mut watch.naps, naps) != naps;
-        let is_same_turn = watch.turn == seen.turn;
-        if seen.is_running() && !has_napped {
-            // It polls only now and then. Done first, since what follows may block on a warning.
-            self.no_standby_until = now + NO_STANDBY_AFTER_FALLING_BEHIND;
-            scheduler.close_standby();
-        }
+        let is_same_turn = watch.last.turn == seen.turn;
+        findings.pace.turns += seen.threads_run_since(watch.last);
+        findings.pace.is_behind |= seen.is_running() && !has_napped;
         if !is_same_turn {
-            findings.turns += (seen.turn.saturating_sub(watch.turn) / 2).min(1 << 16) as u32;
-            *watch = Watch { turn: seen.turn, turn_seen: now, turn_cpu: None, ..*watch };
+            *watch = Watch { last: seen, turn_seen: now, turn_cpu: None, ..*watch };
             processor.chores_due.store(true, Relaxed);
             processor.allow_another_try();
             scheduler.janitor.ring();
@@ -198,8 +190,12 @@ impl Monitor {
             processor.slice_spent.store(true, Relaxed);
             processor.chores_due.store(true, Relaxed);
         }
-        if is_same_turn && processor.has_waiting_work() {
-            scheduler.wake_a_carrier();
+        if is_same_turn {
+            findings.pace.has_long_turn = true;
+            scheduler.end_thrift();
+            if processor.has_waiting_work() {
+                scheduler.wake_a_carrier();
+            }
         }
 
         let may_block = processor.may_block.load(Relaxed) == seen.turn;
@@ -227,19 +223,6 @@ impl Monitor {
                 findings.handed_over |= relieved;
                 findings.spinners_with_backlog += usize::from(relieved && has_backlog);
             }
-        }
-    }
-
-    fn open_standby_if_brisk(&mut self, now: Instant, findings: &Findings) {
-        let scheduler = self.scheduler;
-        if scheduler.wants_extras.load(Relaxed) {
-            self.no_standby_until = now + NO_STANDBY_AFTER_FALLING_BEHIND;
-        }
-        let is_brisk = now - mem::replace(&mut self.last_tick, now) <= BRISK_TURN * findings.turns;
-        if is_brisk && now >= self.no_standby_until && scheduler.reactor.has_sources() {
-            scheduler.standby.open();
-        } else {
-            scheduler.close_standby();
         }
     }
 
@@ -271,6 +254,7 @@ impl Monitor {
 
     fn relieve(&self, processor: &'static Processor, seen: Glance) -> bool {
         let scheduler = self.scheduler;
+        scheduler.end_thrift();
         if scheduler.is_extra(processor)
             && scheduler.idle.sleepers() > 0
             && !processor.has_waiting_work()
@@ -304,6 +288,7 @@ impl Monitor {
     }
 
     fn staff_extras(&self, count: usize, as_sentries: bool) -> bool {
+        self.scheduler.end_thrift();
         self.scheduler.wants_extras.store(true, Relaxed);
         (0..count).all(|_| self.scheduler.staff_another(as_sentries))
     }

@@ -76,6 +76,12 @@ pub(super) enum State {
     Asleep,
 }
 
+/// The core that the caller is on, or -1. Async-signal-safe.
+pub(super) fn own_core() -> i32 {
+    // SAFETY: no preconditions.
+    unsafe { libc::sched_getcpu() }
+}
+
 /// Whether a process that this very OS thread started has not been reaped.
 pub(super) fn calling_thread_has_children() -> bool {
     let mut info = MaybeUninit::zeroed();

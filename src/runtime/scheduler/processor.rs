@@ -9,6 +9,7 @@ use super::run_queue::{Glance, RunQueue, VACANT};
 use super::runnable::Runnable;
 use super::spares::Badge;
 use super::{Scheduler, tally};
+use crate::driver::Backend;
 use crate::runtime::Lock;
 use crate::runtime::io::Batch;
 
@@ -30,7 +31,7 @@ pub(super) struct Processor {
     pub(super) index: usize,
     /// The turn of a thread that is in a call which may block.
     pub(super) may_block: AtomicU64,
-    /// How often an owner has turned to the reactor for lack of work.
+    /// How often an owner has run out of work.
     pub(super) naps: AtomicU64,
     /// The last refresh that an owner carried out.
     pub(super) refreshed: AtomicU64,
@@ -39,7 +40,7 @@ pub(super) struct Processor {
 }
 
 impl Processor {
-    pub(super) fn new(index: usize) -> Processor {
+    pub(super) fn new(index: usize, backend: Backend) -> Processor {
         Processor {
             queue: RunQueue::new(),
             chores_due: AtomicBool::new(false),
@@ -51,7 +52,7 @@ impl Processor {
             may_block: AtomicU64::new(0),
             naps: AtomicU64::new(0),
             refreshed: AtomicU64::new(0),
-            batch: Batch::new(),
+            batch: Batch::new(backend),
             carrier: Lock::new(None),
         }
     }
@@ -122,6 +123,7 @@ impl Scheduler {
             self.spares.put_back(spare);
             return false;
         }
+        self.crowding.note_handover();
         let former = carrier.replace(spare.clone());
         drop(carrier);
         spare.assign(processor.index);
@@ -131,10 +133,9 @@ impl Scheduler {
 
     /// Puts a vacant processor to work. Only the start-up and the monitor call this.
     pub(super) fn staff_another(&'static self, as_sentry: bool) -> bool {
-        let mut all =
-            self.processors.iter().enumerate().map(|(index, processor)| {
-                &**processor.get_or_init(|| Box::new(Processor::new(index)))
-            });
+        let mut all = self.processors.iter().enumerate().map(|(index, processor)| {
+            &**processor.get_or_init(|| Box::new(Processor::new(index, self.backend)))
+        });
         let Some(vacant) = all.find(|processor| processor.queue.owner() == VACANT) else {
             return false;
         };

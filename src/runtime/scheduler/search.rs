@@ -95,8 +95,10 @@ impl<'a> Seeker<'a> {
         self.scheduler.monitor.bell.ring();
         if self.stop_searching() || found.is_none() {
             // Nobody was woken for the work that came meanwhile.
-            if !self.scheduler.injector.is_empty() || self.processor.queue.glance().len != 0 {
+            if !self.scheduler.injector.is_empty() {
                 self.scheduler.wake_a_carrier();
+            } else if self.processor.queue.glance().len != 0 {
+                self.scheduler.call_for_help();
             }
         }
         found
@@ -109,7 +111,9 @@ impl<'a> Seeker<'a> {
                 self.do_chores();
             }
             if self.processor.batch.len() != 0 {
-                self.processor.batch.flush();
+                // Readers have waited their turn once, for the event.
+                let readers = self.processor.batch.flush();
+                queue.hoist(&self.carrier.key, readers, |_| true);
             }
             if let Some(thread) = queue.pop(&self.carrier.key) {
                 return Some(thread);
@@ -141,7 +145,7 @@ impl<'a> Seeker<'a> {
         self.arrivals.shrink_to(MOST_STOLEN);
         self.expects_more |= count != 0;
         if count > 1 {
-            self.scheduler.wake_a_carrier();
+            self.scheduler.call_for_help();
         }
         count != 0
     }
@@ -161,7 +165,7 @@ impl<'a> Seeker<'a> {
         // With extras at work the cores are shared, and a spin would take one from them.
         let may_spin = self.scheduler.cores > 1 && !self.scheduler.wants_extras.load(Relaxed);
         let expects_more = mem::take(&mut self.expects_more) && may_spin;
-        if !expects_more && self.busiest_other().is_none() {
+        if self.scheduler.is_overstaffed() || (!expects_more && self.busiest_other().is_none()) {
             return false;
         }
         let most_searchers = self.scheduler.parallelism.div_ceil(2);
@@ -195,7 +199,7 @@ impl<'a> Seeker<'a> {
         let start = Instant::now();
         let (mut now, mut watched, mut last_victim) = (start, None, None);
         while now - start < SEARCH_TIME {
-            if self.scheduler.needs_a_poller() && self.poll_for_work() {
+            if self.poll_for_work() {
                 return true;
             }
             watched = watched.or_else(|| self.busiest_other().map(|it| Stakeout::begin(it, now)));
@@ -234,12 +238,13 @@ impl<'a> Seeker<'a> {
         self.refresh_if_asked();
         self.carrier.set_signal_mask(scheduler.idle_signal_mask.get());
         let is_extra = scheduler.is_extra(self.processor);
-        self.processor.note_nap();
 
         let may_stand_by = !is_extra && scheduler.standby.has_room(scheduler.most_on_standby());
-        if may_stand_by && scheduler.needs_a_poller() && self.poll_for_work() {
+        // Nobody polls from the standby, so a carrier that is wanted looks once before it goes there.
+        if may_stand_by && !scheduler.is_overstaffed() && self.poll_for_work() {
             return;
         }
+        self.processor.note_nap();
         // Joined before it counts as a sleeper, so that a wake-up meant for it is sent there.
         let stands_by = may_stand_by && scheduler.standby.join(scheduler.most_on_standby());
         self.stop_searching();
@@ -266,7 +271,11 @@ impl<'a> Seeker<'a> {
         }
     }
 
+    /// Polls unless another carrier sleeps in the reactor, and says whether that gave it work.
     fn poll_for_work(&mut self) -> bool {
+        if !self.scheduler.needs_a_poller() {
+            return false;
+        }
         self.processor.note_nap();
         self.poll_sockets(1);
         self.processor.queue.glance().len != 0
@@ -279,7 +288,7 @@ impl<'a> Seeker<'a> {
             let causes = self.scheduler.reactor.poll(&mut self.events, Some(0));
             let found = self.act_on(causes);
             sockets += found;
-            if found < self.scheduler.reactor.events_at_once() || sockets >= enough {
+            if found == 0 || sockets >= enough || !self.scheduler.reactor.has_backlog() {
                 return sockets != 0;
             }
         }
@@ -292,6 +301,7 @@ impl<'a> Seeker<'a> {
 
     fn act_on(&mut self, causes: Causes) -> usize {
         if causes.woken {
+            self.scheduler.crowding.note_arrival();
             self.stop_searching();
             self.is_searching = true;
         }

@@ -189,7 +189,7 @@ impl Carrier {
     fn requeue(&self, thread: Runnable, place: Place) {
         match self.processor().queue.push(&self.key, thread, place) {
             Ok(queued) if queued == 1 || self.processor().was_search_futile() => {}
-            Ok(_) => self.scheduler.wake_a_carrier(),
+            Ok(_) => self.scheduler.call_for_help(),
             Err(thread) => self.scheduler.inject(thread),
         }
     }

@@ -1,0 +1,48 @@
+//! Decides which transfers wait for others', and for how long.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::Scheduler;
+use super::switch::with_carrier;
+use crate::driver::Backend;
+use crate::driver::transfer::Direction;
+use crate::runtime::can_unmount;
+use crate::runtime::io::Batch;
+
+/// A transfer that finds the batch this old ends it, so that threads which compute between their
+/// calls do not hold back each other's replies.
+const LONGEST_GATHERING: Duration = Duration::from_micros(200);
+
+/// The batch that the caller should add its transfer to, if others are likely to join it.
+#[inline(always)]
+pub(crate) fn batch(direction: Direction) -> Option<&'static Batch> {
+    with_carrier(|carrier| {
+        let carrier = carrier.filter(|it| it.scheduler.does_batching_pay(direction))?;
+        let processor =
+            carrier.owned_processor().filter(|it| it.has_waiting_work() && can_unmount())?;
+        let (len, now) = (processor.batch.len(), Instant::now());
+        if len == 0 {
+            carrier.batch_began.set(now);
+        } else if len + 1 >= Batch::CAPACITY || now - carrier.batch_began.get() >= LONGEST_GATHERING
+        {
+            carrier.switches_until_chores.set(0);
+        }
+        Some(&processor.batch)
+    })
+}
+
+impl Scheduler {
+    #[inline(always)]
+    fn does_batching_pay(&self, direction: Direction) -> bool {
+        // A batched read saves only part of a system call. That is less than it costs to miss the
+        // cache once more, or to hide its thread from an idle carrier.
+        let suits_reads = || {
+            self.backend == Backend::Uring
+                && self.reactor.do_sockets_fit_the_cache()
+                && self.idle.sleepers() <= self.crowding.resting()
+        };
+        // While there are extras, the next thread is likely to hold the batch up for a long time.
+        (direction == Direction::Write || suits_reads()) && !self.wants_extras.load(Relaxed)
+    }
+}
