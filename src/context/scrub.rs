@@ -32,7 +32,7 @@ pub(super) struct Scrubber {
 impl Scrubber {
     pub fn new() -> Self {
         Self {
-            exits_left: Cell::new(ROUND),
+            exits_left: Cell::new(1),
             is_on: Cell::new(true),
             round_began: Cell::new(Instant::now()),
             faults: Cell::new(0),
@@ -50,8 +50,22 @@ impl Scrubber {
         }
         if self.is_on.get() {
             // SAFETY: the caller's promise.
-            unsafe { scrub(slot) };
+            unsafe { self.scrub(slot) };
         }
+    }
+
+    /// # Safety
+    /// Nothing uses the slot's stack.
+    #[inline(never)]
+    unsafe fn scrub(&self, slot: Slot) {
+        let bottom = slot.start + os::page_size();
+        let kept = slot::top_len() + KEEP.next_multiple_of(os::page_size());
+        let len = slot.start + slot.class.stride() - kept - bottom;
+        let start = Instant::now();
+        // SAFETY: the caller's promise.
+        unsafe { libc::madvise(bottom as _, len, libc::MADV_DONTNEED) };
+        // Calls on several cores at once are slow enough to hide a rush, so their time is left out.
+        self.round_began.update(|began| began + start.elapsed());
     }
 
     #[inline(never)]
@@ -75,13 +89,4 @@ fn page_faults() -> libc::c_long {
         libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
         usage.ru_minflt
     }
-}
-
-#[inline(never)]
-unsafe fn scrub(slot: Slot) {
-    let bottom = slot.start + os::page_size();
-    let kept = slot::top_len() + KEEP.next_multiple_of(os::page_size());
-    let len = slot.start + slot.class.stride() - kept - bottom;
-    // SAFETY: the caller passes a slot whose stack nothing uses.
-    unsafe { libc::madvise(bottom as _, len, libc::MADV_DONTNEED) };
 }
