@@ -105,11 +105,11 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Each round runs every program once, and starts with a different one.
+/// Runs the programs in turn, and starts with a different one each time.
 fn run(row: &Row, rounds: usize) -> Outcome {
     let mut outcome = Outcome::new(row);
     let mut order = row.contenders.clone();
-    for _ in 0..if row.once { 1 } else { rounds } {
+    for _ in 0..if row.once { 1 } else { rounds * servers::runs_per_round(row) } {
         for (&contender, run) in order.iter().zip(measure::run(row, &order)) {
             outcome.record(contender, run);
         }

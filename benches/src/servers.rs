@@ -24,6 +24,11 @@ struct Server {
     elapsed: Duration,
 }
 
+/// How many runs make a round. Servers that do not fit side by side need more for the same certainty.
+pub fn runs_per_round(row: &Row) -> usize {
+    if row.load.is_some() && 2 * row.threads > MOST_CONNECTIONS { 3 } else { 1 }
+}
+
 pub fn measure(row: &Row, load: Load, all: &[Contender], limit: Duration) -> Vec<Result<Reading>> {
     let measure_together = |contenders: &[Contender]| {
         let slices = if contenders.len() > 1 { SLICES } else { 1 };
