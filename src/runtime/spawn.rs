@@ -52,12 +52,13 @@ where
     }
     let place = Location::caller();
     let report = |error: &io::Error| sink::failed(sink::Notice::NoThread(place, error));
-    // No stack can be that large, and std says why in its own way.
-    let virtual_stack = if platform || stack_size > Some(isize::MAX as usize) {
-        None
-    } else {
-        let bytes = stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE);
-        scheduler::prepare(bytes).map_err(as_pthread_create_would).inspect_err(report)?
+    let bytes = (!platform).then(|| stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE));
+    // No stack can be larger, and std says why in its own way.
+    let virtual_stack = match bytes.filter(|&bytes| bytes <= isize::MAX as usize) {
+        Some(bytes) => {
+            scheduler::prepare(bytes).map_err(as_pthread_create_would).inspect_err(report)?
+        }
+        None => None,
     };
     let id = virtual_stack.as_ref().map_or_else(|| record::take_ids(1), |stack| stack.id());
     let is_virtual = virtual_stack.is_some();

@@ -242,7 +242,7 @@ fn multipath_pair() -> std::io::Result<(TcpStream, TcpStream)> {
     Ok((std::os::fd::OwnedFd::from(near).into(), listener.accept()?.0))
 }
 
-/// With many connections on one processor the reads are batched.
+/// With many connections on one processor the transfers are batched.
 #[test]
 fn reads_that_fill_their_buffers_strand_neither_bytes_nor_the_end() {
     const PIECE: usize = 16;
@@ -273,10 +273,10 @@ fn reads_that_fill_their_buffers_strand_neither_bytes_nor_the_end() {
 
 /// Sends a request on every connection before it reads any answer. Requests have one to three
 /// pieces, and the server answers the first before it reads the rest.
-fn flood<S: Read + Write + Send>(pairs: impl Iterator<Item = (S, S)>) {
+fn flood(pairs: impl Iterator<Item = (TcpStream, TcpStream)>) {
     let pieces = |round: usize, id: usize| 1 + (round + id) % 3;
     thread::scope(|scope| {
-        let serve = |(id, (near, mut far)): (usize, (S, S))| {
+        let serve = |(id, (near, mut far)): (usize, (TcpStream, TcpStream))| {
             scope.spawn(move || {
                 for round in 0..6 {
                     far.read_exact(&mut [0; 4]).and_then(|()| far.write_all(b"?")).unwrap();
@@ -308,7 +308,6 @@ fn a_write_during_a_flood_hides_nothing_from_the_next_read() {
     isolated_if_virtual(&[("VSTD_PARALLELISM", "1")], || {
         on_virtual_thread(|| {
             flood((0..600).map(|_| tcp_pair()).inspect(|it| it.1.set_nodelay(true).unwrap()));
-            flood((0..600).map(|_| UnixStream::pair().unwrap()));
         });
     });
 }

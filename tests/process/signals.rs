@@ -30,7 +30,7 @@ fn mask(how: c_int, signal: c_int) {
 }
 
 fn handle(signal: c_int, handler: extern "C" fn(c_int)) {
-    // SAFETY: the tests' handlers touch only atomics and constant thread-locals.
+    // SAFETY: the tests' handlers touch only atomics, constant thread-locals and sockets.
     unsafe { libc::signal(signal, handler as usize) };
 }
 
@@ -193,4 +193,33 @@ fn a_handler_on_an_idle_carrier_can_unpark_a_thread() {
 fn abort_on_a_virtual_thread_raises_sigabrt() {
     let outcome = in_subprocess(&[], || on_thread(|| std::process::abort()));
     assert_eq!(outcome.status.signal(), Some(libc::SIGABRT), "{outcome:?}");
+}
+
+/// A handler may have interrupted anything, so no other thread may run on its carrier meanwhile.
+#[test]
+fn a_handler_that_writes_to_a_self_pipe_keeps_its_carrier() {
+    use std::io::{Read, Write};
+    use vstd::os::unix::net::UnixStream;
+
+    static PIPE: OnceLock<(UnixStream, UnixStream)> = OnceLock::new();
+    static HAVE_RUN: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn write_a_byte(_: c_int) {
+        let _ = PIPE.get().map(|pipe| (&pipe.0).write(&[1]));
+    }
+    isolated(&[("VSTD_PARALLELISM", "1"), ("VSTD_MAX_CARRIERS", "1")], || {
+        let pipe = PIPE.get_or_init(|| UnixStream::pair().unwrap());
+        handle(libc::SIGUSR1, write_a_byte);
+        on_thread(|| {
+            (0..10).for_each(|_| drop(thread::spawn(|| HAVE_RUN.fetch_add(1, SeqCst))));
+            // The later signals come after the thread has spent its slice.
+            for _ in 0..5 {
+                // SAFETY: no preconditions.
+                unsafe { libc::raise(libc::SIGUSR1) };
+                let start = std::time::Instant::now();
+                while start.elapsed() < Duration::from_millis(2) {}
+            }
+            assert!(!thread::is_virtual() || HAVE_RUN.load(SeqCst) == 0);
+        });
+        (&pipe.1).read_exact(&mut [0; 5]).unwrap();
+    });
 }

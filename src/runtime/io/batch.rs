@@ -37,9 +37,9 @@ pub(crate) fn transfer(mut transfer: Transfer<'_>, watch: &Watch) -> io::Result<
 
 struct Order<'a> {
     request: Request<'a>,
-    /// A peer can answer before a batched writer runs again. If the writer then read at once, it
-    /// would pass the backlog of events, again and again. So while there is one, its socket is
-    /// checked just before the write, and if that was empty, its next read waits for its own event.
+    /// The socket is to be checked just before this write. If it is empty, the next read is left
+    /// out until an event announces it. Otherwise a writer whose peer answers during the flush
+    /// would read at once, and pass a backlog of events again and again.
     doubt: Option<Doubt<'a>>,
 }
 
@@ -95,7 +95,7 @@ impl Submitter {
         self.checks.extend(in_doubt(entries).map(check));
         if !self.checks.is_empty() && poll(&mut self.checks, Some(Duration::ZERO)).is_ok() {
             let empty = in_doubt(entries).zip(&self.checks).filter(|(_, found)| found.revents == 0);
-            empty.filter_map(|(order, _)| order.doubt).for_each(Doubt::dispel);
+            empty.filter_map(|(order, _)| order.doubt).for_each(Doubt::note_empty);
         }
     }
 }
@@ -190,12 +190,13 @@ impl Batch {
     }
 }
 
-/// Makes the transfers that no ring has made, and ends as [`Batch::flush`] does.
+/// Makes the transfers that no ring has made, wakes all the threads, and counts the readers.
 fn complete(entries: &mut Vec<Entry>) -> usize {
     for entry in entries.iter_mut() {
         let Request { transfer, result } = entry.as_mut();
         result.get_or_insert_with(|| transfer.attempt());
     }
+    // Dropping an entry wakes its thread.
     entries.retain(|entry| entry.direction == Direction::Read);
     entries.drain(..).count()
 }

@@ -190,11 +190,10 @@ impl<'a, W: Waiting> Call<'a, W> {
     ) -> io::Result<R> {
         self.waiter.begin();
         self.waiter.look();
-        // A read that nothing has announced is likely to fail, which is not worth a park.
-        let mut how = match self.direction {
-            Direction::Read => Attempt::Immediate,
-            Direction::Write => Attempt::Batched,
-        };
+        // A read is batched only after an event, since one that fails is not worth a park.
+        let promising = if self.may_batch() { Attempt::Batched } else { Attempt::Immediate };
+        let mut how =
+            if self.direction == Direction::Write { promising } else { Attempt::Immediate };
         loop {
             if !self.is_sure_to_fail() {
                 match attempt(self.waiter.fd(), how) {
@@ -209,7 +208,7 @@ impl<'a, W: Waiting> Call<'a, W> {
             let reason = Reason::Descriptor(self.name, self.waiter.fd().as_raw_fd());
             let wait = Wait::new(reason).until(deadline).cancellable();
             match if self.is_announced { self.waiter.wait(wait) } else { self.waiter.pause(wait) } {
-                Wake::Woken => how = Attempt::Batched,
+                Wake::Woken => how = promising,
                 Wake::TimedOut => self.limit = Limit::Reached,
                 Wake::Cancelled => return Err(cancel::error()),
             }
@@ -267,6 +266,12 @@ impl<'a, W: Waiting> Call<'a, W> {
         if timed_out && is_tcp() { Ok(0) } else { Err(error) }
     }
 
+    /// A signal handler must not park, and what it writes to is a Unix or a non-blocking socket.
+    #[inline(always)]
+    fn may_batch(&self) -> bool {
+        matches!(self.kind, Kind::TcpStream | Kind::Udp) && !self.shared.was_made_nonblocking()
+    }
+
     fn is_nonblocking(&self) -> bool {
         matches!(self.shared.patience(self.waiter.fd(), self.direction), Ok(Patience::None))
     }
@@ -289,7 +294,7 @@ impl<'a, W: Waiting> Call<'a, W> {
         Ok(self.limit)
     }
 
-    /// Records that the last attempt took all there was. That is known only of TCP: a short read
+    /// Records that the last attempt took all there was. A short read shows that only for TCP: one
     /// from a Unix socket may have stopped where descriptors were sent.
     #[inline]
     pub(crate) fn note_drained(&self) {

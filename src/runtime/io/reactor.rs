@@ -107,11 +107,11 @@ impl Reactor {
     }
 
     fn events_at_once(&self) -> usize {
-        if self.do_sockets_fit_the_cache() { MOST_EVENTS } else { FEW_EVENTS }
+        if self.has_few_sockets() { MOST_EVENTS } else { FEW_EVENTS }
     }
 
     #[inline]
-    pub(crate) fn do_sockets_fit_the_cache(&self) -> bool {
+    pub(crate) fn has_few_sockets(&self) -> bool {
         self.users.load(Relaxed) <= CACHED_SOCKETS
     }
 

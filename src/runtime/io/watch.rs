@@ -72,7 +72,7 @@ impl Doubt<'_> {
     pub(super) const SIGNS: i16 = libc::POLLIN | libc::POLLPRI | libc::POLLRDHUP;
 
     /// Records that the socket has been seen with none of them, since this doubt arose.
-    pub(super) fn dispel(self) {
+    pub(super) fn note_empty(self) {
         self.watch.drained_at.store(self.stamp.0, Relaxed);
     }
 }

@@ -10,6 +10,9 @@ use crate::driver::transfer::Direction;
 use crate::runtime::can_unmount;
 use crate::runtime::io::Batch;
 
+/// A smaller batch saves less than it costs to hide its threads from other carriers.
+const FEWEST_OTHERS: usize = 4;
+
 /// A transfer that finds the batch this old ends it, so that threads which compute between their
 /// calls do not hold back each other's replies.
 const LONGEST_GATHERING: Duration = Duration::from_micros(200);
@@ -18,10 +21,13 @@ const LONGEST_GATHERING: Duration = Duration::from_micros(200);
 #[inline(always)]
 pub(crate) fn batch(direction: Direction) -> Option<&'static Batch> {
     with_carrier(|carrier| {
-        let carrier = carrier.filter(|it| it.scheduler.does_batching_pay(direction))?;
-        let processor =
-            carrier.owned_processor().filter(|it| it.has_waiting_work() && can_unmount())?;
-        let (len, now) = (processor.batch.len(), Instant::now());
+        let carrier = carrier.filter(|it| it.scheduler.batches(direction))?;
+        let processor = carrier.owned_processor()?;
+        let len = processor.batch.len();
+        if len + processor.queue.glance().len < FEWEST_OTHERS || !can_unmount() {
+            return None;
+        }
+        let now = Instant::now();
         if len == 0 {
             carrier.batch_began.set(now);
         } else if len + 1 >= Batch::CAPACITY || now - carrier.batch_began.get() >= LONGEST_GATHERING
@@ -34,12 +40,12 @@ pub(crate) fn batch(direction: Direction) -> Option<&'static Batch> {
 
 impl Scheduler {
     #[inline(always)]
-    fn does_batching_pay(&self, direction: Direction) -> bool {
+    fn batches(&self, direction: Direction) -> bool {
         // A batched read saves only part of a system call. That is less than it costs to miss the
-        // cache once more, or to hide its thread from an idle carrier.
+        // cache once more, or to hide its thread from an idle carrier that could be called.
         let suits_reads = || {
             self.backend == Backend::Uring
-                && self.reactor.do_sockets_fit_the_cache()
+                && self.reactor.has_few_sockets()
                 && self.idle.sleepers() <= self.crowding.resting()
         };
         // While there are extras, the next thread is likely to hold the batch up for a long time.

@@ -227,7 +227,11 @@ fn is_lone_yield_due(carrier: &Carrier) -> bool {
 pub(crate) fn checkpoint() {
     #[cold]
     fn end_slice() {
-        if can_unmount() && owned_processor().is_some() {
+        // A signal handler shows in the mask. It may have interrupted the allocator, so it stays.
+        let may_leave = |it: &Carrier| {
+            it.owned_processor().is_some() && Mask::of_calling_thread() == it.signal_mask()
+        };
+        if can_unmount() && with_carrier(|carrier| carrier.is_some_and(may_leave)) {
             // SAFETY: the caller can unmount, and the borrow of its carrier has ended.
             unsafe { switch::suspend(Request::Yield) }
         }

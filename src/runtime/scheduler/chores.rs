@@ -16,8 +16,8 @@ const SWITCHES_BETWEEN_CHORES: u32 = 128;
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 /// A backlog of events loses nothing in the kernel while those of the last poll are still queued,
-/// and a short queue stays in the cache. So a poll may be put off for this long.
-const LONGEST_POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// and a short queue stays in the cache.
+const POLL_INTERVAL_IN_A_BACKLOG: Duration = Duration::from_millis(1);
 
 /// In a queue no longer than this, prefetching threads costs more than it saves.
 const FITS_THE_CACHE: usize = 192;
@@ -51,7 +51,7 @@ pub(super) struct Rota {
 impl Rota {
     pub(super) fn new(naps: u64) -> Rota {
         let now = Instant::now();
-        let polled = now.checked_sub(LONGEST_POLL_INTERVAL).unwrap_or(now);
+        let polled = now.checked_sub(POLL_INTERVAL_IN_A_BACKLOG).unwrap_or(now);
         Rota {
             polled,
             waiting_at_poll: 0,
@@ -94,9 +94,16 @@ impl Seeker<'_> {
             has_arrivals = true;
         }
         let waiting = backlog + processor.batch.len();
-        if self.is_poll_due(now, if follows_hog { 0 } else { waiting }) {
-            let most = if follows_hog { MOST_PASSING } else { waiting.min(MOST_POLLED) };
-            has_arrivals |= self.poll_sockets(most);
+        let has_caught_up = follows_hog || waiting <= self.rota.waiting_at_poll;
+        if self.is_poll_due(now, has_caught_up) {
+            // Sockets get as many turns as the queue has, unless it is the polls that fill it.
+            let (enough, waiting) = match (follows_hog, has_caught_up) {
+                (true, _) => (MOST_PASSING, 0),
+                (false, true) => (waiting.min(MOST_POLLED), waiting),
+                (false, false) => (1, waiting),
+            };
+            self.rota.waiting_at_poll = waiting;
+            has_arrivals |= self.between_turns(|it| it.poll_sockets(enough));
         }
         if follows_hog {
             self.let_pass(processor.queue.glance().len.saturating_sub(backlog));
@@ -104,12 +111,29 @@ impl Seeker<'_> {
         self.bound_chain(now, has_arrivals);
     }
 
+    /// Makes the batch's transfers.
+    pub(super) fn flush(&mut self) {
+        // Readers have waited their turn once, for the event. They are the last in the queue,
+        // unless it overflowed, when others pass in their place.
+        if let readers @ 1.. = self.between_turns(|it| it.processor.batch.flush()) {
+            self.processor.queue.hoist(&self.carrier.key, readers, |_| true);
+        }
+    }
+
+    /// Does work that can take as long as a hog's turn, and must not be mistaken for one.
+    fn between_turns<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        let start = Instant::now();
+        let result = work(self);
+        self.rota.last_chores.0 += start.elapsed();
+        result
+    }
+
     fn have_turns_been_long(&mut self, now: Instant) -> bool {
         let glance = self.processor.queue.glance();
         let (then, before) = mem::replace(&mut self.rota.last_chores, (now, Some(glance)));
+        let turns = |before| glance.threads_run_since(before).max(1) as u32;
         // A carrier with no earlier chores has just replaced one that was stuck.
-        before
-            .is_none_or(|before| now - then >= LONG_TURN * glance.threads_run_since(before) as u32)
+        before.is_none_or(|before| now - then >= LONG_TURN * turns(before))
     }
 
     /// Behind threads that compute for milliseconds, FIFO order would delay a light one by as many
@@ -127,17 +151,26 @@ impl Seeker<'_> {
     }
 
     /// A carrier that runs out of work polls then, so only one that never does has to.
-    fn is_poll_due(&mut self, now: Instant, waiting: usize) -> bool {
+    fn is_poll_due(&mut self, now: Instant, has_caught_up: bool) -> bool {
         let naps = self.processor.naps.load(Relaxed);
         let has_napped = mem::replace(&mut self.rota.naps, naps) != naps;
-        let may_wait = waiting > self.rota.waiting_at_poll && self.scheduler.reactor.has_backlog();
-        let interval = if may_wait { LONGEST_POLL_INTERVAL } else { POLL_INTERVAL };
+        let may_wait = !has_caught_up && self.scheduler.reactor.has_backlog();
+        let interval = if may_wait { POLL_INTERVAL_IN_A_BACKLOG } else { POLL_INTERVAL };
         let is_due = !has_napped && now - self.rota.polled >= interval;
         if has_napped || is_due {
             self.rota.polled = now;
-            self.rota.waiting_at_poll = if has_napped { 0 } else { waiting };
+            self.rota.waiting_at_poll = 0;
         }
-        is_due && self.scheduler.needs_a_poller()
+        is_due && self.scheduler.needs_a_poller() && !self.is_surplus()
+    }
+
+    /// Whether enough carriers before this one are awake. It then takes on nothing, and so rests.
+    fn is_surplus(&self) -> bool {
+        let Seeker { scheduler, processor, .. } = *self;
+        let awake =
+            scheduler.processors().take(processor.index).filter(|it| !it.sleeps.load(Relaxed));
+        scheduler.is_overstaffed()
+            && awake.count() + scheduler.crowding.resting() >= scheduler.parallelism
     }
 
     /// Ends a chain of threads that each run next, once it has had its slice or events wait.
@@ -167,7 +200,7 @@ impl Seeker<'_> {
 
     /// A carrier that always has a little work never searches, so it helps from here.
     fn even_out(&mut self) {
-        let Some(other) = self.busiest_other() else { return };
+        let Some(other) = self.busiest_other().filter(|_| !self.is_surplus()) else { return };
         let (ours, theirs) = (self.processor.queue.glance().len, other.queue.glance().len);
         if other.slice_spent.load(Relaxed) {
             other.batch.flush();

@@ -2,51 +2,42 @@
 //!
 //! A carrier that is called when no core is idle takes turns on one: with its caller, or with the
 //! very client that it serves. That adds switches, and whole time slices to the latency. Two signs
-//! together show it. The kernel often runs a called carrier on its caller's core, and all carriers
+//! together show it. Carriers spend a good part of their time waiting for a core, and all of them
 //! together use no more CPU time than fewer could.
 
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use super::probe;
-
-/// How long all carriers work before they are judged.
-const TRIAL: Duration = Duration::from_millis(4);
+/// All carriers work for this long before they are judged. Many take longer to wake, and to read.
+const SHORTEST_TRIAL: Duration = Duration::from_millis(4);
+const TRIAL_PER_CARRIER: Duration = Duration::from_micros(500);
 
 /// A rest doubles with each trial that confirms it, so a brief crowd causes only a brief one.
-const LONGEST_REST: Duration = Duration::from_millis(256);
+const LONGEST_REST: Duration = Duration::from_millis(128);
 
 /// Another carrier is worth its switches if it adds this much of a core.
 const WORTHWHILE: f32 = 0.15;
 
-/// A few calls say little, so each trial keeps this share of the earlier ones.
+/// Carriers that left this much of a core unused can fall behind only if the load has changed.
+const SLACK: f32 = 0.5;
+
+/// The share of time spent waiting for a core that means a crowd. Wake-ups alone cause a third of it.
+const CROWDED: f32 = 0.1;
+
+/// One trial says little, so this much of the earlier ones counts on after it, or after a longest
+/// rest.
 const FADE: f32 = 0.875;
-const FEWEST_COLLISIONS: f32 = 4.0;
 
-const NO_CALLER: i32 = -1;
-
-/// Hints that carriers and the monitor leave for each other. A lost update only delays a verdict.
+/// Hints between the carriers and the monitor. A stale one delays a call, or spoils one verdict.
+#[derive(Default)]
 pub(super) struct Crowding {
     resting: AtomicUsize,
-    callers_core: AtomicI32,
-    arrivals: AtomicU32,
-    collisions: AtomicU32,
     had_handover: AtomicBool,
 }
 
 impl Crowding {
-    pub(super) fn new() -> Crowding {
-        Crowding {
-            resting: 0.into(),
-            callers_core: NO_CALLER.into(),
-            arrivals: 0.into(),
-            collisions: 0.into(),
-            had_handover: false.into(),
-        }
-    }
-
     /// How many carriers are better left asleep. Never all of them.
     #[inline]
     pub(super) fn resting(&self) -> usize {
@@ -59,19 +50,7 @@ impl Crowding {
         }
     }
 
-    pub(super) fn note_call(&self) {
-        self.callers_core.store(probe::own_core(), Relaxed);
-    }
-
-    pub(super) fn note_arrival(&self) {
-        let callers_core = self.callers_core.swap(NO_CALLER, Relaxed);
-        if callers_core != NO_CALLER {
-            self.arrivals.fetch_add(1, Relaxed);
-            self.collisions.fetch_add(u32::from(callers_core == probe::own_core()), Relaxed);
-        }
-    }
-
-    /// The CPU times of two different carriers cannot be compared.
+    /// The times of two different carriers cannot be compared.
     pub(super) fn note_handover(&self) {
         self.had_handover.store(true, Relaxed);
     }
@@ -79,50 +58,51 @@ impl Crowding {
     pub(super) fn take_handover(&self) -> bool {
         self.had_handover.load(Relaxed) && self.had_handover.swap(false, Relaxed)
     }
-
-    /// The arrivals since the last asking.
-    pub(super) fn take_arrivals(&self) -> Arrivals {
-        let take = |count: &AtomicU32| count.swap(0, Relaxed) as f32;
-        Arrivals { all: take(&self.arrivals), collisions: take(&self.collisions) }
-    }
 }
 
-/// Counts carriers that were called, and those of them that came to their caller's core.
+/// The time that all carriers together have spent on a core, and waiting for one.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Arrivals {
-    all: f32,
-    collisions: f32,
-}
-
-impl Arrivals {
-    fn add(&mut self, latest: Arrivals) {
-        self.all = self.all * FADE + latest.all;
-        self.collisions = self.collisions * FADE + latest.collisions;
-    }
-
-    fn show_crowding(self) -> bool {
-        self.collisions >= (self.all / 4.0).max(FEWEST_COLLISIONS)
-    }
+pub(super) struct Times {
+    pub(super) running: Duration,
+    pub(super) waiting: Duration,
 }
 
 /// The monitor's side: trials with every carrier, and rests in between.
 pub(super) struct Judge {
     carriers: usize,
     phase: Phase,
-    arrivals: Arrivals,
+    last_reading: Instant,
+    /// How many cores the carriers have had lately.
+    running: f32,
+    waiting_share: f32,
     next_rest: Duration,
 }
 
 #[derive(Clone, Copy)]
 enum Phase {
     Adjourned,
-    Trial { since: Instant, cpu_time: Duration },
-    Rest { until: Instant, resting: usize },
+    Summoned,
+    Trial(Times),
+    Rest { until: Instant, resting: usize, has_slack: bool },
 }
 
 impl Judge {
     pub(super) fn new(carriers: usize) -> Judge {
-        Judge { carriers, phase: Phase::Adjourned, arrivals: Arrivals::default(), next_rest: TRIAL }
+        Judge {
+            carriers,
+            phase: Phase::Adjourned,
+            last_reading: Instant::now(),
+            running: 0.0,
+            waiting_share: 0.0,
+            next_rest: SHORTEST_TRIAL,
+        }
+    }
+
+    /// A carrier has been found waiting for a core. Until then, nothing is read.
+    pub(super) fn summon(&mut self) {
+        if let Phase::Adjourned = self.phase {
+            self.phase = Phase::Summoned;
+        }
     }
 
     /// Ends a rest, or a trial whose outcome would mean nothing.
@@ -130,39 +110,66 @@ impl Judge {
         self.phase = Phase::Adjourned;
     }
 
-    /// Returns how many carriers should rest. `read` gives their CPU time, and the new arrivals.
-    pub(super) fn tick(
-        &mut self,
-        now: Instant,
-        read: impl FnOnce() -> (Duration, Arrivals),
-    ) -> usize {
-        match self.phase {
-            Phase::Rest { until, resting } if now < until => return resting,
-            Phase::Trial { since, .. } if now - since < TRIAL => return 0,
-            _ => {}
+    /// The carriers at work have not run out of it since the last tick.
+    pub(super) fn note_backlog(&mut self) {
+        if let Phase::Rest { has_slack: true, .. } = self.phase {
+            (self.phase, self.next_rest) = (Phase::Summoned, SHORTEST_TRIAL);
         }
-        let (cpu_time, arrivals) = read();
-        self.arrivals.add(arrivals);
-        let resting = match mem::replace(&mut self.phase, Phase::Trial { since: now, cpu_time }) {
+    }
+
+    /// Returns how many carriers should rest.
+    pub(super) fn tick(&mut self, now: Instant, read: impl FnOnce() -> Times) -> usize {
+        let trial = SHORTEST_TRIAL.max(TRIAL_PER_CARRIER * self.carriers as u32);
+        let elapsed = now - self.last_reading;
+        match self.phase {
+            Phase::Adjourned => return 0,
+            Phase::Trial(_) if elapsed < trial => return 0,
+            Phase::Rest { until, resting, .. } if now < until => return resting,
+            _ => self.last_reading = now,
+        }
+        let times = read();
+        match mem::replace(&mut self.phase, Phase::Trial(times)) {
             // One that took much longer had a spell with no work in it.
-            Phase::Trial { since, cpu_time: before } if now - since < 4 * TRIAL => {
-                self.surplus(cpu_time.saturating_sub(before).div_duration_f32(now - since))
+            Phase::Trial(before) if elapsed < 4 * trial => {
+                let cores = |after: Duration, before| {
+                    after.saturating_sub(before).div_duration_f32(elapsed)
+                };
+                let waiting = cores(times.waiting, before.waiting);
+                self.end_trial(now, cores(times.running, before.running), waiting)
             }
-            _ => return 0,
-        };
+            _ => {
+                self.waiting_share *= FADE.powi(elapsed.div_duration_f32(LONGEST_REST) as i32);
+                0
+            }
+        }
+    }
+
+    fn end_trial(&mut self, now: Instant, running: f32, waiting: f32) -> usize {
+        let cores_for = |running: f32| (running - WORTHWHILE).ceil().max(1.0);
+        let waiting_share = (waiting / cores_for(running)).min(1.0);
+        // In a crowd, the kernel favours now the carriers and now the others.
+        let goes_on = waiting_share >= CROWDED && self.waiting_share >= CROWDED;
+        self.running = if goes_on { fade(self.running, running) } else { running };
+        self.waiting_share = fade(self.waiting_share, waiting_share);
+        let needed = cores_for(self.running);
+        let resting = self.carriers.saturating_sub(needed as usize);
+        if self.waiting_share < CROWDED {
+            (self.phase, self.next_rest) = (Phase::Adjourned, SHORTEST_TRIAL);
+            return 0;
+        }
         if resting == 0 {
-            self.next_rest = (self.next_rest / 2).max(TRIAL);
+            self.next_rest = (self.next_rest / 2).max(SHORTEST_TRIAL);
         } else {
-            self.phase = Phase::Rest { until: now + self.next_rest, resting };
+            let has_slack = needed - self.running >= SLACK;
+            self.phase = Phase::Rest { until: now + self.next_rest, resting, has_slack };
             self.next_rest = (2 * self.next_rest).min(LONGEST_REST);
         }
         resting
     }
+}
 
-    fn surplus(&self, cores_used: f32) -> usize {
-        let needed = ((cores_used - WORTHWHILE).ceil() as usize).max(1);
-        if self.arrivals.show_crowding() { self.carriers.saturating_sub(needed) } else { 0 }
-    }
+fn fade(earlier: f32, latest: f32) -> f32 {
+    FADE * earlier + (1.0 - FADE) * latest
 }
 
 #[cfg(test)]
@@ -170,26 +177,33 @@ mod tests {
     use super::*;
 
     const TICK: Duration = Duration::from_millis(1);
-    const COLLIDING: Arrivals = Arrivals { all: 10.0, collisions: 6.0 };
-    const SPREAD: Arrivals = Arrivals { all: 10.0, collisions: 1.0 };
 
     struct Machine {
         judge: Judge,
         now: Instant,
-        cpu_time: Duration,
+        times: Times,
+        readings: usize,
     }
 
     impl Machine {
         fn new(carriers: usize) -> Machine {
-            Machine { judge: Judge::new(carriers), now: Instant::now(), cpu_time: Duration::ZERO }
+            let judge = Judge::new(carriers);
+            Machine { judge, now: Instant::now(), times: Times::default(), readings: 0 }
         }
 
-        /// The verdict at each tick, while the carriers get `cores`.
-        fn run(&mut self, ticks: usize, cores: f32, arrivals: Arrivals) -> Vec<usize> {
+        /// The verdict at each tick, while so many carriers are running, and so many waiting.
+        fn run(&mut self, ticks: usize, running: f32, waiting: f32) -> Vec<usize> {
             let tick = |_| {
                 self.now += TICK;
-                self.cpu_time += TICK.mul_f32(cores);
-                self.judge.tick(self.now, || (self.cpu_time, arrivals))
+                self.times.running += TICK.mul_f32(running);
+                self.times.waiting += TICK.mul_f32(waiting);
+                if waiting > 0.0 {
+                    self.judge.summon();
+                }
+                self.judge.tick(self.now, || {
+                    self.readings += 1;
+                    self.times
+                })
             };
             (0..ticks).map(tick).collect()
         }
@@ -198,36 +212,57 @@ mod tests {
     #[test]
     fn only_carriers_that_find_no_core_and_add_nothing_rest() {
         let cases = [
-            (2, 1.0, COLLIDING, 1),
-            (2, 0.0, COLLIDING, 1),
-            (2, 1.3, COLLIDING, 0),
-            (2, 2.5, COLLIDING, 0),
-            (2, 1.0, SPREAD, 0),
-            (2, 1.0, Arrivals::default(), 0),
-            (16, 9.5, COLLIDING, 6),
+            (2, 1.0, 0.5, 1),
+            (2, 0.0, 0.5, 1),
+            (2, 1.3, 0.7, 0),
+            (2, 2.5, 0.7, 0),
+            (2, 1.0, 0.05, 0),
+            (16, 9.5, 0.5, 0),
+            (16, 9.5, 6.0, 6),
         ];
-        for (carriers, cores, arrivals, resting) in cases {
-            let verdicts = Machine::new(carriers).run(1000, cores, arrivals);
-            assert_eq!(verdicts.iter().max(), Some(&resting), "{carriers} on {cores} cores");
-            assert!(verdicts.iter().filter(|&&it| it == resting).count() > 900);
+        for (carriers, running, waiting, resting) in cases {
+            let verdicts = Machine::new(carriers).run(2000, running, waiting);
+            assert_eq!(verdicts.iter().max(), Some(&resting), "{carriers} on {running} cores");
+            assert!(verdicts.iter().filter(|&&it| it == resting).count() > 1700);
         }
     }
 
     #[test]
     fn a_rest_ends_soon_after_the_crowd_has_left() {
-        for (crowded_ticks, most_ticks_after) in [(10, 10), (50, 50), (5000, 256)] {
+        for (crowded_ticks, most_ticks_after) in [(10, 10), (50, 50), (5000, 128)] {
             let mut machine = Machine::new(2);
-            assert!(machine.run(crowded_ticks, 1.0, COLLIDING).contains(&1));
-            let afterwards = machine.run(1000, 2.0, SPREAD);
+            assert!(machine.run(crowded_ticks, 1.0, 1.0).contains(&1));
+            let afterwards = machine.run(1000, 2.0, 0.0);
             assert!(!afterwards[most_ticks_after..].contains(&1), "after {crowded_ticks}");
+            let readings = machine.readings;
+            machine.run(1000, 2.0, 0.0);
+            assert_eq!(machine.readings, readings);
         }
+    }
+
+    #[test]
+    fn a_backlog_ends_a_rest_that_began_under_a_light_load() {
+        for (running, resting) in [(0.1, 0), (1.0, 1)] {
+            let mut machine = Machine::new(2);
+            assert_eq!(machine.run(1000, running, 1.0).last(), Some(&1));
+            machine.judge.note_backlog();
+            assert_eq!(machine.run(1, 1.0, 0.0), [resting]);
+        }
+    }
+
+    #[test]
+    fn an_old_crowd_is_forgotten() {
+        let mut machine = Machine::new(2);
+        machine.run(1000, 1.0, 1.0);
+        machine.now += Duration::from_secs(60);
+        assert!(!machine.run(100, 1.0, 0.01).contains(&1));
     }
 
     #[test]
     fn a_spell_without_work_is_not_taken_for_a_lack_of_cores() {
         let mut machine = Machine::new(2);
-        machine.run(10, 1.5, COLLIDING);
-        machine.now += Duration::from_secs(1);
-        assert!(!machine.run(100, 1.5, COLLIDING).contains(&1));
+        machine.run(100, 1.5, 0.5);
+        machine.now += Duration::from_millis(100);
+        assert!(!machine.run(100, 1.5, 0.5).contains(&1));
     }
 }

@@ -126,23 +126,16 @@ impl Scheduler {
 
     #[inline]
     fn wake_a_carrier(&self) {
-        if self.idle.claim_wake() {
-            self.send_wake();
+        if self.idle.claim_wake() && !self.standby.call() {
+            self.reactor.wake_one();
         }
     }
 
-    /// Wakes a carrier for threads that the caller's will get to anyway, unless cores are short.
+    /// Wakes a carrier for threads that the caller will get to anyway, unless cores are short.
     #[inline]
     fn call_for_help(&self) {
-        if self.idle.sleepers() > self.crowding.resting() && self.idle.claim_wake() {
-            self.crowding.note_call();
-            self.send_wake();
-        }
-    }
-
-    fn send_wake(&self) {
-        if !self.standby.call() {
-            self.reactor.wake_one();
+        if self.idle.sleepers() > self.crowding.resting() {
+            self.wake_a_carrier();
         }
     }
 

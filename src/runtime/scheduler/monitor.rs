@@ -8,7 +8,7 @@
 //! | has done so with more threads behind it | staffs extra processors as well |
 //! | is often found asleep, briefly, while no carrier is idle | staffs extra processors |
 //! | runs short turns | may let idle carriers stand by or rest: see [`Thrift`] |
-//! | waits for a core, or for the runtime itself | does nothing: more carriers would only make that worse |
+//! | waits for a core, or for the runtime itself | adds none: more carriers would only make that worse |
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -85,6 +85,13 @@ struct Reading {
     carrier: usize,
     at: Instant,
     cpu: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    Working,
+    AwaitsCore,
+    ForeignWait,
 }
 
 /// What one tick found.
@@ -206,9 +213,10 @@ impl Monitor {
         }
         findings.probes += 1;
         let Some(carrier) = processor.carrier.lock().clone() else { return };
-        let Some((cpu, is_asleep)) = watch.examine(&carrier, now) else { return };
+        let Some((cpu, activity)) = watch.examine(&carrier, now) else { return };
+        findings.pace.has_wait_for_a_core |= activity == Activity::AwaitsCore;
 
-        if is_asleep && processor.queue.glance().turn == seen.turn {
+        if activity == Activity::ForeignWait && processor.queue.glance().turn == seen.turn {
             findings.asleep += 1;
             let others_can_wait =
                 scheduler.idle.sleepers() > 0 || scheduler.wants_extras.load(Relaxed);
@@ -315,8 +323,8 @@ impl Monitor {
 }
 
 impl Watch {
-    /// The carrier's CPU time, and whether it is asleep in a foreign call.
-    fn examine(&mut self, carrier: &Badge, now: Instant) -> Option<(Duration, bool)> {
+    /// The carrier's CPU time, and what it is doing.
+    fn examine(&mut self, carrier: &Badge, now: Instant) -> Option<(Duration, Activity)> {
         let probe = carrier.probe.get()?;
         let cpu = probe.cpu_time();
         let before = self.reading.replace(Reading { carrier: carrier.id, at: now, cpu });
@@ -327,14 +335,15 @@ impl Watch {
         let is_patient = now - self.turn_seen < RUNTIME_WAIT;
         // Asked before and after: a wait of the runtime's own may just have begun, or ended.
         let is_excused = || is_patient && probe.housekeeping.is_under_way();
-        let sleeps = || match probe.state() {
-            Some(state) => {
-                state == State::Asleep || (state == State::AwaitsMappings && !is_patient)
-            }
+        if was_busy || is_excused() || probe.is_on_a_core() {
+            return Some((cpu, Activity::Working));
+        }
+        let sleeps = match probe.state() {
+            Some(State::Runnable) => return Some((cpu, Activity::AwaitsCore)),
+            Some(State::Asleep) => true,
+            Some(State::AwaitsMappings) => !is_patient,
             None => used.is_some_and(|(used, _)| used.is_zero()),
         };
-        let is_asleep =
-            !(was_busy || is_excused() || probe.is_on_a_core()) && sleeps() && !is_excused();
-        Some((cpu, is_asleep))
+        Some((cpu, if sleeps && !is_excused() { Activity::ForeignWait } else { Activity::Working }))
     }
 }

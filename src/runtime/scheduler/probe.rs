@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use crate::context::Housekeeping;
@@ -36,6 +37,11 @@ impl Probe {
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 
+    /// How long the thread has waited for a core. Zero where the kernel does not say.
+    pub(super) fn waiting_time(&self) -> Duration {
+        self.number_in("schedstat", 1).map_or(Duration::ZERO, Duration::from_nanos)
+    }
+
     pub(super) fn is_on_a_core(&self) -> bool {
         self.cpu_time() < self.cpu_time()
     }
@@ -54,10 +60,12 @@ impl Probe {
 
     fn is_changing_mappings(&self) -> bool {
         use libc::{SYS_brk, SYS_madvise, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_munmap};
-        let call =
-            || str::from_utf8(&self.start_of("syscall")?).ok()?.split(' ').next()?.parse().ok();
         let calls = [SYS_mmap, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_madvise, SYS_brk];
-        call().is_some_and(|call| calls.contains(&call))
+        self.number_in("syscall", 0).is_some_and(|call| calls.contains(&call))
+    }
+
+    fn number_in<N: FromStr>(&self, file: &str, word: usize) -> Option<N> {
+        str::from_utf8(&self.start_of(file)?).ok()?.split(' ').nth(word)?.parse().ok()
     }
 
     fn start_of(&self, file: &str) -> Option<[u8; 48]> {
@@ -74,12 +82,6 @@ pub(super) enum State {
     /// It waits for the lock on the address space, as any carrier that replaced it would.
     AwaitsMappings,
     Asleep,
-}
-
-/// The core that the caller is on, or -1. Async-signal-safe.
-pub(super) fn own_core() -> i32 {
-    // SAFETY: no preconditions.
-    unsafe { libc::sched_getcpu() }
 }
 
 /// Whether a process that this very OS thread started has not been reaped.

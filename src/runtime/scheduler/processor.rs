@@ -28,10 +28,12 @@ pub(super) struct Processor {
     was_search_futile: AtomicBool,
     /// An extra that steals nothing, so that its carrier is free for timers and sockets.
     pub(super) is_sentry: AtomicBool,
+    /// A hint that the owner is asleep in the reactor, or on standby.
+    pub(super) sleeps: AtomicBool,
     pub(super) index: usize,
     /// The turn of a thread that is in a call which may block.
     pub(super) may_block: AtomicU64,
-    /// How often an owner has run out of work.
+    /// How often an owner has run out of work, and seen to it that the sockets were polled.
     pub(super) naps: AtomicU64,
     /// The last refresh that an owner carried out.
     pub(super) refreshed: AtomicU64,
@@ -48,6 +50,7 @@ impl Processor {
             eager_wakes: AtomicU8::new(1),
             was_search_futile: AtomicBool::new(false),
             is_sentry: AtomicBool::new(false),
+            sleeps: AtomicBool::new(false),
             index,
             may_block: AtomicU64::new(0),
             naps: AtomicU64::new(0),

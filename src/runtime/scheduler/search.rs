@@ -111,9 +111,7 @@ impl<'a> Seeker<'a> {
                 self.do_chores();
             }
             if self.processor.batch.len() != 0 {
-                // Readers have waited their turn once, for the event.
-                let readers = self.processor.batch.flush();
-                queue.hoist(&self.carrier.key, readers, |_| true);
+                self.flush();
             }
             if let Some(thread) = queue.pop(&self.carrier.key) {
                 return Some(thread);
@@ -241,15 +239,19 @@ impl<'a> Seeker<'a> {
 
         let may_stand_by = !is_extra && scheduler.standby.has_room(scheduler.most_on_standby());
         // Nobody polls from the standby, so a carrier that is wanted looks once before it goes there.
-        if may_stand_by && !scheduler.is_overstaffed() && self.poll_for_work() {
+        let is_wanted = !scheduler.is_overstaffed();
+        if may_stand_by && is_wanted && self.poll_for_work() {
             return;
         }
-        self.processor.note_nap();
         // Joined before it counts as a sleeper, so that a wake-up meant for it is sent there.
         let stands_by = may_stand_by && scheduler.standby.join(scheduler.most_on_standby());
+        if is_wanted || !stands_by {
+            self.processor.note_nap();
+        }
         self.stop_searching();
         // From here on a signal handler's wakes go to the injector, and so end the sleep.
         switch::forget_carrier();
+        self.processor.sleeps.store(true, Relaxed);
         scheduler.idle.start_sleeping();
         let has_no_work = scheduler.injector.is_empty() && self.processor.queue.glance().len == 0;
         let causes = if stands_by {
@@ -259,6 +261,7 @@ impl<'a> Seeker<'a> {
             has_no_work.then(|| scheduler.reactor.poll(&mut self.events, timeout))
         };
         scheduler.idle.stop_sleeping();
+        self.processor.sleeps.store(false, Relaxed);
         switch::remember_carrier(self.carrier);
 
         let Some(causes) = causes else { return };
@@ -301,7 +304,6 @@ impl<'a> Seeker<'a> {
 
     fn act_on(&mut self, causes: Causes) -> usize {
         if causes.woken {
-            self.scheduler.crowding.note_arrival();
             self.stop_searching();
             self.is_searching = true;
         }

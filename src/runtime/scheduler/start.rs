@@ -5,7 +5,6 @@ use std::sync::{OnceLock, mpsc};
 use std::{io, thread};
 
 use super::bell::Bell;
-use super::crowding::Crowding;
 use super::idle::Idle;
 use super::injector::Injector;
 use super::signal_mask::{Mask, SharedMask};
@@ -45,7 +44,7 @@ pub(in crate::runtime) fn start(settings: &Settings) -> Result<Chosen, Refusal> 
         injector: Injector::new().into(),
         idle: Idle::new().into(),
         standby: Default::default(),
-        crowding: Crowding::new().into(),
+        crowding: Default::default(),
         reactor,
         timers: Timers::new(parallelism),
         spares: Spares::new(settings.max_carriers),

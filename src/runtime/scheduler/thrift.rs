@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::Scheduler;
-use super::crowding::Judge;
-use super::processor::Processor;
+use super::crowding::{Judge, Times};
+use super::probe::Probe;
 
 /// While a turn begins this often, some carrier polls soon enough without the others' help.
 const BRISK_TURN: Duration = Duration::from_micros(25);
@@ -22,6 +22,7 @@ pub(super) struct Pace {
     /// One is still running the same thread.
     pub(super) has_long_turn: bool,
     pub(super) has_foreign_wait: bool,
+    pub(super) has_wait_for_a_core: bool,
 }
 
 pub(super) struct Thrift {
@@ -41,14 +42,16 @@ impl Thrift {
         let scheduler = self.scheduler;
         let resting = self.carriers_to_rest(now, pace);
         scheduler.crowding.set_resting(resting);
-        if (self.is_brisk(now, pace) || resting > 0) && scheduler.reactor.has_sources() {
+        let is_brisk = self.judge_pace(now, pace);
+        if (is_brisk || resting > 0) && scheduler.reactor.has_sources() {
             scheduler.standby.open();
         } else {
             scheduler.close_standby();
         }
     }
 
-    fn is_brisk(&mut self, now: Instant, pace: &Pace) -> bool {
+    /// Says whether the carriers at work poll often enough by themselves.
+    fn judge_pace(&mut self, now: Instant, pace: &Pace) -> bool {
         if pace.is_behind || self.scheduler.wants_extras.load(Relaxed) {
             self.no_standby_until = now + NO_STANDBY_AFTER_FALLING_BEHIND;
         }
@@ -65,16 +68,31 @@ impl Thrift {
             self.judge.adjourn();
             return 0;
         }
-        let cpu_time = |it: &Processor| Some(it.carrier.lock().as_ref()?.probe.get()?.cpu_time());
-        let cpu_times = self.scheduler.processors().take(*parallelism).filter_map(cpu_time);
-        let resting = self.judge.tick(now, || (cpu_times.sum(), crowding.take_arrivals()));
+        if pace.is_behind {
+            self.judge.note_backlog();
+        }
+        if pace.has_wait_for_a_core {
+            self.judge.summon();
+        }
+        let resting = self.judge.tick(now, || self.scheduler.carriers_times());
         if pace.has_long_turn { 0 } else { resting }
     }
 }
 
 impl Scheduler {
-    /// Lets every idle carrier be woken again, until the monitor next decides. The monitor does
-    /// this before it hires a carrier, since the warning that none can be had may block it.
+    fn carriers_times(&self) -> Times {
+        let mut times = Times::default();
+        let carriers =
+            self.processors().take(self.parallelism).filter_map(|it| it.carrier.lock().clone());
+        for carrier in carriers {
+            times.running += carrier.probe.get().map_or(Duration::ZERO, Probe::cpu_time);
+            times.waiting += carrier.probe.get().map_or(Duration::ZERO, Probe::waiting_time);
+        }
+        times
+    }
+
+    /// Lets every idle carrier be woken again, until the monitor next decides. It does this for a
+    /// long turn, and before it hires a carrier, since the warning that none can be had may block it.
     pub(super) fn end_thrift(&self) {
         self.crowding.set_resting(0);
         self.close_standby();
