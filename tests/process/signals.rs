@@ -65,19 +65,38 @@ fn leave_to_us(signal: c_int) {
     eventually("the main thread blocks it", || SIGNAL.load(SeqCst) == 0);
 }
 
+fn await_termination() -> c_int {
+    let mut signal = 0;
+    // SAFETY: the arguments are valid.
+    unsafe { libc::sigwait(&set_of(libc::SIGTERM), &mut signal) };
+    signal
+}
+
+#[test]
+fn a_joined_thread_leaves_its_mask_on_no_carrier() {
+    for _ in 0..20 {
+        isolated(&[], || {
+            leave_to_us(libc::SIGTERM);
+            let early = thread::spawn(thread::park);
+            mask(libc::SIG_BLOCK, libc::SIGTERM);
+            on_thread(|| ());
+            early.thread().unpark();
+            early.join().unwrap();
+            send_to_process(libc::SIGTERM);
+            assert_eq!(await_termination(), libc::SIGTERM);
+        });
+    }
+}
+
 #[test]
 fn a_sigwait_thread_gets_a_signal_that_main_blocked_after_carriers_started() {
     for delay in ["0", "50"] {
         isolated(&[("DELAY", delay)], || {
             leave_to_us(libc::SIGTERM);
-            on_thread(change_carrier);
+            // This one ends on a carrier that has lost its processor.
+            on_thread(|| vstd::runtime::blocking(|| ()));
             mask(libc::SIG_BLOCK, libc::SIGTERM);
-            let waiter = thread::spawn(|| {
-                let mut signal = 0;
-                // SAFETY: the arguments are valid.
-                unsafe { libc::sigwait(&set_of(libc::SIGTERM), &mut signal) };
-                signal
-            });
+            let waiter = thread::spawn(await_termination);
             thread::sleep(Duration::from_millis(env::var("DELAY").unwrap().parse().unwrap()));
             send_to_process(libc::SIGTERM);
             assert_eq!(waiter.join().unwrap(), libc::SIGTERM);

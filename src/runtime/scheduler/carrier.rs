@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::num::NonZero;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Instant;
 
 use super::probe::Probe;
@@ -143,6 +143,7 @@ impl Carrier {
         if self.signal_mask.get() != mask {
             self.signal_mask.set(mask);
             mask.apply();
+            self.tally.takes_signals.store(mask != Mask::ALL, Release);
         }
     }
 

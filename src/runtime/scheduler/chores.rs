@@ -8,6 +8,7 @@ use std::{mem, thread};
 use super::run_queue::{Glance, VACANT};
 use super::runnable::Runnable;
 use super::search::Seeker;
+use super::tally::{self, CarrierView};
 use super::{Scheduler, barrier};
 use crate::runtime::Lock;
 
@@ -32,6 +33,7 @@ const MOST_PASSING: usize = 256;
 
 /// A carrier that is stuck cannot answer a refresh, and one may not be replaceable.
 const REFRESH_LIMIT: Duration = Duration::from_millis(200);
+const REFRESH_PAUSE: Duration = Duration::from_micros(20);
 
 /// When a carrier last did the chores that go by the clock.
 pub(super) struct Rota {
@@ -241,9 +243,14 @@ impl Scheduler {
             {
                 processor.chores_due.store(true, Relaxed);
                 self.close_standby();
-                thread::sleep(Duration::from_micros(20));
+                thread::sleep(REFRESH_PAUSE);
             }
         }
         self.reactor.set_broadcast(false);
+        // A carrier with neither a processor nor a thread is about to block every signal.
+        let is_late = |it: &CarrierView| !it.has_processor && !it.is_busy() && it.takes_signals;
+        while tally::carriers().iter().any(is_late) && start.elapsed() < REFRESH_LIMIT {
+            thread::sleep(REFRESH_PAUSE);
+        }
     }
 }

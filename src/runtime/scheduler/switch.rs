@@ -114,7 +114,7 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
         context::run_destructors();
     }
     context::abandon_robust_mutexes();
-    with_carrier(|carrier| carrier.map(|carrier| carrier.tally.ends.add(1)));
+    with_carrier(|carrier| carrier.map(Carrier::note_end));
     record.finish();
     if fork::is_child() {
         fork::end_forking_thread();
@@ -123,6 +123,14 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
 }
 
 impl Carrier {
+    /// Once its join returns, a thread takes no more signals, and nor may its carrier on its behalf.
+    #[inline(always)]
+    fn note_end(&self) {
+        self.set_signal_mask(self.scheduler.idle_signal_mask.get());
+        self.tally.ends.add(1);
+        self.tally.note_unmount();
+    }
+
     /// Runs `thread`, and those queued after it, until there are none or other duties call.
     #[inline(never)]
     pub(super) fn run_from(&self, mut thread: Runnable) {

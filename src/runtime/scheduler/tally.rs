@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::time::{Duration, Instant};
 
 use super::bell::Bell;
@@ -31,6 +31,8 @@ impl Counter {
 pub(super) struct Tally {
     mounted: AtomicPtr<Record>,
     mounts: Counter,
+    /// Whether the carrier has any signal unblocked.
+    pub(super) takes_signals: AtomicBool,
     pub(super) spawns: Counter,
     pub(super) ends: Counter,
     pub(super) steals: Counter,
@@ -54,6 +56,7 @@ pub(crate) struct CarrierView {
     /// Changes whenever the carrier mounts a thread, even the same one.
     pub(crate) mounts: u64,
     pub(crate) has_processor: bool,
+    pub(super) takes_signals: bool,
     pub(super) mounted: Option<NonNull<Record>>,
 }
 
@@ -215,6 +218,7 @@ pub(crate) fn carriers() -> Vec<CarrierView> {
         os_id: entry.os_id,
         mounted: NonNull::new(entry.tally().mounted.load(Acquire)),
         mounts: entry.tally().mounts.get(),
+        takes_signals: entry.tally().takes_signals.load(Acquire),
         has_processor: owners.binary_search(&id).is_ok(),
     };
     LEDGER.lock().carriers.iter().map(view).collect()
