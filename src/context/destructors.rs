@@ -49,6 +49,7 @@ pub(crate) fn run_destructors() {
 pub(super) fn end_thread() {
     // Even freeing memory after the thread's own call can make an allocator set a key again.
     run_destructors();
+    // The thread has done this too, but those last destructors may have locked another.
     abandon_robust_mutexes();
     let (layout, block) = (layout(), Block::current());
     // SAFETY: the offsets lie in the calling thread's block, and it runs nothing after this.

@@ -50,7 +50,9 @@ pub(crate) use lock::{Lock, LockGuard};
 pub(crate) use packet::__rust_begin_short_backtrace;
 #[cfg(unix)]
 pub(crate) use scheduler::with_signals_blocked;
-pub(crate) use scheduler::{checkpoint, may_block, spin_is_useful, yield_now};
+pub(crate) use scheduler::{
+    checkpoint, checkpoint_outside_handlers, may_block, spin_is_useful, yield_now,
+};
 pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
 pub(crate) use waker::{Event, Waker};
 pub(crate) use warning::warn;

@@ -81,6 +81,8 @@ pub(crate) fn yield_now() {
 /// Gives way if the caller is a virtual thread that has spent its slice.
 pub(crate) fn checkpoint() {}
 
+pub(crate) fn checkpoint_outside_handlers() {}
+
 /// Whether the thread that the caller waits for could be running meanwhile.
 pub(crate) fn spin_is_useful() -> bool {
     true

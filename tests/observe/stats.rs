@@ -52,11 +52,10 @@ fn a_blocked_carrier_counts_as_replaced_and_its_queue_is_stolen() {
         assert!(stats().replacements >= 1 && stats().carriers >= 2);
         drop(held);
         blocked.join().unwrap();
-        eventually("the time is settled", || {
-            let before = stats().pinned_time;
-            std::thread::sleep(Duration::from_millis(2));
-            before >= Duration::from_millis(30) && stats().pinned_time == before
-        });
+        let settled = stats().pinned_time;
+        assert!(settled >= Duration::from_millis(30));
+        std::thread::sleep(Duration::from_millis(2));
+        assert_eq!(stats().pinned_time, settled);
         assert_eq!(stats().pinned_carriers, 0);
 
         eventually("a thread is stolen", || {

@@ -242,3 +242,17 @@ fn a_handler_that_writes_to_a_self_pipe_keeps_its_carrier() {
         (&pipe.1).read_exact(&mut [0; 5]).unwrap();
     });
 }
+
+#[test]
+fn a_thread_that_has_set_its_own_mask_still_gives_way() {
+    isolated(&[("VSTD_PARALLELISM", "1"), ("VSTD_MAX_CARRIERS", "1")], || {
+        on_thread(|| {
+            mask(libc::SIG_BLOCK, libc::SIGPIPE);
+            let (sender, receiver) = vstd::sync::mpsc::channel();
+            let queued = thread::spawn(|| ());
+            while !queued.is_finished() {
+                sender.send(()).map(|()| receiver.recv().unwrap()).unwrap();
+            }
+        });
+    });
+}

@@ -17,11 +17,16 @@ use crate::runtime::{self, Reason, Wait, Wake, cancel};
 /// unless the caller could unmount or be cancelled.
 #[inline]
 pub(crate) fn enter() -> io::Result<bool> {
+    enter_through(runtime::checkpoint)
+}
+
+#[inline(always)]
+fn enter_through(checkpoint: impl FnOnce()) -> io::Result<bool> {
     if cancel::is_pending() {
         return Err(cancel::error());
     }
     if runtime::can_unmount() {
-        runtime::checkpoint();
+        checkpoint();
         return Ok(false);
     }
     Ok(!cancel::is_cancellable())
@@ -47,6 +52,14 @@ pub(crate) enum Kind {
     /// Any socket or pipe of other code's.
     #[cfg_attr(not(intercept), allow(dead_code))]
     Foreign,
+}
+
+/// Signal handlers write to such sockets, and must not unmount.
+#[inline(always)]
+fn may_be_a_self_pipe(kind: Kind, shared: &Shared) -> bool {
+    !matches!(kind, Kind::TcpStream | Kind::Udp)
+        || shared.was_made_nonblocking()
+        || shared.may_have_foreign_settings()
 }
 
 /// When a call gives up.
@@ -111,7 +124,12 @@ impl<'a> Call<'a> {
         shared: &'a Shared,
         watch: &'a Watch,
     ) -> io::Result<Self> {
-        let is_plain = enter()?;
+        let is_plain = enter_through(|| match direction {
+            Direction::Write if may_be_a_self_pipe(kind, shared) => {
+                runtime::checkpoint_outside_handlers()
+            }
+            _ => runtime::checkpoint(),
+        })?;
         let waiter = Waiter::new(watch, fd, direction);
         Ok(Self { is_plain, ..Self::with_waiter(name, waiter, direction, kind, shared) })
     }
@@ -190,10 +208,14 @@ impl<'a, W: Waiting> Call<'a, W> {
     ) -> io::Result<R> {
         self.waiter.begin();
         self.waiter.look();
+        let when_ready = if may_be_a_self_pipe(self.kind, self.shared) {
+            Attempt::Immediate
+        } else {
+            Attempt::Batched
+        };
         // A read is batched only after an event, since one that fails is not worth a park.
-        let promising = if self.may_batch() { Attempt::Batched } else { Attempt::Immediate };
         let mut how =
-            if self.direction == Direction::Write { promising } else { Attempt::Immediate };
+            if self.direction == Direction::Write { when_ready } else { Attempt::Immediate };
         loop {
             if !self.is_sure_to_fail() {
                 match attempt(self.waiter.fd(), how) {
@@ -208,7 +230,7 @@ impl<'a, W: Waiting> Call<'a, W> {
             let reason = Reason::Descriptor(self.name, self.waiter.fd().as_raw_fd());
             let wait = Wait::new(reason).until(deadline).cancellable();
             match if self.is_announced { self.waiter.wait(wait) } else { self.waiter.pause(wait) } {
-                Wake::Woken => how = promising,
+                Wake::Woken => how = when_ready,
                 Wake::TimedOut => self.limit = Limit::Reached,
                 Wake::Cancelled => return Err(cancel::error()),
             }
@@ -264,12 +286,6 @@ impl<'a, W: Waiting> Call<'a, W> {
         let is_tcp =
             || SockRef::from(&self.waiter.fd()).protocol().ok() == Some(Some(Protocol::TCP));
         if timed_out && is_tcp() { Ok(0) } else { Err(error) }
-    }
-
-    /// A signal handler must not park, and what it writes to is a Unix or a non-blocking socket.
-    #[inline(always)]
-    fn may_batch(&self) -> bool {
-        matches!(self.kind, Kind::TcpStream | Kind::Udp) && !self.shared.was_made_nonblocking()
     }
 
     fn is_nonblocking(&self) -> bool {

@@ -222,22 +222,33 @@ fn is_lone_yield_due(carrier: &Carrier) -> bool {
     is_due
 }
 
+#[inline]
+fn is_slice_spent() -> bool {
+    with_carrier(|carrier| carrier.is_some_and(|it| it.processor().slice_spent.load(Relaxed)))
+}
+
+#[cold]
+fn end_slice() {
+    if can_unmount() && owned_processor().is_some() {
+        // SAFETY: the caller can unmount, and the borrow of its carrier has ended.
+        unsafe { switch::suspend(Request::Yield) }
+    }
+}
+
 /// Gives way if the caller is a virtual thread that has spent its slice.
 #[inline]
 pub(crate) fn checkpoint() {
-    #[cold]
-    fn end_slice() {
-        // A signal handler shows in the mask. It may have interrupted the allocator, so it stays.
-        let may_leave = |it: &Carrier| {
-            it.owned_processor().is_some() && Mask::of_calling_thread() == it.signal_mask()
-        };
-        if can_unmount() && with_carrier(|carrier| carrier.is_some_and(may_leave)) {
-            // SAFETY: the caller can unmount, and the borrow of its carrier has ended.
-            unsafe { switch::suspend(Request::Yield) }
-        }
+    if is_slice_spent() {
+        end_slice();
     }
+}
 
-    if with_carrier(|carrier| carrier.is_some_and(|it| it.processor().slice_spent.load(Relaxed))) {
+/// Like [`checkpoint`], for a call that signal handlers make. A handler may have interrupted the
+/// allocator, and shows in the signal mask.
+#[inline]
+pub(crate) fn checkpoint_outside_handlers() {
+    let wears_own_mask = |it: &Carrier| Mask::of_calling_thread() == it.signal_mask();
+    if is_slice_spent() && with_carrier(|carrier| carrier.is_some_and(wears_own_mask)) {
         end_slice();
     }
 }

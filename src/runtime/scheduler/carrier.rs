@@ -14,7 +14,7 @@ use super::search::Seeker;
 use super::shelf::Shelf;
 use super::signal_mask::Mask;
 use super::spares::Badge;
-use super::tally::Tally;
+use super::tally::{self, Tally};
 use super::{Scheduler, census, switch};
 use crate::context::Host;
 use crate::runtime::current::Pin;
@@ -60,11 +60,10 @@ pub(super) fn main(scheduler: &'static Scheduler, badge: Arc<Badge>) {
         signal_mask: Cell::new(Mask::ALL),
         unused_ids: Cell::new((NonZero::<u64>::MIN, 0)),
     };
-    let listing = carrier.tally.list(badge.id);
+    let _listing = carrier.tally.list(badge.id);
     loop {
         switch::as_carrier(&carrier, || carrier.work());
-        listing.note_return();
-        carrier.set_signal_mask(Mask::ALL);
+        carrier.end_pinned_stay();
         carrier.release_caches();
         scheduler.janitor.ring();
         scheduler.monitor.note_return(&badge);
@@ -143,8 +142,21 @@ impl Carrier {
         if self.signal_mask.get() != mask {
             self.signal_mask.set(mask);
             mask.apply();
-            self.tally.takes_signals.store(mask != Mask::ALL, Release);
+            self.tally.wears_a_mask.store(mask != Mask::ALL, Release);
         }
+    }
+
+    #[inline]
+    pub(super) fn wear_idle_mask(&self) {
+        self.set_signal_mask(self.scheduler.idle_signal_mask.get());
+    }
+
+    /// For a carrier that has lost its processor, and is done with its thread.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn end_pinned_stay(&self) {
+        tally::note_return(self.key.id);
+        self.set_signal_mask(Mask::ALL);
     }
 
     #[inline]

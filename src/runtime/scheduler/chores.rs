@@ -47,7 +47,9 @@ pub(super) struct Rota {
     passed_at: Option<u32>,
     /// The monitor's ticks since another thread used the queue.
     ticks_alone: u64,
-    last_chores: (Instant, Option<Glance>),
+    /// When the latest turns began, and how the queue looked then.
+    turns_began: Instant,
+    before_turns: Option<Glance>,
 }
 
 impl Rota {
@@ -62,7 +64,8 @@ impl Rota {
             front_position: 0,
             passed_at: None,
             ticks_alone: 0,
-            last_chores: (now, None),
+            turns_began: now,
+            before_turns: None,
         }
     }
 }
@@ -95,16 +98,9 @@ impl Seeker<'_> {
             self.fire_timers();
             has_arrivals = true;
         }
-        let waiting = backlog + processor.batch.len();
-        let has_caught_up = follows_hog || waiting <= self.rota.waiting_at_poll;
-        if self.is_poll_due(now, has_caught_up) {
-            // Sockets get as many turns as the queue has, unless it is the polls that fill it.
-            let (enough, waiting) = match (follows_hog, has_caught_up) {
-                (true, _) => (MOST_PASSING, 0),
-                (false, true) => (waiting.min(MOST_POLLED), waiting),
-                (false, false) => (1, waiting),
-            };
-            self.rota.waiting_at_poll = waiting;
+        let waiting = if follows_hog { 0 } else { backlog + processor.batch.len() };
+        if let Some(share) = self.take_poll(now, waiting) {
+            let enough = if follows_hog { MOST_PASSING } else { share };
             has_arrivals |= self.between_turns(|it| it.poll_sockets(enough));
         }
         if follows_hog {
@@ -126,13 +122,14 @@ impl Seeker<'_> {
     fn between_turns<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
         let start = Instant::now();
         let result = work(self);
-        self.rota.last_chores.0 += start.elapsed();
+        self.rota.turns_began += start.elapsed();
         result
     }
 
     fn have_turns_been_long(&mut self, now: Instant) -> bool {
         let glance = self.processor.queue.glance();
-        let (then, before) = mem::replace(&mut self.rota.last_chores, (now, Some(glance)));
+        let then = mem::replace(&mut self.rota.turns_began, now);
+        let before = self.rota.before_turns.replace(glance);
         let turns = |before| glance.threads_run_since(before).max(1) as u32;
         // A carrier with no earlier chores has just replaced one that was stuck.
         before.is_none_or(|before| now - then >= LONG_TURN * turns(before))
@@ -152,21 +149,29 @@ impl Seeker<'_> {
         }
     }
 
-    /// A carrier that runs out of work polls then, so only one that never does has to.
-    fn is_poll_due(&mut self, now: Instant, has_caught_up: bool) -> bool {
+    /// If a poll is due, records it, and returns how many events are enough. A carrier that runs out
+    /// of work polls then, so only one that never does has to.
+    fn take_poll(&mut self, now: Instant, waiting: usize) -> Option<usize> {
         let naps = self.processor.naps.load(Relaxed);
-        let has_napped = mem::replace(&mut self.rota.naps, naps) != naps;
-        let may_wait = !has_caught_up && self.scheduler.reactor.has_backlog();
-        let interval = if may_wait { POLL_INTERVAL_IN_A_BACKLOG } else { POLL_INTERVAL };
-        let is_due = !has_napped && now - self.rota.polled >= interval;
-        if has_napped || is_due {
-            self.rota.polled = now;
-            self.rota.waiting_at_poll = 0;
+        if mem::replace(&mut self.rota.naps, naps) != naps {
+            (self.rota.polled, self.rota.waiting_at_poll) = (now, 0);
+            return None;
         }
-        is_due && self.scheduler.needs_a_poller() && !self.is_surplus()
+        let has_caught_up = waiting <= self.rota.waiting_at_poll;
+        let may_wait = !has_caught_up && self.scheduler.reactor.has_backlog();
+        if now - self.rota.polled
+            < if may_wait { POLL_INTERVAL_IN_A_BACKLOG } else { POLL_INTERVAL }
+        {
+            return None;
+        }
+        (self.rota.polled, self.rota.waiting_at_poll) = (now, waiting);
+        // Sockets get as many turns as the queue has. If polls fill the queue, one call is enough.
+        let share = if has_caught_up { waiting.min(MOST_POLLED) } else { 0 };
+        (self.scheduler.needs_a_poller() && !self.is_surplus()).then_some(share)
     }
 
-    /// Whether enough carriers before this one are awake. It then takes on nothing, and so rests.
+    /// Whether enough carriers before this one are awake. It then neither polls nor steals, so that
+    /// it runs out of work and rests.
     fn is_surplus(&self) -> bool {
         let Seeker { scheduler, processor, .. } = *self;
         let awake =
@@ -215,7 +220,7 @@ impl Seeker<'_> {
     pub(super) fn refresh_if_asked(&mut self) {
         let asked = self.scheduler.refresh.count.load(SeqCst);
         if self.processor.refreshed.load(Relaxed) != asked {
-            self.carrier.set_signal_mask(self.scheduler.idle_signal_mask.get());
+            self.carrier.wear_idle_mask();
             self.carrier.release_caches();
             self.processor.queue.shrink(&self.carrier.key);
             self.processor.refreshed.store(asked, SeqCst);
@@ -230,7 +235,8 @@ pub(super) struct Refresh {
 }
 
 impl Scheduler {
-    /// Has every carrier with a processor drop its caches and take on the idle signal mask.
+    /// Has every carrier with a processor drop its caches and take on the idle signal mask, and
+    /// waits for those that are becoming spares.
     pub(super) fn refresh_carriers(&self) {
         let _in_progress = self.refresh.in_progress.lock();
         let asked = self.refresh.count.fetch_add(1, SeqCst) + 1;
@@ -248,7 +254,7 @@ impl Scheduler {
         }
         self.reactor.set_broadcast(false);
         // A carrier with neither a processor nor a thread is about to block every signal.
-        let is_late = |it: &CarrierView| !it.has_processor && !it.is_busy() && it.takes_signals;
+        let is_late = |it: &CarrierView| !it.has_processor && !it.is_busy() && it.wears_a_mask;
         while tally::carriers().iter().any(is_late) && start.elapsed() < REFRESH_LIMIT {
             thread::sleep(REFRESH_PAUSE);
         }

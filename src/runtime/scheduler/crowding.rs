@@ -26,8 +26,7 @@ const SLACK: f32 = 0.5;
 /// The share of time spent waiting for a core that means a crowd. Wake-ups alone cause a third of it.
 const CROWDED: f32 = 0.1;
 
-/// One trial says little, so this much of the earlier ones counts on after it, or after a longest
-/// rest.
+/// One trial says little, so averages keep this much of their past at each. Time fades them too.
 const FADE: f32 = 0.875;
 
 /// Hints between the carriers and the monitor. A stale one delays a call, or spoils one verdict.
@@ -118,16 +117,20 @@ impl Judge {
     }
 
     /// Returns how many carriers should rest.
-    pub(super) fn tick(&mut self, now: Instant, read: impl FnOnce() -> Times) -> usize {
+    pub(super) fn tick(&mut self, now: Instant, read: impl FnOnce() -> Option<Times>) -> usize {
         let trial = SHORTEST_TRIAL.max(TRIAL_PER_CARRIER * self.carriers as u32);
         let elapsed = now - self.last_reading;
         match self.phase {
             Phase::Adjourned => return 0,
             Phase::Trial(_) if elapsed < trial => return 0,
             Phase::Rest { until, resting, .. } if now < until => return resting,
-            _ => self.last_reading = now,
+            _ => {}
         }
-        let times = read();
+        let Some(times) = read() else {
+            self.phase = Phase::Adjourned;
+            return 0;
+        };
+        self.last_reading = now;
         match mem::replace(&mut self.phase, Phase::Trial(times)) {
             // One that took much longer had a spell with no work in it.
             Phase::Trial(before) if elapsed < 4 * trial => {
@@ -202,7 +205,7 @@ mod tests {
                 }
                 self.judge.tick(self.now, || {
                     self.readings += 1;
-                    self.times
+                    Some(self.times)
                 })
             };
             (0..ticks).map(tick).collect()

@@ -54,7 +54,8 @@ use crossbeam_utils::CachePadded;
 
 pub(crate) use batching::batch;
 pub(crate) use calls::{
-    checkpoint, current_carrier, may_block, release_processor, spin_is_useful, yield_now,
+    checkpoint, checkpoint_outside_handlers, current_carrier, may_block, release_processor,
+    spin_is_useful, yield_now,
 };
 pub(super) use calls::{
     give_way, hasten_join, is_mounted, launch, park, prepare, resume, set_timer, shelve, unshelve,

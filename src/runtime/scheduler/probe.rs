@@ -37,9 +37,9 @@ impl Probe {
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 
-    /// How long the thread has waited for a core. Zero where the kernel does not say.
-    pub(super) fn waiting_time(&self) -> Duration {
-        self.number_in("schedstat", 1).map_or(Duration::ZERO, Duration::from_nanos)
+    /// How long the thread has waited for a core. `None` as for [`Self::state`].
+    pub(super) fn waiting_time(&self) -> Option<Duration> {
+        self.number_in("schedstat", 1).map(Duration::from_nanos)
     }
 
     pub(super) fn is_on_a_core(&self) -> bool {

@@ -234,17 +234,18 @@ impl<'a> Seeker<'a> {
     fn sleep(&mut self) {
         let scheduler = self.scheduler;
         self.refresh_if_asked();
-        self.carrier.set_signal_mask(scheduler.idle_signal_mask.get());
+        self.carrier.wear_idle_mask();
         let is_extra = scheduler.is_extra(self.processor);
 
         let may_stand_by = !is_extra && scheduler.standby.has_room(scheduler.most_on_standby());
-        // Nobody polls from the standby, so a carrier that is wanted looks once before it goes there.
         let is_wanted = !scheduler.is_overstaffed();
+        // Nobody polls from the standby, so a carrier that is wanted looks once before it goes there.
         if may_stand_by && is_wanted && self.poll_for_work() {
             return;
         }
         // Joined before it counts as a sleeper, so that a wake-up meant for it is sent there.
         let stands_by = may_stand_by && scheduler.standby.join(scheduler.most_on_standby());
+        // A nap puts off the next poll among the chores, so it must have been one.
         if is_wanted || !stands_by {
             self.processor.note_nap();
         }

@@ -114,7 +114,7 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
         context::run_destructors();
     }
     context::abandon_robust_mutexes();
-    with_carrier(|carrier| carrier.map(Carrier::note_end));
+    with_carrier(|carrier| carrier.map(Carrier::part_with_ending_thread));
     record.finish();
     if fork::is_child() {
         fork::end_forking_thread();
@@ -125,8 +125,12 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
 impl Carrier {
     /// Once its join returns, a thread takes no more signals, and nor may its carrier on its behalf.
     #[inline(always)]
-    fn note_end(&self) {
-        self.set_signal_mask(self.scheduler.idle_signal_mask.get());
+    fn part_with_ending_thread(&self) {
+        if self.owned_processor().is_some() {
+            self.wear_idle_mask();
+        } else {
+            self.end_pinned_stay();
+        }
         self.tally.ends.add(1);
         self.tally.note_unmount();
     }
@@ -144,6 +148,10 @@ impl Carrier {
             match &mut next {
                 Some(next) => self.mount(next),
                 None => {
+                    // The thread could end on another carrier before this one has gone to sleep.
+                    if request.is_some() {
+                        self.wear_idle_mask();
+                    }
                     self.tally.note_unmount();
                     // SAFETY: this function caches no address of a thread-local.
                     unsafe { self.host.unmount() }

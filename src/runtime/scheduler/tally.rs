@@ -31,8 +31,8 @@ impl Counter {
 pub(super) struct Tally {
     mounted: AtomicPtr<Record>,
     mounts: Counter,
-    /// Whether the carrier has any signal unblocked.
-    pub(super) takes_signals: AtomicBool,
+    /// Whether the carrier has one of the program's signal masks. A spare blocks everything.
+    pub(super) wears_a_mask: AtomicBool,
     pub(super) spawns: Counter,
     pub(super) ends: Counter,
     pub(super) steals: Counter,
@@ -56,7 +56,7 @@ pub(crate) struct CarrierView {
     /// Changes whenever the carrier mounts a thread, even the same one.
     pub(crate) mounts: u64,
     pub(crate) has_processor: bool,
-    pub(super) takes_signals: bool,
+    pub(super) wears_a_mask: bool,
     pub(super) mounted: Option<NonNull<Record>>,
 }
 
@@ -134,17 +134,6 @@ impl Tally {
     }
 }
 
-impl Listing<'_> {
-    /// The carrier has noticed that its processor is gone.
-    pub(super) fn note_return(&self) {
-        let Ledger { carriers, settled } = &mut *LEDGER.lock();
-        if let Some(entry) = carriers.get_mut(&self.0) {
-            settled.pinned_time += entry.pinned_for();
-            entry.replaced = None;
-        }
-    }
-}
-
 impl Drop for Listing<'_> {
     fn drop(&mut self) {
         let Ledger { carriers, settled } = &mut *LEDGER.lock();
@@ -166,6 +155,15 @@ pub(super) fn note_replacement(carrier: usize, turn: u64) {
     if let Some(entry) = carriers.get_mut(&carrier).filter(|_| turn % 2 == 1) {
         settled.replacements += 1;
         entry.replaced = Some((entry.tally().mounts.get(), Instant::now()));
+    }
+}
+
+/// `carrier` has noticed that its processor is gone.
+pub(super) fn note_return(carrier: usize) {
+    let Ledger { carriers, settled } = &mut *LEDGER.lock();
+    if let Some(entry) = carriers.get_mut(&carrier) {
+        settled.pinned_time += entry.pinned_for();
+        entry.replaced = None;
     }
 }
 
@@ -218,7 +216,7 @@ pub(crate) fn carriers() -> Vec<CarrierView> {
         os_id: entry.os_id,
         mounted: NonNull::new(entry.tally().mounted.load(Acquire)),
         mounts: entry.tally().mounts.get(),
-        takes_signals: entry.tally().takes_signals.load(Acquire),
+        wears_a_mask: entry.tally().wears_a_mask.load(Acquire),
         has_processor: owners.binary_search(&id).is_ok(),
     };
     LEDGER.lock().carriers.iter().map(view).collect()

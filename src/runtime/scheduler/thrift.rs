@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use super::Scheduler;
 use super::crowding::{Judge, Times};
-use super::probe::Probe;
 
 /// While a turn begins this often, some carrier polls soon enough without the others' help.
 const BRISK_TURN: Duration = Duration::from_micros(25);
@@ -80,19 +79,19 @@ impl Thrift {
 }
 
 impl Scheduler {
-    fn carriers_times(&self) -> Times {
+    fn carriers_times(&self) -> Option<Times> {
         let mut times = Times::default();
-        let carriers =
-            self.processors().take(self.parallelism).filter_map(|it| it.carrier.lock().clone());
-        for carrier in carriers {
-            times.running += carrier.probe.get().map_or(Duration::ZERO, Probe::cpu_time);
-            times.waiting += carrier.probe.get().map_or(Duration::ZERO, Probe::waiting_time);
+        for processor in self.processors().take(self.parallelism) {
+            let carrier = processor.carrier.lock().clone()?;
+            let probe = carrier.probe.get()?;
+            times.running += probe.cpu_time();
+            times.waiting += probe.waiting_time()?;
         }
-        times
+        Some(times)
     }
 
-    /// Lets every idle carrier be woken again, until the monitor next decides. It does this for a
-    /// long turn, and before it hires a carrier, since the warning that none can be had may block it.
+    /// Lets every idle carrier be woken again, until the next tick. The monitor calls this for a long
+    /// turn, and before it hires a carrier, since the warning that none can be had may block.
     pub(super) fn end_thrift(&self) {
         self.crowding.set_resting(0);
         self.close_standby();
