@@ -13,6 +13,10 @@ use crate::runtime::io::Batch;
 /// A smaller batch saves less than it costs to hide its threads from other carriers.
 const FEWEST_OTHERS: usize = 4;
 
+/// After its transfer a thread goes to the back of the queue. Behind more, it would wait long, and
+/// leave the cache.
+const MOST_OTHERS: usize = 512;
+
 /// A transfer that finds the batch this old ends it, so that threads which compute between their
 /// calls do not hold back each other's replies.
 const LONGEST_GATHERING: Duration = Duration::from_micros(200);
@@ -24,7 +28,8 @@ pub(crate) fn batch(direction: Direction) -> Option<&'static Batch> {
         let carrier = carrier.filter(|it| it.scheduler.batches(direction))?;
         let processor = carrier.owned_processor()?;
         let len = processor.batch.len();
-        if len + processor.queue.glance().len < FEWEST_OTHERS || !can_unmount() {
+        let others = len + processor.queue.glance().len;
+        if !(FEWEST_OTHERS..=MOST_OTHERS).contains(&others) || !can_unmount() {
             return None;
         }
         let now = Instant::now();
