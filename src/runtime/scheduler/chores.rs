@@ -159,9 +159,8 @@ impl Seeker<'_> {
         }
         let has_caught_up = waiting <= self.rota.waiting_at_poll;
         let may_wait = !has_caught_up && self.scheduler.reactor.has_backlog();
-        if now - self.rota.polled
-            < if may_wait { POLL_INTERVAL_IN_A_BACKLOG } else { POLL_INTERVAL }
-        {
+        let interval = if may_wait { POLL_INTERVAL_IN_A_BACKLOG } else { POLL_INTERVAL };
+        if now - self.rota.polled < interval {
             return None;
         }
         (self.rota.polled, self.rota.waiting_at_poll) = (now, waiting);
