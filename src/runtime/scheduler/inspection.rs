@@ -99,6 +99,10 @@ mod tests {
 
     #[test]
     fn a_thread_that_forks_while_it_is_held_can_be_woken_in_the_child() {
+        // qemu cannot start a thread in the child of a threaded process.
+        if test_support::is_emulated() {
+            return;
+        }
         let fork_while_held = || {
             let _inspector = Inspector::new();
             assert!(current::thread().scheduling.hold.take());
