@@ -173,6 +173,8 @@ impl<T> Spawned<T> {
         if let Some(native) = self.native {
             let join = || survey::while_std_waits(wait, || native.join());
             scheduler::may_block(join).expect("the closure's panics are caught");
+        } else {
+            scheduler::note_join();
         }
         self.claim.into_result().expect("threads should not terminate unexpectedly")
     }

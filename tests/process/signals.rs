@@ -88,6 +88,76 @@ fn a_joined_thread_leaves_its_mask_on_no_carrier() {
     }
 }
 
+/// Sends `SIGTERM`, which kills the process if any carrier takes it.
+fn survive_termination() {
+    mask(libc::SIG_BLOCK, libc::SIGTERM);
+    send_to_process(libc::SIGTERM);
+    assert_eq!(await_termination(), libc::SIGTERM);
+    mask(libc::SIG_UNBLOCK, libc::SIGTERM);
+}
+
+#[test]
+fn no_carrier_takes_a_signal_once_every_thread_is_joined() {
+    let bodies: [fn(); 4] = [
+        || (),
+        || thread::sleep(Duration::from_millis(1)),
+        || vstd::runtime::blocking(|| ()),
+        || on_thread(thread::yield_now),
+    ];
+    isolated(&[], || {
+        leave_to_us(libc::SIGTERM);
+        for round in 0..300 {
+            let spawn = |index: usize| thread::spawn(bodies[(round + index) % bodies.len()]);
+            let threads: Vec<_> = (0..=round % 5).map(spawn).collect();
+            if round % 3 == 0 {
+                eventually("all have ended", || threads.iter().all(|it| it.is_finished()));
+            }
+            threads.into_iter().for_each(|it| it.join().unwrap());
+            survive_termination();
+        }
+    });
+}
+
+#[test]
+fn carriers_stop_taking_signals_after_a_detached_thread() {
+    let threads_that_take = |signal: c_int| {
+        let takes = |task: &std::fs::DirEntry| {
+            let status = std::fs::read_to_string(task.path().join("status")).unwrap_or_default();
+            let blocked = status.lines().find_map(|line| line.strip_prefix("SigBlk:\t"));
+            blocked.is_some_and(|it| u64::from_str_radix(it, 16).unwrap() >> (signal - 1) & 1 == 0)
+        };
+        std::fs::read_dir("/proc/self/task").unwrap().flatten().filter(takes).count()
+    };
+    isolated(&[], || {
+        leave_to_us(libc::SIGTERM);
+        let (started, start) = vstd::sync::mpsc::channel();
+        drop(thread::spawn(move || started.send(())));
+        start.recv().unwrap();
+        mask(libc::SIG_BLOCK, libc::SIGTERM);
+        eventually("no thread takes it", || threads_that_take(libc::SIGTERM) == 0);
+        survive_termination();
+    });
+}
+
+#[test]
+fn a_parked_thread_takes_signals_after_a_time_with_no_threads() {
+    static HANDLED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn note(_: c_int) {
+        HANDLED.store(true, SeqCst);
+    }
+    isolated(&[("VSTD_PARALLELISM", "1")], || {
+        handle(libc::SIGUSR1, note);
+        leave_to_us(libc::SIGUSR1);
+        on_thread(|| ());
+        let _parked = thread::spawn(|| thread::sleep(Duration::MAX));
+        // The carrier that ran both becomes a spare, and its successor has run nothing.
+        on_thread(|| vstd::runtime::blocking(|| ()));
+        mask(libc::SIG_BLOCK, libc::SIGUSR1);
+        send_to_process(libc::SIGUSR1);
+        eventually("it has been handled", || HANDLED.load(SeqCst));
+    });
+}
+
 #[test]
 fn a_sigwait_thread_gets_a_signal_that_main_blocked_after_carriers_started() {
     for delay in ["0", "50"] {

@@ -12,6 +12,7 @@ use super::source::{Source, Sources};
 use crate::driver::alarm::Alarm;
 use crate::driver::epoll::{Epoll, Flag, ReadyList};
 use crate::driver::syscall::CLOSED;
+use crate::runtime::Lock;
 
 // A source's token is its descriptor, so these cannot clash with one.
 const WAKE: u64 = u64::MAX;
@@ -49,6 +50,7 @@ pub(crate) struct Reactor {
     epoll: Epoll,
     wake: Flag,
     broadcast: Flag,
+    broadcasters: Lock<usize>,
     alarm: Alarm,
     sources: Sources,
     /// Registered sockets, plus waits on borrowed descriptors.
@@ -70,6 +72,7 @@ impl Reactor {
             epoll,
             wake,
             broadcast,
+            broadcasters: Lock::new(0),
             alarm,
             sources: Sources::new(),
             users: 0.into(),
@@ -133,9 +136,16 @@ impl Reactor {
         self.wake.raise();
     }
 
-    /// While this is on, every poll returns at once.
-    pub(crate) fn set_broadcast(&self, on: bool) {
-        if on { self.broadcast.raise() } else { self.broadcast.lower() }
+    /// Every poll returns at once until `f` does.
+    pub(crate) fn with_broadcast(&self, f: impl FnOnce()) {
+        *self.broadcasters.lock() += 1;
+        self.broadcast.raise();
+        f();
+        let mut broadcasters = self.broadcasters.lock();
+        *broadcasters -= 1;
+        if *broadcasters == 0 {
+            self.broadcast.lower();
+        }
     }
 
     /// Ends one poll `after` from now, in place of any alarm that no poll has reported yet.

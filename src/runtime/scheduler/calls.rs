@@ -13,7 +13,7 @@ use super::run_queue::Place;
 use super::runnable::Runnable;
 use super::signal_mask::Mask;
 use super::switch::{self, Request, with_carrier};
-use super::{Scheduler, inspection, scheduler, tally, timers};
+use super::{Scheduler, inspection, scheduler, timers};
 use crate::context::{self, Reservation};
 use crate::runtime::packet::Unstarted;
 use crate::runtime::parker::Seen;
@@ -61,19 +61,24 @@ fn prepare_from_outside(stack_size: usize) -> io::Result<Option<Prepared>> {
         scheduler,
         stack: context::reserve(stack_size)?,
         id: record::take_ids(1),
-        signal_mask: scheduler.inherit_signal_mask(),
+        signal_mask: Mask::of_calling_thread(),
     }))
 }
 
 #[inline]
 pub(in crate::runtime) fn launch(thread: Unstarted, prepared: Prepared) {
     let thread = Runnable::new(thread, prepared.stack, prepared.signal_mask);
-    with_carrier(|it| it.map_or_else(tally::note_spawn_from_outside, |it| it.tally.spawns.add(1)));
     with_carrier(|carrier| match carrier {
-        Some(carrier) => carrier
-            .try_enqueue(thread, Place::Back)
-            .unwrap_or_else(|thread| pinned(|| carrier.enqueue_all(&mut vec![thread]))),
-        None => prepared.scheduler.inject(thread),
+        Some(carrier) => {
+            carrier.tally.spawns.add(1);
+            carrier
+                .try_enqueue(thread, Place::Back)
+                .unwrap_or_else(|thread| pinned(|| carrier.enqueue_all(&mut vec![thread])));
+        }
+        None => {
+            prepared.scheduler.admit_from_outside(prepared.signal_mask);
+            prepared.scheduler.inject(thread);
+        }
     });
 }
 
@@ -147,11 +152,22 @@ pub(in crate::runtime) fn hasten_join(thread: &ThreadRef) {
 #[inline(never)]
 fn spin_for_end(thread: &ThreadRef) {
     const LIMIT: Duration = Duration::from_micros(8);
+    thread.scheduling.has_platform_joiner.store(true, Relaxed);
     if scheduler().is_some_and(|scheduler| scheduler.cores > 1) {
         let start = Instant::now();
         while !thread.finished.is_set() && start.elapsed() < LIMIT {
             (0..8).for_each(|_| hint::spin_loop());
         }
+    }
+}
+
+/// The caller has joined a virtual thread, which must take no more signals.
+#[inline]
+pub(in crate::runtime) fn note_join() {
+    if !is_mounted()
+        && let Some(scheduler) = scheduler()
+    {
+        scheduler.block_signals_if_deserted();
     }
 }
 

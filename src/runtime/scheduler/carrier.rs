@@ -146,9 +146,23 @@ impl Carrier {
         }
     }
 
+    /// For a carrier that has just run a thread. One that already blocks everything goes on doing so.
     #[inline]
+    pub(super) fn shed_thread_mask(&self) {
+        if self.signal_mask.get() != Mask::ALL {
+            self.set_signal_mask(self.scheduler.idle_mask.get());
+        }
+    }
+
     pub(super) fn wear_idle_mask(&self) {
-        self.set_signal_mask(self.scheduler.idle_signal_mask.get());
+        let idle_mask = &self.scheduler.idle_mask;
+        if self.signal_mask.get() != idle_mask.get() {
+            // Whoever closes the mask next must know to wait for this carrier.
+            self.set_signal_mask(idle_mask.with(|mask| {
+                self.tally.wears_a_mask.fetch_or(mask != Mask::ALL, Relaxed);
+                mask
+            }));
+        }
     }
 
     /// For a carrier that has lost its processor, and is done with its thread.

@@ -32,8 +32,8 @@ const LONG_TURN: Duration = Duration::from_micros(500);
 const MOST_PASSING: usize = 256;
 
 /// A carrier that is stuck cannot answer a refresh, and one may not be replaceable.
-const REFRESH_LIMIT: Duration = Duration::from_millis(200);
-const REFRESH_PAUSE: Duration = Duration::from_micros(20);
+pub(super) const REFRESH_LIMIT: Duration = Duration::from_millis(200);
+pub(super) const REFRESH_PAUSE: Duration = Duration::from_micros(20);
 
 /// When a carrier last did the chores that go by the clock.
 pub(super) struct Rota {
@@ -240,18 +240,18 @@ impl Scheduler {
         let _in_progress = self.refresh.in_progress.lock();
         let asked = self.refresh.count.fetch_add(1, SeqCst) + 1;
         let start = Instant::now();
-        self.reactor.set_broadcast(true);
-        for processor in self.processors() {
-            while processor.refreshed.load(SeqCst) != asked
-                && processor.queue.owner() != VACANT
-                && start.elapsed() < REFRESH_LIMIT
-            {
-                processor.chores_due.store(true, Relaxed);
-                self.close_standby();
-                thread::sleep(REFRESH_PAUSE);
+        self.reactor.with_broadcast(|| {
+            for processor in self.processors() {
+                while processor.refreshed.load(SeqCst) != asked
+                    && processor.queue.owner() != VACANT
+                    && start.elapsed() < REFRESH_LIMIT
+                {
+                    processor.chores_due.store(true, Relaxed);
+                    self.close_standby();
+                    thread::sleep(REFRESH_PAUSE);
+                }
             }
-        }
-        self.reactor.set_broadcast(false);
+        });
         // A carrier with neither a processor nor a thread is about to block every signal.
         let is_late = |it: &CarrierView| !it.has_processor && !it.is_busy() && it.wears_a_mask;
         while tally::carriers().iter().any(is_late) && start.elapsed() < REFRESH_LIMIT {

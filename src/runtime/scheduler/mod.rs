@@ -25,6 +25,7 @@ mod crowding;
 mod fork;
 mod hold;
 mod idle;
+mod idle_mask;
 mod injector;
 pub(crate) mod inspection;
 mod janitor;
@@ -58,8 +59,8 @@ pub(crate) use calls::{
     spin_is_useful, yield_now,
 };
 pub(super) use calls::{
-    give_way, hasten_join, is_mounted, launch, park, prepare, resume, set_timer, shelve, unshelve,
-    wait_in_runtime,
+    give_way, hasten_join, is_mounted, launch, note_join, park, prepare, resume, set_timer, shelve,
+    unshelve, wait_in_runtime,
 };
 pub(super) use fork::{is_child as is_forked_child, note_fork};
 pub(super) use runnable::ThreadState;
@@ -98,7 +99,7 @@ struct Scheduler {
     monitor: monitor::Shared,
     janitor: bell::Bell,
     refresh: chores::Refresh,
-    idle_signal_mask: signal_mask::SharedMask,
+    idle_mask: idle_mask::IdleMask,
 }
 
 /// The scheduler, if it has started and this is not a forked child, which has no carriers.

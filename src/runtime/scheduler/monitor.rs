@@ -133,6 +133,8 @@ pub(super) fn main(scheduler: &'static Scheduler) {
         if !bell.has_rung() && scheduler.is_idle() {
             clock::stop();
             scheduler.close_standby();
+            // The last thread may have had no joiner to do this.
+            scheduler.block_signals_if_deserted();
             bell.wait();
             tick = LONGEST_TICK;
         }

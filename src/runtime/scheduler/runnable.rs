@@ -26,6 +26,8 @@ pub(in crate::runtime) struct ThreadState {
     pub(super) position: AtomicU32,
     /// A joiner pulled this thread ahead, and should follow it at once.
     pub(super) promoted: AtomicBool,
+    /// A platform thread waits for its end.
+    pub(super) has_platform_joiner: AtomicBool,
     /// Its latest turn lasted long enough for the monitor to notice.
     pub(super) is_hog: AtomicBool,
     /// Written under the lock of the timer's shard.

@@ -206,6 +206,7 @@ impl<'a> Seeker<'a> {
                 if self.take_injected() {
                     return true;
                 }
+                self.carrier.shed_thread_mask();
                 // Long enough for a busy spawner to push several, without losing the cache line.
                 (0..32).for_each(|_| hint::spin_loop());
                 now = Instant::now();

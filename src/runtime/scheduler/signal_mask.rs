@@ -1,20 +1,16 @@
 //! Gives each virtual thread the signal mask that an OS thread would have inherited.
 //!
 //! A carrier takes on the mask of the thread that it mounts, which is nearly always the one it has
-//! already. Idle carriers take the mask of the latest spawn from an OS thread. So a program that
-//! blocks a signal and then starts a thread to wait for it is not killed through a carrier.
+//! already.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
 use std::{mem, ptr};
-
-use super::Scheduler;
 
 /// One bit for each of Linux's 64 signals, as in the first word of a `sigset_t`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Mask(u64);
+pub(super) struct Mask(pub(super) u64);
 
 impl Mask {
+    /// No thread inherits this one, since the kernel lets none block `SIGKILL`.
     pub(super) const ALL: Mask = Mask(u64::MAX);
 
     pub(super) fn of_calling_thread() -> Mask {
@@ -44,29 +40,4 @@ pub(crate) fn with_all_blocked<R>(f: impl FnOnce() -> R) -> R {
     let result = f();
     before.apply();
     result
-}
-
-pub(super) struct SharedMask(AtomicU64);
-
-impl SharedMask {
-    pub(super) fn new(mask: Mask) -> SharedMask {
-        SharedMask(AtomicU64::new(mask.0))
-    }
-
-    pub(super) fn get(&self) -> Mask {
-        Mask(self.0.load(SeqCst))
-    }
-}
-
-impl Scheduler {
-    /// The mask for a thread that the calling OS thread spawns. Idle carriers have it too by the
-    /// time this returns.
-    pub(super) fn inherit_signal_mask(&self) -> Mask {
-        let mask = Mask::of_calling_thread();
-        if mask != self.idle_signal_mask.get() {
-            self.idle_signal_mask.0.store(mask.0, SeqCst);
-            self.refresh_carriers();
-        }
-        mask
-    }
 }

@@ -6,8 +6,8 @@ use std::{io, thread};
 
 use super::bell::Bell;
 use super::idle::Idle;
+use super::idle_mask::IdleMask;
 use super::injector::Injector;
-use super::signal_mask::{Mask, SharedMask};
 use super::spares::{Spares, start_os_thread};
 use super::timers::Timers;
 use super::{SCHEDULER, Scheduler, fork, janitor, monitor};
@@ -51,7 +51,7 @@ pub(in crate::runtime) fn start(settings: &Settings) -> Result<Chosen, Refusal> 
         monitor: monitor::Shared::new(),
         janitor: Bell::new(),
         refresh: Default::default(),
-        idle_signal_mask: SharedMask::new(Mask::of_calling_thread()),
+        idle_mask: IdleMask::new(),
     };
     let scheduler = start_threads(scheduler).map_err(Refusal::Resources)?;
     SCHEDULER.get_or_init(|| scheduler);

@@ -114,7 +114,7 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
         context::run_destructors();
     }
     context::abandon_robust_mutexes();
-    with_carrier(|carrier| carrier.map(Carrier::part_with_ending_thread));
+    with_carrier(|carrier| carrier.map(|it| it.part_with_ending(record)));
     record.finish();
     if fork::is_child() {
         fork::end_forking_thread();
@@ -125,14 +125,17 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
 impl Carrier {
     /// Once its join returns, a thread takes no more signals, and nor may its carrier on its behalf.
     #[inline(always)]
-    fn part_with_ending_thread(&self) {
-        if self.owned_processor().is_some() {
-            self.wear_idle_mask();
-        } else {
+    fn part_with_ending(&self, thread: &Record) {
+        if self.owned_processor().is_none() {
             self.end_pinned_stay();
         }
         self.tally.ends.add(1);
         self.tally.note_unmount();
+        // The joiner would see to this, but would then have to wait for this carrier again.
+        if thread.scheduling.has_platform_joiner.load(Relaxed) {
+            self.scheduler.idle_mask.close_if_deserted();
+        }
+        self.shed_thread_mask();
     }
 
     /// Runs `thread`, and those queued after it, until there are none or other duties call.
@@ -150,7 +153,7 @@ impl Carrier {
                 None => {
                     // The thread could end on another carrier before this one has gone to sleep.
                     if request.is_some() {
-                        self.wear_idle_mask();
+                        self.shed_thread_mask();
                     }
                     self.tally.note_unmount();
                     // SAFETY: this function caches no address of a thread-local.

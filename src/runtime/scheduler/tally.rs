@@ -91,6 +91,10 @@ impl Entry {
         unsafe { self.tally.as_ref() }
     }
 
+    fn is_busy(&self) -> bool {
+        !self.tally().mounted.load(Relaxed).is_null()
+    }
+
     fn pinned_for(&self) -> Duration {
         let is_current = |&(mounts, _): &(u64, Instant)| mounts == self.tally().mounts.get();
         self.replaced.filter(is_current).map_or(Duration::ZERO, |(_, since)| since.elapsed())
@@ -101,6 +105,23 @@ impl Entry {
 struct Ledger {
     carriers: BTreeMap<usize, Entry>,
     settled: Totals,
+}
+
+impl Ledger {
+    fn totals(&self) -> Totals {
+        let mut totals = self.settled;
+        // Ends come first, so that each one's spawn is counted too.
+        totals.ends += self.carriers.values().map(|entry| entry.tally().ends.get()).sum::<u64>();
+        totals.spawns += SPAWNS_FROM_OUTSIDE.load(Relaxed);
+        for entry in self.carriers.values() {
+            totals.spawns += entry.tally().spawns.get();
+            totals.steals += entry.tally().steals.get();
+            if entry.is_busy() {
+                totals.pinned_time += entry.pinned_for();
+            }
+        }
+        totals
+    }
 }
 
 static LEDGER: std::sync::LazyLock<Lock<Ledger>> = std::sync::LazyLock::new(Lock::default);
@@ -188,22 +209,19 @@ pub(crate) fn interrupt_watcher() {
 }
 
 pub(crate) fn totals() -> Totals {
-    if scheduler().is_none() {
-        return Totals::default();
-    }
+    scheduler().map_or_else(Totals::default, |_| LEDGER.lock().totals())
+}
+
+pub(super) fn is_any_thread_alive() -> bool {
     let ledger = LEDGER.lock();
-    let mut totals = ledger.settled;
-    // Ends come first, so that each one's spawn is counted too.
-    totals.ends += ledger.carriers.values().map(|entry| entry.tally().ends.get()).sum::<u64>();
-    totals.spawns += SPAWNS_FROM_OUTSIDE.load(Relaxed);
-    for entry in ledger.carriers.values() {
-        totals.spawns += entry.tally().spawns.get();
-        totals.steals += entry.tally().steals.get();
-        if !entry.tally().mounted.load(Relaxed).is_null() {
-            totals.pinned_time += entry.pinned_for();
-        }
+    ledger.carriers.values().any(Entry::is_busy) || {
+        let totals = ledger.totals();
+        totals.spawns != totals.ends
     }
-    totals
+}
+
+pub(super) fn is_any_mask_worn() -> bool {
+    LEDGER.lock().carriers.values().any(|entry| entry.tally().wears_a_mask.load(Acquire))
 }
 
 /// The carriers, in order of their ids.
