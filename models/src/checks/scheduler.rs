@@ -32,7 +32,7 @@ fn numbers(nodes: impl IntoIterator<Item = Box<Node>>) -> Vec<u32> {
 }
 
 impl Queued for Box<Node> {
-    fn set_position(&self, _: u32) {}
+    fn set_position(&mut self, _: u32) {}
 }
 
 // SAFETY: a leaked box stays valid, and only the injector uses the link.

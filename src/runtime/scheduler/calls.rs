@@ -133,8 +133,8 @@ fn place_for_wakes() -> Place {
 
 /// Shortens the wait of a caller that is about to join the virtual `thread`.
 ///
-/// On a carrier, a queued thread runs in the caller's place. A tree of spawns then unfolds depth
-/// first, and needs few stacks at a time.
+/// On a carrier, a thread that has not started runs in the caller's place. A tree of spawns then
+/// unfolds depth first, and needs few stacks at a time.
 #[inline]
 pub(in crate::runtime) fn hasten_join(thread: &ThreadRef) {
     with_carrier(|carrier| {

@@ -35,7 +35,7 @@ impl Key {
 
 /// A queued thread remembers its position, so that a joiner finds it without a search.
 pub(super) trait Queued {
-    fn set_position(&self, position: u32);
+    fn set_position(&mut self, position: u32);
 
     /// Called on a cold thread a few turns before its own.
     fn prefetch(&self) {}
@@ -96,7 +96,7 @@ impl<T: Queued> Threads<T> {
     }
 
     #[inline]
-    fn push_back(&mut self, thread: T) {
+    fn push_back(&mut self, mut thread: T) {
         thread.set_position(self.front_position.wrapping_add(self.fifo.len() as u32));
         self.fifo.push_back(thread);
     }
@@ -280,7 +280,7 @@ impl<T: Queued> RunQueue<T> {
             return false;
         }
         let thread = threads.fifo.swap_remove_back(index);
-        if let Some(moved) = threads.fifo.get(index) {
+        if let Some(moved) = threads.fifo.get_mut(index) {
             moved.set_position(position);
         }
         threads.put_next(thread);

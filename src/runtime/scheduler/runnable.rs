@@ -118,9 +118,13 @@ impl Deref for Runnable {
 }
 
 impl Queued for Runnable {
+    /// Only a thread that has not started is pulled ahead. A yield then writes nothing to the
+    /// record, which another core may have prefetched along with its neighbours.
     #[inline]
-    fn set_position(&self, position: u32) {
-        self.scheduling.position.store(position, Relaxed);
+    fn set_position(&mut self, position: u32) {
+        if let Stack::Reserved(_) = self.machine().stack {
+            self.scheduling.position.store(position, Relaxed);
+        }
     }
 
     #[inline]

@@ -145,7 +145,11 @@ impl Carrier {
         self.mount(&mut thread);
         loop {
             let request = self.resume(&mut thread);
-            thread.scheduling.is_hog.store(processor.slice_spent.load(Relaxed), Relaxed);
+            let is_hog = processor.slice_spent.load(Relaxed);
+            // A needless write would take the record from any core that has prefetched it.
+            if thread.scheduling.is_hog.load(Relaxed) != is_hog {
+                thread.scheduling.is_hog.store(is_hog, Relaxed);
+            }
             let mut next =
                 if self.are_chores_due() { None } else { processor.queue.pop(&self.key) };
             match &mut next {
