@@ -48,11 +48,11 @@ pub use crate::driver::Backend;
 pub(crate) use current::{can_unmount, is_pinned, pinned};
 pub(crate) use lock::{Lock, LockGuard};
 pub(crate) use packet::__rust_begin_short_backtrace;
-#[cfg(unix)]
-pub(crate) use scheduler::with_signals_blocked;
 pub(crate) use scheduler::{
     checkpoint, checkpoint_outside_handlers, may_block, spin_is_useful, yield_now,
 };
+#[cfg(unix)]
+pub(crate) use scheduler::{note_join, with_signals_blocked};
 pub(crate) use wait::{OnCancel, Reason, Wait, Wake, deadline_after};
 pub(crate) use waker::{Event, Waker};
 pub(crate) use warning::warn;

@@ -74,7 +74,7 @@ pub(super) unsafe fn resume(_: NonNull<Record>) {
 
 pub(super) fn hasten_join(_: &ThreadRef) {}
 
-pub(super) fn note_join() {}
+pub(crate) fn note_join() {}
 
 pub(crate) fn yield_now() {
     std::thread::yield_now();

@@ -11,6 +11,7 @@ use std::time::Duration;
 use std::{env, mem, ptr};
 
 use test_support::{eventually, in_subprocess, isolated};
+use vstd::os::unix::thread::JoinHandleExt;
 use vstd::thread;
 
 use crate::support::{change_carrier, on_thread, os_thread_id};
@@ -59,6 +60,7 @@ fn leave_to_us(signal: c_int) {
         let mut action: libc::sigaction = mem::zeroed();
         (action.sa_sigaction, action.sa_flags) =
             (block_on_return as *const () as usize, libc::SA_SIGINFO);
+        action.sa_mask = set_of(signal);
         libc::sigaction(libc::SIGURG, &action, ptr::null_mut());
         libc::syscall(libc::SYS_tgkill, libc::getpid(), libc::getpid(), libc::SIGURG);
     }
@@ -98,6 +100,11 @@ fn survive_termination() {
 
 #[test]
 fn no_carrier_takes_a_signal_once_every_thread_is_joined() {
+    type Handle = thread::JoinHandle<()>;
+    fn join_as_pthread(thread: Handle) {
+        // SAFETY: the thread is joinable, and nothing else joins it.
+        assert_eq!(unsafe { libc::pthread_join(thread.into_pthread_t(), ptr::null_mut()) }, 0);
+    }
     let bodies: [fn(); 4] = [
         || (),
         || thread::sleep(Duration::from_millis(1)),
@@ -112,7 +119,9 @@ fn no_carrier_takes_a_signal_once_every_thread_is_joined() {
             if round % 3 == 0 {
                 eventually("all have ended", || threads.iter().all(|it| it.is_finished()));
             }
-            threads.into_iter().for_each(|it| it.join().unwrap());
+            let join =
+                if round % 7 == 0 { join_as_pthread } else { |it: Handle| it.join().unwrap() };
+            threads.into_iter().for_each(join);
             survive_termination();
         }
     });
@@ -145,17 +154,31 @@ fn a_parked_thread_takes_signals_after_a_time_with_no_threads() {
     extern "C" fn note(_: c_int) {
         HANDLED.store(true, SeqCst);
     }
-    isolated(&[("VSTD_PARALLELISM", "1")], || {
-        handle(libc::SIGUSR1, note);
-        leave_to_us(libc::SIGUSR1);
-        on_thread(|| ());
-        let _parked = thread::spawn(|| thread::sleep(Duration::MAX));
-        // The carrier that ran both becomes a spare, and its successor has run nothing.
-        on_thread(|| vstd::runtime::blocking(|| ()));
+    let is_handled_for_a_parked_thread = |round: usize| {
+        let (stay, told) = vstd::sync::mpsc::channel::<()>();
+        let parked = thread::spawn(move || told.recv());
+        match round % 3 {
+            // The carrier that ran both becomes a spare, and its successor has run nothing.
+            0 => on_thread(|| vstd::runtime::blocking(|| ())),
+            1 => thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(thread::yield_now)))),
+            _ => {}
+        }
+        // Only a signal that comes once the carriers are asleep shows whether one takes it.
+        thread::sleep(Duration::from_millis(1));
         mask(libc::SIG_BLOCK, libc::SIGUSR1);
         send_to_process(libc::SIGUSR1);
-        eventually("it has been handled", || HANDLED.load(SeqCst));
-    });
+        eventually("it has been handled", || HANDLED.swap(false, SeqCst));
+        mask(libc::SIG_UNBLOCK, libc::SIGUSR1);
+        drop(stay);
+        parked.join().unwrap().unwrap_err();
+    };
+    for parallelism in ["1", "4"] {
+        isolated(&[("VSTD_PARALLELISM", parallelism)], || {
+            handle(libc::SIGUSR1, note);
+            leave_to_us(libc::SIGUSR1);
+            (0..90).for_each(is_handled_for_a_parked_thread);
+        });
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ pub use std::os::unix::thread::*;
 use std::sync::LazyLock;
 use std::thread;
 
-use crate::runtime::{pinned, with_signals_blocked};
+use crate::runtime::{note_join, pinned, with_signals_blocked};
 use crate::thread::JoinHandle;
 
 /// The `pthread_t` behind a join handle, be it vstd's or std's.
@@ -40,6 +40,7 @@ impl<T> JoinHandleExt for JoinHandle<T> {
         let (thread, end) = (self.spawned.thread().clone(), self.spawned.wait_terms());
         let wait_for_end = move || {
             let _ = thread.finished.wait(end);
+            note_join();
         };
         StdExt::into_pthread_t(self.spawned.into_native().unwrap_or_else(|| stand_in(wait_for_end)))
     }

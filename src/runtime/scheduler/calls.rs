@@ -163,7 +163,7 @@ fn spin_for_end(thread: &ThreadRef) {
 
 /// The caller has joined a virtual thread, which must take no more signals.
 #[inline]
-pub(in crate::runtime) fn note_join() {
+pub(crate) fn note_join() {
     if !is_mounted()
         && let Some(scheduler) = scheduler()
     {

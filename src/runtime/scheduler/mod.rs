@@ -55,12 +55,12 @@ use crossbeam_utils::CachePadded;
 
 pub(crate) use batching::batch;
 pub(crate) use calls::{
-    checkpoint, checkpoint_outside_handlers, current_carrier, may_block, release_processor,
-    spin_is_useful, yield_now,
+    checkpoint, checkpoint_outside_handlers, current_carrier, may_block, note_join,
+    release_processor, spin_is_useful, yield_now,
 };
 pub(super) use calls::{
-    give_way, hasten_join, is_mounted, launch, note_join, park, prepare, resume, set_timer, shelve,
-    unshelve, wait_in_runtime,
+    give_way, hasten_join, is_mounted, launch, park, prepare, resume, set_timer, shelve, unshelve,
+    wait_in_runtime,
 };
 pub(super) use fork::{is_child as is_forked_child, note_fork};
 pub(super) use runnable::ThreadState;

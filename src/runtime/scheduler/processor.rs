@@ -159,7 +159,10 @@ impl Scheduler {
             return false;
         }
         tally::note_replacement(former, seen.turn);
-        self.staffed.fetch_sub(1, SeqCst);
+        if self.staffed.fetch_sub(1, SeqCst) == self.parallelism + 1 {
+            // The others may have slept since before the parked threads began, and take no signals.
+            self.wake_a_carrier();
+        }
         let mut left = Vec::with_capacity(processor.queue.glance().len);
         processor.queue.steal(usize::MAX, &mut left);
         left.into_iter().for_each(|thread| self.inject(thread));
