@@ -11,6 +11,7 @@
 use std::ptr;
 use std::time::Instant;
 
+use super::patience::spin_for_notification;
 use crate::runtime::atomic::Ordering::Relaxed;
 use crate::runtime::atomic::{AtomicU32, const_fn};
 use crate::runtime::wait_queue::{self, Outcome};
@@ -45,6 +46,9 @@ impl RawCondvar {
     pub(crate) fn wait(&self, ticket: Ticket, deadline: Option<Instant>) -> Outcome {
         let terms = Wait::new(Reason::Object("condvar", self.address())).until(deadline);
         let is_valid = || self.state.load(Relaxed) == ticket.0;
+        if spin_for_notification(|| !is_valid()) {
+            return Outcome::Refused;
+        }
         wait_queue::wait(self.address(), terms.unwinding_or_spurious(), is_valid)
     }
 

@@ -57,6 +57,8 @@ impl Backoff {
 /// core, stops wasting its own. Only a hint, so racing updates may be lost.
 pub(super) struct Spinner {
     failures: AtomicU8,
+    /// How many times a spin goes through a [`Backoff`].
+    length: u8,
 }
 
 impl Spinner {
@@ -64,7 +66,13 @@ impl Spinner {
     const RETRY_EVERY: u8 = 16;
 
     pub(super) fn new() -> Spinner {
-        Spinner { failures: AtomicU8::new(0) }
+        Spinner { failures: AtomicU8::new(0), length: 1 }
+    }
+
+    /// Spins for as long as a sleeping partner takes to wake and answer, after which neither has to
+    /// sleep. Since a failure costs more, it begins only at its first retry.
+    const fn long() -> Spinner {
+        Spinner { failures: AtomicU8::new(Self::FAILURES_ALLOWED), length: 4 }
     }
 
     /// Repeats `attempt` until it succeeds or it is time to park.
@@ -77,7 +85,10 @@ impl Spinner {
     #[inline(never)]
     fn spin_if_it_pays<R>(&self, mut attempt: impl FnMut() -> Option<R>) -> Option<R> {
         let failures = self.failures.load(Relaxed);
-        if failures < Self::FAILURES_ALLOWED || failures.is_multiple_of(Self::RETRY_EVERY) {
+        let is_worth_a_try = failures < Self::FAILURES_ALLOWED
+            || failures.is_multiple_of(Self::RETRY_EVERY * self.length);
+        let length = if is_worth_a_try { self.length } else { 0 };
+        for _ in 0..length {
             let mut backoff = Backoff::patient();
             while backoff.spin() {
                 if let Some(result) = attempt() {
@@ -89,6 +100,14 @@ impl Spinner {
         self.failures.store(failures.wrapping_add(1), Relaxed);
         None
     }
+}
+
+/// Whether a notification comes soon enough to be worth spinning for.
+#[inline]
+pub(super) fn spin_for_notification(has_come: impl Fn() -> bool) -> bool {
+    // A condition variable has no room for one of its own.
+    thread_local!(static SPINNER: Spinner = const { Spinner::long() });
+    SPINNER.with(|spinner| spinner.spin(|| has_come().then_some(()))).is_some()
 }
 
 /// A waiter's standing with a lock that running threads may take ahead of it.

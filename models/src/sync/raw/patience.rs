@@ -50,6 +50,10 @@ impl Spinner {
     }
 }
 
+pub(super) fn spin_for_notification(_: impl Fn() -> bool) -> bool {
+    false
+}
+
 pub(super) struct Turn {
     was_woken: bool,
 }
