@@ -92,7 +92,7 @@ fn each_thread_goes_to_the_owner_or_the_thief() {
         let victim = queue.clone();
         let thief = thread::spawn(move || {
             let mut loot = Vec::with_capacity(2);
-            victim.steal(2, &mut loot);
+            victim.steal(2, End::Front, &mut loot);
             loot
         });
         let mut own: Vec<_> = queue.push(owner, node(2), Place::Next).err().into_iter().collect();

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use super::probe::Probe;
-use super::run_queue::{Glance, RunQueue, VACANT};
+use super::run_queue::{End, Glance, RunQueue, VACANT};
 use super::runnable::Runnable;
 use super::spares::Badge;
 use super::{Scheduler, tally};
@@ -164,7 +164,7 @@ impl Scheduler {
             self.wake_a_carrier();
         }
         let mut left = Vec::with_capacity(processor.queue.glance().len);
-        processor.queue.steal(usize::MAX, &mut left);
+        processor.queue.steal(usize::MAX, End::Front, &mut left);
         left.into_iter().for_each(|thread| self.inject(thread));
         processor.batch.flush();
         true

@@ -10,7 +10,7 @@
 //! | a carrier | odd | The owner runs a thread; each thread gets a new number | anyone who names this turn |
 
 use std::collections::VecDeque;
-use std::mem;
+use std::{iter, mem};
 
 use super::spin_lock::{Pass, SpinLock};
 use crate::runtime::atomic::Ordering::Relaxed;
@@ -48,6 +48,12 @@ pub(super) trait Queued {
 pub(super) enum Place {
     /// Ahead of all others. The thread that was there goes to the back.
     Next,
+    Back,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum End {
+    Front,
     Back,
 }
 
@@ -331,12 +337,16 @@ impl<T: Queued> RunQueue<T> {
         }
     }
 
-    /// Moves up to `count` threads into the spare capacity of `loot`, oldest first.
-    pub(super) fn steal(&self, count: usize, loot: &mut Vec<T>) {
+    /// Moves up to `count` threads from one end into the spare capacity of `loot`, oldest first.
+    pub(super) fn steal(&self, count: usize, end: End, loot: &mut Vec<T>) {
         let mut threads = self.threads.lock();
-        for _ in 0..count.min(loot.capacity() - loot.len()) {
-            let Some(thread) = threads.pop_front().or_else(|| threads.next.take()) else { break };
-            loot.push(thread);
+        let count = count.min(loot.capacity() - loot.len());
+        match (end, threads.fifo.len().checked_sub(count)) {
+            (End::Back, Some(left)) => loot.extend(threads.fifo.drain(left..)),
+            _ => {
+                let oldest = || threads.pop_front().or_else(|| threads.next.take());
+                loot.extend(iter::from_fn(oldest).take(count));
+            }
         }
         self.len.store(threads.len(), Relaxed);
     }

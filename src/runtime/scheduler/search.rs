@@ -8,7 +8,7 @@ use std::{hint, mem, thread};
 use super::carrier::Carrier;
 use super::chores::Rota;
 use super::processor::Processor;
-use super::run_queue::Glance;
+use super::run_queue::{End, Glance};
 use super::runnable::Runnable;
 use super::{Scheduler, switch};
 use crate::runtime::io::{Causes, Events};
@@ -132,7 +132,9 @@ impl<'a> Seeker<'a> {
     }
 
     pub(super) fn steal_from(&mut self, victim: &Processor, count: usize) -> bool {
-        victim.queue.steal(count, &mut self.arrivals);
+        // Behind a queue, the oldest would have to wait their turn all over again.
+        let end = if self.processor.queue.glance().len == 0 { End::Front } else { End::Back };
+        victim.queue.steal(count, end, &mut self.arrivals);
         self.carrier.tally.steals.add(self.arrivals.len() as u64);
         self.keep_arrivals()
     }
