@@ -10,7 +10,7 @@ use loom::thread;
 use super::bell::Bell;
 use super::idle::Idle;
 use super::injector::{Injector, Linked};
-use super::run_queue::{Key, Place, Queued, RunQueue};
+use super::run_queue::{End, Key, Place, Queued, RunQueue};
 use super::spin_lock::{Pass, SpinLock};
 use super::standby::Standby;
 use crate::model;
@@ -100,6 +100,22 @@ fn each_thread_goes_to_the_owner_or_the_thief() {
         own.extend(std::iter::from_fn(|| queue.pop(owner)));
         own.extend(thief.join().unwrap());
         assert_eq!(numbers(own), [0, 1, 2]);
+    });
+}
+
+#[test]
+fn a_thief_takes_from_the_end_that_it_names() {
+    with_queue(4, |queue, owner| {
+        let steal = |count, end| {
+            let mut loot = Vec::with_capacity(4);
+            queue.steal(count, end, &mut loot);
+            loot.into_iter().map(|node| node.number.get()).collect::<Vec<_>>()
+        };
+        assert!(queue.push(owner, node(4), Place::Next).is_ok());
+        assert_eq!(steal(2, End::Back), [2, 3]);
+        assert_eq!(steal(1, End::Front), [0]);
+        assert_eq!(steal(3, End::Back), [1, 4]);
+        assert_eq!(queue.glance().len, 0);
     });
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
+use super::round::Round;
 use super::run_queue::{Glance, VACANT};
 use super::runnable::Runnable;
 use super::search::Seeker;
@@ -16,14 +17,8 @@ const SWITCHES_BETWEEN_CHORES: u32 = 128;
 
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
-/// A backlog of events loses nothing in the kernel while those of the last poll are still queued,
-/// and a short queue stays in the cache.
-const POLL_INTERVAL_IN_A_BACKLOG: Duration = Duration::from_millis(1);
-
 /// In a queue no longer than this, prefetching threads costs more than it saves.
 const FITS_THE_CACHE: usize = 192;
-
-const MOST_POLLED: usize = 256;
 
 /// How long threads that wake each other may keep the front of the queue waiting.
 const CHAIN_SLICE: Duration = Duration::from_micros(500);
@@ -38,8 +33,7 @@ pub(super) const REFRESH_PAUSE: Duration = Duration::from_micros(20);
 /// When a carrier last did the chores that go by the clock.
 pub(super) struct Rota {
     polled: Instant,
-    /// How many threads were waiting before that poll.
-    waiting_at_poll: usize,
+    round: Round,
     naps: u64,
     front_moved: Instant,
     front_position: u32,
@@ -55,10 +49,10 @@ pub(super) struct Rota {
 impl Rota {
     pub(super) fn new(naps: u64) -> Rota {
         let now = Instant::now();
-        let polled = now.checked_sub(POLL_INTERVAL_IN_A_BACKLOG).unwrap_or(now);
+        let polled = now.checked_sub(POLL_INTERVAL).unwrap_or(now);
         Rota {
             polled,
-            waiting_at_poll: 0,
+            round: Round::default(),
             naps,
             front_moved: now,
             front_position: 0,
@@ -98,10 +92,10 @@ impl Seeker<'_> {
             self.fire_timers();
             has_arrivals = true;
         }
-        let waiting = if follows_hog { 0 } else { backlog + processor.batch.len() };
-        if let Some(share) = self.take_poll(now, waiting) {
-            let enough = if follows_hog { MOST_PASSING } else { share };
-            has_arrivals |= self.between_turns(|it| it.poll_sockets(enough));
+        if let Some(enough) = self.take_poll(now, follows_hog) {
+            let sockets = self.between_turns(|it| it.poll_sockets(enough));
+            self.rota.round.admit(sockets);
+            has_arrivals |= sockets != 0;
         }
         if follows_hog {
             self.let_pass(processor.queue.glance().len.saturating_sub(backlog));
@@ -151,22 +145,20 @@ impl Seeker<'_> {
 
     /// If a poll is due, records it, and returns how many events are enough. A carrier that runs out
     /// of work polls then, so only one that never does has to.
-    fn take_poll(&mut self, now: Instant, waiting: usize) -> Option<usize> {
+    fn take_poll(&mut self, now: Instant, follows_hog: bool) -> Option<usize> {
         let naps = self.processor.naps.load(Relaxed);
+        let queue = self.processor.queue.glance();
         if mem::replace(&mut self.rota.naps, naps) != naps {
-            (self.rota.polled, self.rota.waiting_at_poll) = (now, 0);
+            (self.rota.polled, self.rota.round) = (now, Round::after_nap(queue));
             return None;
         }
-        let has_caught_up = waiting <= self.rota.waiting_at_poll;
-        let may_wait = !has_caught_up && self.scheduler.reactor.has_backlog();
-        let interval = if may_wait { POLL_INTERVAL_IN_A_BACKLOG } else { POLL_INTERVAL };
-        if now - self.rota.polled < interval {
+        let share = self.rota.round.share(queue);
+        let enough = if follows_hog { MOST_PASSING } else { share? };
+        if now - self.rota.polled < POLL_INTERVAL {
             return None;
         }
-        (self.rota.polled, self.rota.waiting_at_poll) = (now, waiting);
-        // Sockets get as many turns as the queue has. If polls fill the queue, one call is enough.
-        let share = if has_caught_up { waiting.min(MOST_POLLED) } else { 0 };
-        (self.scheduler.needs_a_poller() && !self.is_surplus()).then_some(share)
+        self.rota.polled = now;
+        (self.scheduler.needs_a_poller() && !self.is_surplus()).then_some(enough)
     }
 
     /// Whether enough carriers before this one are awake. It then neither polls nor steals, so that

@@ -33,6 +33,7 @@ mod monitor;
 mod probe;
 mod processor;
 mod reprieve;
+mod round;
 mod run_queue;
 mod runnable;
 mod search;

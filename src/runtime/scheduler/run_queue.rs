@@ -58,7 +58,7 @@ pub(super) enum End {
 }
 
 /// What another carrier can see of a queue without its lock.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Glance {
     pub(super) len: usize,
     pub(super) turn: u64,

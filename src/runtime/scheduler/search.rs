@@ -288,15 +288,15 @@ impl<'a> Seeker<'a> {
         self.processor.queue.glance().len != 0
     }
 
-    /// Picks up socket events without waiting, until it has `enough`. Says whether there were any.
-    pub(super) fn poll_sockets(&mut self, enough: usize) -> bool {
+    /// Picks up socket events without waiting, until it has `enough`. Returns how many it took.
+    pub(super) fn poll_sockets(&mut self, enough: usize) -> usize {
         let mut sockets = 0;
         loop {
             let causes = self.scheduler.reactor.poll(&mut self.events, Some(0));
             let found = self.act_on(causes);
             sockets += found;
             if found == 0 || sockets >= enough || !self.scheduler.reactor.has_backlog() {
-                return sockets != 0;
+                return sockets;
             }
         }
     }
