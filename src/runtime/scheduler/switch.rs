@@ -145,16 +145,17 @@ impl Carrier {
         self.mount(&mut thread);
         loop {
             let request = self.resume(&mut thread);
-            let is_hog = processor.slice_spent.load(Relaxed);
             // A needless write would take the record from any core that has prefetched it.
-            if thread.scheduling.is_hog.load(Relaxed) != is_hog {
-                thread.scheduling.is_hog.store(is_hog, Relaxed);
+            if thread.scheduling.is_hog.load(Relaxed) {
+                thread.scheduling.is_hog.store(false, Relaxed);
             }
             let mut next =
                 if self.are_chores_due() { None } else { processor.queue.pop(&self.key) };
             match &mut next {
                 Some(next) => self.mount(next),
                 None => {
+                    // The chores are due whenever a slice is spent.
+                    thread.scheduling.is_hog.store(processor.slice_spent.load(Relaxed), Relaxed);
                     // The thread could end on another carrier before this one has gone to sleep.
                     if request.is_some() {
                         self.shed_thread_mask();
