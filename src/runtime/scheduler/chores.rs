@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
+use super::carrier::Carrier;
 use super::round::Round;
-use super::run_queue::{Glance, VACANT};
+use super::run_queue::{End, Glance, VACANT};
 use super::runnable::Runnable;
 use super::search::Seeker;
 use super::tally::{self, CarrierView};
@@ -14,8 +15,6 @@ use super::{Scheduler, barrier};
 use crate::runtime::Lock;
 
 const SWITCHES_BETWEEN_CHORES: u32 = 128;
-
-const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 /// In a queue no longer than this, prefetching threads costs more than it saves.
 const FITS_THE_CACHE: usize = 192;
@@ -32,7 +31,6 @@ pub(super) const REFRESH_PAUSE: Duration = Duration::from_micros(20);
 
 /// When a carrier last did the chores that go by the clock.
 pub(super) struct Rota {
-    polled: Instant,
     round: Round,
     naps: u64,
     front_moved: Instant,
@@ -47,13 +45,11 @@ pub(super) struct Rota {
 }
 
 impl Rota {
-    pub(super) fn new(naps: u64) -> Rota {
-        let now = Instant::now();
-        let polled = now.checked_sub(POLL_INTERVAL).unwrap_or(now);
+    pub(super) fn new(carrier: &Carrier) -> Rota {
+        let (now, processor) = (Instant::now(), carrier.processor());
         Rota {
-            polled,
-            round: Round::default(),
-            naps,
+            round: Round::new(now, processor.queue.span(&carrier.key)),
+            naps: processor.naps.load(Relaxed),
             front_moved: now,
             front_position: 0,
             passed_at: None,
@@ -94,7 +90,7 @@ impl Seeker<'_> {
         }
         if let Some(enough) = self.take_poll(now, follows_hog) {
             let sockets = self.between_turns(|it| it.poll_sockets(enough));
-            self.rota.round.admit(sockets);
+            self.rota.round.note_events(sockets);
             has_arrivals |= sockets != 0;
         }
         if follows_hog {
@@ -105,9 +101,12 @@ impl Seeker<'_> {
 
     /// Makes the batch's transfers.
     pub(super) fn flush(&mut self) {
+        let transfers = self.processor.batch.len();
+        let readers = self.between_turns(|it| it.processor.batch.flush());
+        self.rota.round.note_writers(transfers.saturating_sub(readers));
         // Readers have waited their turn once, for the event. They are the last in the queue,
         // unless it overflowed, when others pass in their place.
-        if let readers @ 1.. = self.between_turns(|it| it.processor.batch.flush()) {
+        if readers != 0 {
             self.processor.queue.hoist(&self.carrier.key, readers, |_| true);
         }
     }
@@ -134,7 +133,7 @@ impl Seeker<'_> {
     /// they are hogs too. The rest of the queue still advances between one such group and the next.
     fn let_pass(&mut self, woken: usize) {
         let queue = &self.processor.queue;
-        let front = queue.front_position(&self.carrier.key);
+        let front = queue.span(&self.carrier.key).front;
         if self.rota.passed_at.is_none_or(|passed_at| (front.wrapping_sub(passed_at) as i32) > 0) {
             let is_light = |thread: &Runnable| !thread.scheduling.is_hog.load(Relaxed);
             self.rota.passed_at =
@@ -147,17 +146,13 @@ impl Seeker<'_> {
     /// of work polls then, so only one that never does has to.
     fn take_poll(&mut self, now: Instant, follows_hog: bool) -> Option<usize> {
         let naps = self.processor.naps.load(Relaxed);
-        let queue = self.processor.queue.glance();
+        let queue = self.processor.queue.span(&self.carrier.key);
         if mem::replace(&mut self.rota.naps, naps) != naps {
-            (self.rota.polled, self.rota.round) = (now, Round::after_nap(queue));
+            self.rota.round = Round::after_nap(now, queue);
             return None;
         }
-        let share = self.rota.round.share(queue);
+        let share = self.rota.round.take_poll(now, queue);
         let enough = if follows_hog { MOST_PASSING } else { share? };
-        if now - self.rota.polled < POLL_INTERVAL {
-            return None;
-        }
-        self.rota.polled = now;
         (self.scheduler.needs_a_poller() && !self.is_surplus()).then_some(enough)
     }
 
@@ -174,7 +169,7 @@ impl Seeker<'_> {
     /// Ends a chain of threads that each run next, once it has had its slice or events wait.
     fn bound_chain(&mut self, now: Instant, has_arrivals: bool) {
         let queue = &self.processor.queue;
-        let front_position = queue.front_position(&self.carrier.key);
+        let front_position = queue.span(&self.carrier.key).front;
         if front_position != self.rota.front_position {
             self.rota.front_position = front_position;
             self.rota.front_moved = now;
@@ -202,9 +197,10 @@ impl Seeker<'_> {
         let (ours, theirs) = (self.processor.queue.glance().len, other.queue.glance().len);
         if other.slice_spent.load(Relaxed) {
             other.batch.flush();
-            self.steal_from(other, theirs.saturating_sub(ours / 2).div_ceil(2));
+            self.steal_from(other, theirs.saturating_sub(ours / 2).div_ceil(2), End::Front);
         } else if theirs > 2 * ours + 1 {
-            self.steal_from(other, (theirs - ours) / 2);
+            // The oldest would have to wait their turn all over again.
+            self.steal_from(other, (theirs - ours) / 2, End::Back);
         }
     }
 

@@ -151,7 +151,7 @@ impl Monitor {
         let now = Instant::now();
         let count = scheduler.processors().count();
         self.watches.resize_with(count, || Watch {
-            last: Glance::default(),
+            last: Glance { len: 0, turn: 0 },
             turn_seen: now,
             turn_cpu: None,
             naps: 0,

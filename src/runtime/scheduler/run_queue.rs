@@ -57,8 +57,22 @@ pub(super) enum End {
     Back,
 }
 
+/// The positions of the threads that wait their turn, which the one that runs next does not.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    /// Advances, and wraps, whenever a thread leaves the front.
+    pub(super) front: u32,
+    pub(super) len: usize,
+}
+
+impl Span {
+    pub(super) fn back(self) -> u32 {
+        self.front.wrapping_add(self.len as u32)
+    }
+}
+
 /// What another carrier can see of a queue without its lock.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Glance {
     pub(super) len: usize,
     pub(super) turn: u64,
@@ -322,9 +336,9 @@ impl<T: Queued> RunQueue<T> {
         threads.cold = threads.fifo.len();
     }
 
-    /// Changes whenever a thread leaves the front.
-    pub(super) fn front_position(&self, carrier: &Key) -> u32 {
-        self.threads.lock_with(&carrier.pass).front_position
+    pub(super) fn span(&self, carrier: &Key) -> Span {
+        let threads = self.threads.lock_with(&carrier.pass);
+        Span { front: threads.front_position, len: threads.fifo.len() }
     }
 
     /// Sends the thread that would run next to the back.

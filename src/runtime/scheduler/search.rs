@@ -81,7 +81,7 @@ impl<'a> Seeker<'a> {
             carrier,
             scheduler: carrier.scheduler,
             processor: carrier.processor(),
-            rota: Rota::new(carrier.processor().naps.load(Relaxed)),
+            rota: Rota::new(carrier),
             events: Events::new(),
             arrivals: Vec::with_capacity(MOST_STOLEN),
             is_searching: false,
@@ -131,9 +131,7 @@ impl<'a> Seeker<'a> {
         self.keep_arrivals()
     }
 
-    pub(super) fn steal_from(&mut self, victim: &Processor, count: usize) -> bool {
-        // Behind a queue, the oldest would have to wait their turn all over again.
-        let end = if self.processor.queue.glance().len == 0 { End::Front } else { End::Back };
+    pub(super) fn steal_from(&mut self, victim: &Processor, count: usize, end: End) -> bool {
         victim.queue.steal(count, end, &mut self.arrivals);
         self.carrier.tally.steals.add(self.arrivals.len() as u64);
         self.keep_arrivals()
@@ -185,7 +183,7 @@ impl<'a> Seeker<'a> {
     fn relieve(&mut self, victim: &Processor) -> bool {
         let queued = victim.queue.glance().len;
         if queued != 0 {
-            return self.steal_from(victim, queued.div_ceil(2));
+            return self.steal_from(victim, queued.div_ceil(2), End::Front);
         }
         let is_stranded = victim.slice_spent.load(Relaxed) && victim.batch.len() != 0;
         if is_stranded {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::runtime::wait_queue::{Entry, Request};
-use crate::runtime::{can_unmount, spin_is_useful};
+use crate::runtime::{can_unmount, cancel, spin_is_useful};
 
 /// Pauses that double in length, so that a spinner leaves the cache line to the thread at work.
 pub(super) struct Backoff {
@@ -107,7 +107,9 @@ impl Spinner {
 pub(super) fn spin_for_notification(has_come: impl Fn() -> bool) -> bool {
     // A condition variable has no room for one of its own.
     thread_local!(static SPINNER: Spinner = const { Spinner::long() });
-    SPINNER.with(|spinner| spinner.spin(|| has_come().then_some(()))).is_some()
+    // Only a wait notices a cancellation, and prompt notifications could put that off for ever.
+    let may_spin = !can_unmount() && !cancel::is_cancellable();
+    may_spin && SPINNER.with(|it| it.spin_if_it_pays(|| has_come().then_some(()))).is_some()
 }
 
 /// A waiter's standing with a lock that running threads may take ahead of it.
