@@ -13,6 +13,8 @@ use super::destructors::NAME_SERVERS;
 use super::{StartError, arch, os};
 
 const WORD: usize = size_of::<usize>();
+/// The size of the area that glibc registers for restartable sequences, within a descriptor.
+const RSEQ_LEN: isize = 32;
 /// Values of pthread keys are kept in groups of this many.
 pub(super) const KEYS_PER_GROUP: usize = 32;
 
@@ -199,6 +201,17 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             getrandom: glibc.symbol(c"getrandom")?,
         };
         let mut seen = os::on_bare_thread(|| experiment.observe())?;
+        // Other threads relink this one in glibc's list, and the kernel tells it which core it is on.
+        let list = member(c"_thread_db_pthread_list")?;
+        let rseq = glibc.symbol::<&isize>(c"__rseq_offset").ok().copied();
+        let links = list..list + 2 * WORD as isize;
+        let kernels = rseq.map_or(0..0, |rseq| rseq..rseq + RSEQ_LEN);
+        seen.random.retain(|at| !links.contains(at) && !kernels.contains(at));
+        if !seen.random.is_empty() {
+            // Rarer writes from outside, such as those of `setuid`, will not come twice.
+            let again = os::on_bare_thread(|| experiment.observe())?.random;
+            seen.random.retain(|at| again.contains(at));
+        }
         require(
             experiment.descriptor.contains(&seen.resolver),
             "the resolver's state is misplaced",
@@ -221,13 +234,13 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             sets_directly: arch::can_set_directly(),
             descriptor,
             tid: member(c"_thread_db_pthread_tid")?,
-            list: member(c"_thread_db_pthread_list")?,
+            list,
             policy: member(c"_thread_db_pthread_schedpolicy")?,
             priority: member(c"_thread_db_pthread_schedparam_sched_priority")?,
             key_groups,
             errno,
             dlerror: glibc.thread_local(c"__libc_dlerror_result")?,
-            rseq: glibc.symbol::<&isize>(c"__rseq_offset").ok().copied(),
+            rseq,
             robust_head: seen.robust_head,
             resolver: seen.resolver,
             lent: Lent { malloc, random: seen.random.first().copied().unwrap_or(0) },
@@ -401,4 +414,36 @@ fn words(range: &Range<isize>) -> impl Iterator<Item = isize> {
 unsafe fn own_word(at: isize) -> usize {
     // SAFETY: the caller passes an aligned offset within this thread's block.
     unsafe { ptr::read_volatile(arch::thread_pointer().offset(at).cast()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn other_threads_do_not_disturb_what_is_learnt() {
+        let lent = || {
+            // SAFETY: see `learn`.
+            let Lent { malloc, random } = unsafe { read_layout() }.map_err(drop)?.lent;
+            Ok::<_, ()>((malloc, random))
+        };
+        test_support::within_deadline(|| {
+            let (alone, done) = (lent(), AtomicBool::new(false));
+            let others = thread::scope(|scope| {
+                scope.spawn(|| {
+                    while !done.load(Relaxed) {
+                        thread::spawn(|| ()).join().unwrap();
+                    }
+                });
+                let others =
+                    (0..2000).map(|_| lent()).filter(|it| *it != alone).collect::<Vec<_>>();
+                done.store(true, Relaxed);
+                others
+            });
+            assert_eq!(others, [], "against {alone:?}");
+        });
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Barrier, Mutex, MutexGuard, PoisonError};
 use std::{io, mem, ptr};
 
 pub(super) fn page_size() -> usize {
@@ -141,17 +141,23 @@ pub(crate) fn spawn_os_thread<F: FnOnce() + Send + 'static>(
 
 /// Runs `body` on a new pthread that has run nothing else and takes no signals, and waits for it.
 pub(super) fn on_bare_thread<F: FnOnce() -> R + Send, R: Send>(body: F) -> io::Result<R> {
+    type Job<'a, F, R> = (Option<F>, Option<R>, &'a Barrier);
+
     extern "C" fn run<F: FnOnce() -> R, R>(job: *mut c_void) -> *mut c_void {
         // SAFETY: the creator lends its `job` until it has joined us.
-        let (body, result) = unsafe { &mut *job.cast::<(Option<F>, Option<R>)>() };
+        let (body, result, done) = unsafe { &mut *job.cast::<Job<F, R>>() };
         *result = body.take().map(|body| body());
+        done.wait();
         ptr::null_mut()
     }
 
-    let mut job = (Some(body), None::<R>);
+    let done = Barrier::new(2);
+    let mut job: Job<F, R> = (Some(body), None, &done);
     // SAFETY: `job` outlives the thread.
     unsafe {
         let thread = create_thread(256 << 10, run::<F, R>, (&raw mut job).cast())?;
+        // A join writes to the thread's descriptor, which `body` may be watching.
+        done.wait();
         libc::pthread_join(thread, ptr::null_mut());
     }
     Ok(job.1.expect("the thread has run"))
