@@ -27,7 +27,7 @@ impl<T> Lock<T> {
         LockGuard { inner: self.0.try_lock().ok().unwrap_or_else(|| self.wait()), _pin }
     }
 
-    #[cfg(intercept)]
+    #[cfg(virtual_threads)]
     pub(crate) fn try_lock(&self) -> Option<LockGuard<'_, T>> {
         let _pin = Pin::new();
         match self.0.try_lock() {

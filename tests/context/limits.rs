@@ -38,9 +38,10 @@ fn spawn_fails_without_address_space_and_recovers() {
         let limit = libc::rlimit { rlim_cur: limit, rlim_max: limit };
         // SAFETY: the argument is valid.
         assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+        // There is room for about 500, counting the stacks that carriers keep in reserve.
         assert!(spawn_until_refused().len() > 300);
         test_support::eventually("there is room again", || Builder::new().spawn(|| ()).is_ok());
-        assert!(on_thread(|| spawn_until_refused().len()) > 100);
+        assert!(on_thread(|| spawn_until_refused().len()) > 300);
     });
 }
 

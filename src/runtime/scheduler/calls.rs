@@ -43,7 +43,7 @@ pub(in crate::runtime) fn prepare(stack_size: usize) -> io::Result<Option<Prepar
         with_carrier(|carrier| match carrier {
             Some(carrier) => Ok(Some(Prepared {
                 scheduler: carrier.scheduler,
-                stack: carrier.host.reserve(stack_size)?,
+                stack: reserve_by(carrier.scheduler, || carrier.host.reserve(stack_size))?,
                 id: carrier.take_thread_id(),
                 signal_mask: carrier.signal_mask(),
             })),
@@ -59,10 +59,18 @@ fn prepare_from_outside(stack_size: usize) -> io::Result<Option<Prepared>> {
     let Some(scheduler) = scheduler() else { return Ok(None) };
     Ok(Some(Prepared {
         scheduler,
-        stack: context::reserve(stack_size)?,
+        stack: reserve_by(scheduler, || context::reserve(stack_size))?,
         id: record::take_ids(1),
         signal_mask: Mask::of_calling_thread(),
     }))
+}
+
+#[inline(always)]
+fn reserve_by(
+    scheduler: &Scheduler,
+    reserve: impl Fn() -> io::Result<Reservation>,
+) -> io::Result<Reservation> {
+    reserve().or_else(|_| scheduler.retry_with_cached_stacks(reserve))
 }
 
 #[inline]

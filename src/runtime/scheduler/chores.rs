@@ -1,18 +1,15 @@
 //! What a busy carrier does every few threads, so that nothing starves behind them.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::{mem, thread};
 
+use super::barrier;
 use super::carrier::Carrier;
 use super::round::Round;
-use super::run_queue::{End, Glance, VACANT};
+use super::run_queue::{End, Glance};
 use super::runnable::Runnable;
 use super::search::Seeker;
-use super::tally::{self, CarrierView};
-use super::{Scheduler, barrier};
-use crate::runtime::Lock;
 
 const SWITCHES_BETWEEN_CHORES: u32 = 128;
 
@@ -24,10 +21,6 @@ const CHAIN_SLICE: Duration = Duration::from_micros(500);
 
 const LONG_TURN: Duration = Duration::from_micros(500);
 const MOST_PASSING: usize = 256;
-
-/// A carrier that is stuck cannot answer a refresh, and one may not be replaceable.
-pub(super) const REFRESH_LIMIT: Duration = Duration::from_millis(200);
-pub(super) const REFRESH_PAUSE: Duration = Duration::from_micros(20);
 
 /// When a carrier last did the chores that go by the clock.
 pub(super) struct Rota {
@@ -201,49 +194,6 @@ impl Seeker<'_> {
         } else if theirs > 2 * ours + 1 {
             // The oldest would have to wait their turn all over again.
             self.steal_from(other, (theirs - ours) / 2, End::Back);
-        }
-    }
-
-    pub(super) fn refresh_if_asked(&mut self) {
-        let asked = self.scheduler.refresh.count.load(SeqCst);
-        if self.processor.refreshed.load(Relaxed) != asked {
-            self.carrier.wear_idle_mask();
-            self.carrier.release_caches();
-            self.processor.queue.shrink(&self.carrier.key);
-            self.processor.refreshed.store(asked, SeqCst);
-        }
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Refresh {
-    count: AtomicU64,
-    in_progress: Lock<()>,
-}
-
-impl Scheduler {
-    /// Has every carrier with a processor drop its caches and take on the idle signal mask, and
-    /// waits for those that are becoming spares.
-    pub(super) fn refresh_carriers(&self) {
-        let _in_progress = self.refresh.in_progress.lock();
-        let asked = self.refresh.count.fetch_add(1, SeqCst) + 1;
-        let start = Instant::now();
-        self.reactor.with_broadcast(|| {
-            for processor in self.processors() {
-                while processor.refreshed.load(SeqCst) != asked
-                    && processor.queue.owner() != VACANT
-                    && start.elapsed() < REFRESH_LIMIT
-                {
-                    processor.chores_due.store(true, Relaxed);
-                    self.close_standby();
-                    thread::sleep(REFRESH_PAUSE);
-                }
-            }
-        });
-        // A carrier with neither a processor nor a thread is about to block every signal.
-        let is_late = |it: &CarrierView| !it.has_processor && !it.is_busy() && it.wears_a_mask;
-        while tally::carriers().iter().any(is_late) && start.elapsed() < REFRESH_LIMIT {
-            thread::sleep(REFRESH_PAUSE);
         }
     }
 }

@@ -11,7 +11,7 @@ use std::{mem, thread};
 
 use crossbeam_utils::CachePadded;
 
-use super::chores::{REFRESH_LIMIT, REFRESH_PAUSE};
+use super::refresh::{REFRESH_LIMIT, REFRESH_PAUSE};
 use super::signal_mask::Mask;
 use super::{Scheduler, tally};
 use crate::runtime::Lock;

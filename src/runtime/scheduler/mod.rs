@@ -32,6 +32,7 @@ mod janitor;
 mod monitor;
 mod probe;
 mod processor;
+mod refresh;
 mod reprieve;
 mod round;
 mod run_queue;
@@ -99,7 +100,7 @@ struct Scheduler {
     spares: spares::Spares,
     monitor: monitor::Shared,
     janitor: bell::Bell,
-    refresh: chores::Refresh,
+    refresh: refresh::Refresh,
     idle_mask: idle_mask::IdleMask,
 }
 
