@@ -70,7 +70,11 @@ fn reserve_by(
     scheduler: &Scheduler,
     reserve: impl Fn() -> io::Result<Reservation>,
 ) -> io::Result<Reservation> {
-    reserve().or_else(|_| scheduler.retry_with_cached_stacks(reserve))
+    reserve().or_else(|_| {
+        // The other carriers may have stacks to give back.
+        scheduler.refresh_carriers();
+        reserve()
+    })
 }
 
 #[inline]

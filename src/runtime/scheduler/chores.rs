@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::barrier;
 use super::carrier::Carrier;
-use super::round::Round;
+use super::round::{Round, distance};
 use super::run_queue::{End, Glance};
 use super::runnable::Runnable;
 use super::search::Seeker;
@@ -127,7 +127,7 @@ impl Seeker<'_> {
     fn let_pass(&mut self, woken: usize) {
         let queue = &self.processor.queue;
         let front = queue.span(&self.carrier.key).front;
-        if self.rota.passed_at.is_none_or(|passed_at| (front.wrapping_sub(passed_at) as i32) > 0) {
+        if self.rota.passed_at.is_none_or(|passed_at| distance(passed_at, front) > 0) {
             let is_light = |thread: &Runnable| !thread.scheduling.is_hog.load(Relaxed);
             self.rota.passed_at =
                 (queue.hoist(&self.carrier.key, woken.min(MOST_PASSING), is_light) > 0)

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::run_queue::VACANT;
 use super::search::Seeker;
 use super::tally::{self, CarrierView};
-use super::{Scheduler, current_carrier, is_mounted};
+use super::{Scheduler, current_carrier};
 use crate::runtime::Lock;
 
 /// A carrier that is stuck cannot answer a refresh, and one may not be replaceable.
@@ -22,27 +22,14 @@ pub(super) struct Refresh {
 }
 
 impl Scheduler {
-    /// Has every carrier with a processor drop its caches and take on the idle signal mask, and
-    /// waits for those that are becoming spares.
-    pub(super) fn refresh_carriers(&self) {
-        let _in_progress = self.refresh.in_progress.lock();
-        self.refresh_others();
-    }
-
-    /// Tries `reserve` again once the other carriers have given back the stacks that they keep.
+    /// Has every other carrier with a processor drop its caches and take on the idle signal mask,
+    /// and waits for those that are becoming spares.
     #[cold]
-    pub(super) fn retry_with_cached_stacks<R>(&self, reserve: impl FnOnce() -> R) -> R {
+    pub(super) fn refresh_carriers(&self) {
+        let (own, in_progress) = (current_carrier(), &self.refresh.in_progress);
         // A carrier must not wait for a refresh that is waiting for it.
-        let in_progress = &self.refresh.in_progress;
-        let turn = if is_mounted() { in_progress.try_lock() } else { Some(in_progress.lock()) };
-        if let Some(_in_progress) = turn {
-            self.refresh_others();
-        }
-        reserve()
-    }
-
-    fn refresh_others(&self) {
-        let own = current_carrier();
+        let turn = if own.is_some() { in_progress.try_lock() } else { Some(in_progress.lock()) };
+        let Some(_in_progress) = turn else { return };
         let asked = self.refresh.count.fetch_add(1, SeqCst) + 1;
         let start = Instant::now();
         self.reactor.with_broadcast(|| {

@@ -79,7 +79,7 @@ impl Round {
 }
 
 /// Zero unless `to` lies behind `from` in the queue.
-fn distance(from: u32, to: u32) -> u32 {
+pub(super) fn distance(from: u32, to: u32) -> u32 {
     to.wrapping_sub(from).cast_signed().max(0).cast_unsigned()
 }
 
