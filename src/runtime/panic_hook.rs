@@ -36,7 +36,6 @@ pub(super) fn keep_linked() {
 }
 
 /// Like [`std::panic::take_hook`]: leaves the default hook in place, and returns the one that was.
-#[must_use]
 pub fn take_hook() -> Box<dyn Fn(&PanicHookInfo<'_>) + 'static + Sync + Send> {
     let hook = panic::take_hook();
     panic::set_hook(Box::new(report));

@@ -111,7 +111,7 @@ impl Parker {
     #[inline(never)]
     fn settle(&self, wanted: u32) -> Seen {
         let settled = |word| word & !(LISTENING | PARKED) | wanted;
-        let (Ok(before) | Err(before)) = self.0.fetch_update(AcqRel, Relaxed, |w| Some(settled(w)));
+        let (Ok(before) | Err(before)) = self.0.try_update(AcqRel, Relaxed, |w| Some(settled(w)));
         if wanted == LISTENING {
             fence(SeqCst);
         }
@@ -138,14 +138,14 @@ impl Parker {
             word.store(fired(before), Release);
             return Resume::Virtual;
         }
-        let (Ok(before) | Err(before)) = word.fetch_update(AcqRel, Relaxed, |w| Some(fired(w)));
+        let (Ok(before) | Err(before)) = word.try_update(AcqRel, Relaxed, |w| Some(fired(w)));
         Resume::after_unparking(before)
     }
 
     /// Makes the thread look around, now or before it next parks with something to look at.
     pub(crate) fn nudge(&self) -> Resume {
         let nudged = |word| (word & LISTENING != 0).then_some(word & !(LISTENING | PARKED));
-        let attempt = || self.0.fetch_update(AcqRel, Relaxed, nudged);
+        let attempt = || self.0.try_update(AcqRel, Relaxed, nudged);
         let outcome = attempt().or_else(|_| {
             fence(SeqCst);
             attempt()

@@ -46,7 +46,7 @@ impl RawSemaphore {
     #[inline]
     pub(crate) fn try_acquire(&self, permits: usize) -> bool {
         let take = |state| without(state, permits).filter(|_| state & QUEUED == 0);
-        permits == 0 || self.state.fetch_update(Acquire, Relaxed, take).is_ok()
+        permits == 0 || self.state.try_update(Acquire, Relaxed, take).is_ok()
     }
 
     /// Waits in line. The caller has the permits exactly if the result is [`Wake::Woken`].
@@ -64,7 +64,7 @@ impl RawSemaphore {
                 let is_first = entry.at_front || queue.is_empty();
                 let take = |state| without(state, permits).filter(|_| is_first);
                 let take_or_mark = |state| take(state).or(Some(state | QUEUED));
-                let before = self.state.fetch_update(Acquire, Relaxed, take_or_mark);
+                let before = self.state.try_update(Acquire, Relaxed, take_or_mark);
                 before.ok().and_then(take).is_none()
             };
             match wait_queue::wait_as(self.address(), entry, terms.unwinding(), should_wait) {
@@ -89,7 +89,7 @@ impl RawSemaphore {
     fn serve(&self) {
         let mut queue = wait_queue::lock(self.address());
         while let Some(Request::Permits(permits)) = queue.first() {
-            if self.state.fetch_update(Acquire, Relaxed, |state| without(state, permits)).is_err() {
+            if self.state.try_update(Acquire, Relaxed, |state| without(state, permits)).is_err() {
                 return;
             }
             queue.dismiss_first(true);

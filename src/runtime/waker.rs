@@ -111,7 +111,7 @@ impl Event {
         };
         let withdraw = || {
             let unless_set = |raw| (raw != SET).then_some(ptr::null_mut());
-            let raw = self.0.fetch_update(Acquire, Acquire, unless_set).ok()?;
+            let raw = self.0.try_update(Acquire, Acquire, unless_set).ok()?;
             // SAFETY: anything but `SET` is null or a waker, which the exchange made ours.
             unsafe { Waker::from_raw(raw) }
         };

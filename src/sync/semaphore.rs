@@ -91,7 +91,7 @@ impl Semaphore {
     #[track_caller]
     pub fn add_permits(&self, permits: usize) {
         let add = |total: usize| total.checked_add(permits).filter(|&n| n <= Self::MAX_PERMITS);
-        assert!(self.total.fetch_update(Relaxed, Relaxed, add).is_ok(), "{TOO_MANY}");
+        assert!(self.total.try_update(Relaxed, Relaxed, add).is_ok(), "{TOO_MANY}");
         self.raw.release(permits);
     }
 

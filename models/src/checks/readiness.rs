@@ -32,7 +32,7 @@ impl Socket {
         let mut owes_turn = false;
         loop {
             let seen = self.readiness.stamp();
-            if self.messages.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+            if self.messages.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
                 if owes_turn {
                     self.readiness.pass_turn();
                 }

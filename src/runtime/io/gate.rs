@@ -78,7 +78,7 @@ impl Gate {
         let admit = |holders| {
             (holders == 0 || (holders | weight) & EXCLUSIVE == 0).then(|| holders + weight)
         };
-        self.holders.fetch_update(Acquire, Relaxed, admit).ok().map(|_| Turn(self, weight))
+        self.holders.try_update(Acquire, Relaxed, admit).ok().map(|_| Turn(self, weight))
     }
 
     fn is_from_before_a_fork(&self) -> bool {

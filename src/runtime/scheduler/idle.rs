@@ -44,7 +44,7 @@ impl Idle {
     /// Refuses if `limit` carriers are searching already.
     pub(super) fn start_searching(&self, limit: usize) -> bool {
         let one_more = |searchers| (searchers < limit).then_some(searchers + 1);
-        self.searchers.fetch_update(SeqCst, Relaxed, one_more).is_ok()
+        self.searchers.try_update(SeqCst, Relaxed, one_more).is_ok()
     }
 
     /// Afterwards the caller must see to any work that is left, since it was not announced.

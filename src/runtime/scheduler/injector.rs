@@ -46,7 +46,7 @@ impl<T: Linked> Injector<T> {
     /// Ends with a full fence, so that the caller then sees any carrier that missed this thread.
     pub(super) fn push(&self, thread: T) {
         let node = thread.into_node();
-        let _ = self.top.fetch_update(SeqCst, Relaxed, |older| {
+        let _ = self.top.try_update(SeqCst, Relaxed, |older| {
             // SAFETY: the node is still ours.
             T::link(unsafe { node.as_ref() }).store(older, Relaxed);
             Some(node.as_ptr())

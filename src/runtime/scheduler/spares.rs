@@ -67,7 +67,7 @@ impl Spares {
     pub(super) fn enrol(&self) -> io::Result<Arc<Badge>> {
         let max = self.max_carriers;
         let one_more = |carriers| (carriers < max).then_some(carriers + 1);
-        if self.carriers.fetch_update(Relaxed, Relaxed, one_more).is_err() {
+        if self.carriers.try_update(Relaxed, Relaxed, one_more).is_err() {
             return Err(io::Error::other(format!("VSTD_MAX_CARRIERS allows only {max}")));
         }
         Ok(Arc::new(Badge {

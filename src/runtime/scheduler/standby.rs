@@ -35,7 +35,7 @@ impl Standby {
     #[must_use]
     pub(super) fn close(&self) -> bool {
         let close = |word| (word & OPEN != 0).then_some(word & !(OPEN | CALLED));
-        let closed = self.0.fetch_update(SeqCst, SeqCst, close);
+        let closed = self.0.try_update(SeqCst, SeqCst, close);
         closed.inspect(|_| futex::wake(&self.0, i32::MAX)).is_ok_and(|word| word & CALLED != 0)
     }
 
@@ -52,13 +52,13 @@ impl Standby {
     /// Refuses if it is closed, or `most` are here. A caller that has joined must leave.
     pub(super) fn join(&self, most: usize) -> bool {
         let join = |word| has_room(word, most).then_some(word + CARRIER);
-        self.0.fetch_update(SeqCst, SeqCst, join).is_ok()
+        self.0.try_update(SeqCst, SeqCst, join).is_ok()
     }
 
     /// Wakes a carrier, unless it is closed or none is here. Async-signal-safe.
     pub(super) fn call(&self) -> bool {
         let call = |word| (word & OPEN != 0 && word >= CARRIER).then_some(word | CALLED);
-        self.0.fetch_update(SeqCst, SeqCst, call).inspect(|_| futex::wake_one(&self.0)).is_ok()
+        self.0.try_update(SeqCst, SeqCst, call).inspect(|_| futex::wake_one(&self.0)).is_ok()
     }
 
     /// Says whether the caller has taken a call. If it `may_sleep`, it first waits for one, or for
@@ -67,7 +67,7 @@ impl Standby {
         let stays = |word| may_sleep && word & (OPEN | CALLED) == OPEN;
         let leave = |word| (!stays(word)).then(|| (word - CARRIER) & !CALLED);
         loop {
-            match self.0.fetch_update(SeqCst, SeqCst, leave) {
+            match self.0.try_update(SeqCst, SeqCst, leave) {
                 Ok(word) => return word & CALLED != 0,
                 Err(word) => futex::wait(&self.0, word, None),
             }

@@ -30,7 +30,7 @@ impl<const N: usize> Notes<N> {
         self.count.fetch_add(1, SeqCst);
         let claim = |note| (note == 0 || note == address).then_some(address);
         loop {
-            match self.notes.iter().find_map(|note| note.fetch_update(SeqCst, SeqCst, claim).ok()) {
+            match self.notes.iter().find_map(|note| note.try_update(SeqCst, SeqCst, claim).ok()) {
                 Some(0) => return,
                 Some(_) => break,
                 None => let_others_run(),

@@ -87,7 +87,7 @@ impl RawMutex {
             let mark_contended = |state: u8| (state != FREE).then_some(state.max(CONTENDED));
             let entry = turn.entry(Request::LockMutex);
             match wait_queue::wait_as(self.address(), entry, terms, |_| {
-                self.state.fetch_update(Relaxed, Relaxed, mark_contended).is_ok()
+                self.state.try_update(Relaxed, Relaxed, mark_contended).is_ok()
             }) {
                 Outcome::Granted if self.take_offer() => return,
                 Outcome::Woken { others_remain } => {

@@ -252,7 +252,7 @@ impl<T> Queue<T> {
     /// Called once, after the last push.
     pub(crate) fn close_sending(&self) {
         let close = |tail| Some(tail & !RECEIVER_PARKED | SENDERS_GONE);
-        let (Ok(tail) | Err(tail)) = self.tail.word.fetch_update(AcqRel, Relaxed, close);
+        let (Ok(tail) | Err(tail)) = self.tail.word.try_update(AcqRel, Relaxed, close);
         // SAFETY: just cleared.
         unsafe { self.wake_receiver_if_parked(tail) };
     }
@@ -337,7 +337,7 @@ impl<T> Queue<T> {
     pub(crate) unsafe fn close_receiving(&self) {
         let mut backoff = Backoff::new();
         let close = |tail| (tail & LINKING == 0).then_some(tail | RECEIVER_GONE);
-        while self.tail.word.fetch_update(AcqRel, Relaxed, close).is_err() {
+        while self.tail.word.try_update(AcqRel, Relaxed, close).is_err() {
             backoff.for_straggler();
         }
         if self.head.bound != UNBOUNDED {

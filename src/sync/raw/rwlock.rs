@@ -103,7 +103,7 @@ impl RawRwLock {
 
     #[inline]
     fn acquire(&self, change: impl FnMut(u32) -> Option<u32>) -> bool {
-        self.state.fetch_update(Acquire, Relaxed, change).is_ok()
+        self.state.try_update(Acquire, Relaxed, change).is_ok()
     }
 
     #[inline]
@@ -174,7 +174,7 @@ impl RawRwLock {
     ) -> Outcome {
         let terms = terms_for(Reason::Object(kind, self.writers_address()), is_pinned);
         let outcome = wait_queue::wait_as(address, turn.entry(Request::LockRwLock), terms, |_| {
-            self.state.fetch_update(Relaxed, Relaxed, mark).is_ok()
+            self.state.try_update(Relaxed, Relaxed, mark).is_ok()
         });
         if outcome != Outcome::Refused {
             turn.woken();
