@@ -1,6 +1,9 @@
 //! The symbols. The linker prefers these to libc's, and exports them to shared libraries.
 //!
-//! They are `C-unwind`, and hold nothing to drop, because `pthread_cancel` unwinds through them.
+//! Callers in Rust, std among them, declare these as `extern "C"`, and the definitions must agree.
+//! Yet `pthread_cancel` unwinds through them, which an `extern "C"` body is free to turn into an
+//! abort. So each symbol is a bare jump: it leaves no frame, and is as opaque to LTO as libc's own.
+//! The body behind it is `C-unwind`, holds nothing to drop, and lets no panic out.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on its caller's promises")]
 
@@ -19,6 +22,37 @@ use super::{
 };
 use crate::driver::original::{self as raw, Original};
 use crate::driver::transfer::Direction::{Read, Write};
+
+/// Defines the symbol `$name`, and its body.
+macro_rules! export {
+    (fn $name:ident($($arg:ident: $type:ty),*) -> $returned:ty $body:block) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name($($arg: $type),*) -> $returned {
+            #[allow(unused_unsafe)]
+            unsafe extern "C-unwind" fn body($($arg: $type),*) -> $returned {
+                unsafe { $body }
+            }
+            // The unwind table is for a signal that arrives just here.
+            std::arch::naked_asm!(".cfi_startproc", jump!(), ".cfi_endproc", sym body)
+        }
+    };
+}
+
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump {
+    () => {
+        "jmp {}"
+    };
+}
+
+/// The hint is `bti c`, since shared libraries arrive by an indirect branch.
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump {
+    () => {
+        "hint #34; b {}"
+    };
+}
 
 /// `=> outcome` is what a caller that can unmount gets. `{ body }` is run for every caller.
 macro_rules! replace {
@@ -45,10 +79,10 @@ macro_rules! replace {
             })*
         }
 
-        $(#[unsafe(no_mangle)]
-        #[allow(unused_unsafe)]
-        unsafe extern "C-unwind" fn $name($($arg: $type),*) -> $returned {
-            unsafe { replace!(@ $name($($arg: $type),*) -> $returned, $(=> $outcome)? $($body)?) }
+        $(export! {
+            fn $name($($arg: $type),*) -> $returned {
+                replace!(@ $name($($arg: $type),*) -> $returned, $(=> $outcome)? $($body)?)
+            }
         })*
     };
     // Both branches are tail calls. A return that follows a system call is mispredicted.
@@ -231,27 +265,20 @@ replace! {
     }
 }
 
-/// Variadic in C. Both supported ABIs pass integers to it as they do to this, and libc's own reads
-/// all six however many were given.
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn syscall(
-    number: c_long,
-    a: c_long,
-    b: c_long,
-    c: c_long,
-    d: c_long,
-    e: c_long,
-    f: c_long,
-) -> c_long {
-    // A caller that passes an `int` leaves the upper half undefined.
-    match c_long::from(number as c_int) {
-        libc::SYS_futex => {
-            return unsafe { futex::call(a as _, b as _, c as _, d as _, e as _, f as _) };
+// Variadic in C. Both supported ABIs pass integers to it as they do to this, and libc's own reads
+// all six however many were given.
+export! {
+    fn syscall(number: c_long, a: c_long, b: c_long, c: c_long, d: c_long, e: c_long, f: c_long)
+        -> c_long
+    {
+        // A caller that passes an `int` leaves the upper half undefined.
+        match c_long::from(number as c_int) {
+            libc::SYS_futex => return futex::call(a as _, b as _, c as _, d as _, e as _, f as _),
+            libc::SYS_close => closing(a as c_int),
+            _ => {}
         }
-        libc::SYS_close => closing(a as c_int),
-        _ => {}
+        raw::syscall()(number, a, b, c, d, e, f)
     }
-    unsafe { raw::syscall()(number, a, b, c, d, e, f) }
 }
 
 static VFORK: Original = Original::new("vfork\0");

@@ -21,19 +21,43 @@ int read_in_every_way(int fd, size_t one) {
     return total + read(fd, bytes, one);
 }
 
-static void *read_for_ever(void *fd) {
-    char byte;
-    return (void *)read(*(int *)fd, &byte, 1);
+struct victim {
+    int fd, cleaned_up;
+    size_t call;
+};
+
+static void clean_up(void *victim) {
+    ((struct victim *)victim)->cleaned_up = 1;
 }
 
-int cancel_a_reader(int fd, size_t unused) {
-    pthread_t reader;
+// With -fexceptions, the clean-up runs only if the unwinder gets as far as this frame.
+static void *call_for_ever(void *argument) {
+    struct victim *victim = argument;
+    struct pollfd entry = {victim->fd, POLLIN, 0};
+    char byte = 0;
+    pthread_cleanup_push(clean_up, victim);
+    for (ssize_t result = 0;; (void)result) {
+        switch (victim->call) {
+        case 0: result = read(victim->fd, &byte, 1); break;
+        case 1: result = write(victim->fd, &byte, 1); break;
+        case 2: result = close(-1); break;
+        case 3: result = recv(victim->fd, &byte, 1, 0); break;
+        case 4: result = poll(&entry, 1, -1); break;
+        default: result = sleep(1000);
+        }
+    }
+    pthread_cleanup_pop(0);
+}
+
+int cancel_a_caller(int fd, size_t call) {
+    struct victim victim = {fd, 0, call};
+    pthread_t thread;
     void *result;
-    pthread_create(&reader, NULL, read_for_ever, &fd);
+    pthread_create(&thread, NULL, call_for_ever, &victim);
     usleep(30000);
-    pthread_cancel(reader);
-    pthread_join(reader, &result);
-    return result == PTHREAD_CANCELED;
+    pthread_cancel(thread);
+    pthread_join(thread, &result);
+    return result == PTHREAD_CANCELED && victim.cleaned_up;
 }
 
 static sigjmp_buf way_out;

@@ -69,8 +69,10 @@ fn fortified_calls_still_catch_an_overflow() {
 #[test]
 fn a_pthread_can_be_cancelled_in_a_replaced_call() {
     on_both_kinds(|_| {
-        let (near, _far) = unix_pair();
-        assert_eq!(unsafe { from_c("cancel_a_reader")(near.as_raw_fd(), 0) }, 1);
+        let (function, (near, _far)) = (from_c("cancel_a_caller"), unix_pair());
+        for (call, name) in ["read", "write", "close", "recv", "poll", "sleep"].iter().enumerate() {
+            assert_eq!(unsafe { function(near.as_raw_fd(), call) }, 1, "{name}");
+        }
     });
 }
 
