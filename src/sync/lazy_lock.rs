@@ -120,6 +120,14 @@ impl<T: Default> Default for LazyLock<T> {
     }
 }
 
+impl<T, F> From<T> for LazyLock<T, F> {
+    /// Wraps a value that is already made, so no initialiser ever runs.
+    #[inline]
+    fn from(value: T) -> Self {
+        LazyLock { once: Once::completed(), stage: UnsafeCell::new(Stage::Ready(value)) }
+    }
+}
+
 impl<T: fmt::Debug, F> fmt::Debug for LazyLock<T, F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         describe_cell(f, "LazyLock", Self::get(self))

@@ -44,7 +44,6 @@ impl Once {
     /// Creates a `Once` that has not run.
     #[inline]
     #[must_use]
-    #[allow(clippy::new_without_default, reason = "std has none")]
     pub const fn new() -> Once {
         Once { raw: RawOnce::new(false) }
     }
@@ -135,6 +134,13 @@ impl OnceState {
     #[inline]
     pub fn is_poisoned(&self) -> bool {
         self.poisoned
+    }
+}
+
+impl Default for Once {
+    #[inline]
+    fn default() -> Once {
+        Once::new()
     }
 }
 

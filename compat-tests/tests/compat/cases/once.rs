@@ -29,6 +29,13 @@ pub fn once_is_poisoned_until_forced(t: &Trial) {
     Once::new().call_once_force(|state| t.see(state));
 }
 
+pub fn a_default_once_has_not_run(t: &Trial) {
+    let once = Once::default();
+    t.see(once.is_completed());
+    once.call_once_force(|state| t.see(state));
+    t.see(once.is_completed());
+}
+
 pub fn poison_wakes_a_waiter(t: &Trial) {
     let once = Once::new();
     t.both(
@@ -77,6 +84,17 @@ pub fn lazy_lock_states(t: &Trial) {
     t.see((&failed, LazyLock::get(&failed)));
 }
 
+pub fn a_lazy_lock_from_a_value_is_already_made(t: &Trial) {
+    let value = Arc::new(7);
+    let mut lazy: LazyLock<Arc<u8>> = LazyLock::from(value.clone());
+    t.see((&lazy, LazyLock::get(&lazy)));
+    t.see(LazyLock::get_mut(&mut lazy));
+    t.see(t.both(|| **lazy, || **lazy));
+    t.see(LazyLock::force_mut(&mut lazy));
+    drop(lazy);
+    t.see(Arc::strong_count(&value));
+}
+
 pub fn contents_are_dropped_once(t: &Trial) {
     let value = Arc::new(());
     let lazy = |fails: bool| {
@@ -95,9 +113,11 @@ pub fn contents_are_dropped_once(t: &Trial) {
 compare!(once:
     one_caller_runs_and_the_rest_wait,
     once_is_poisoned_until_forced,
+    a_default_once_has_not_run,
     poison_wakes_a_waiter,
     once_lock_states,
     a_failed_initialiser_passes_the_turn,
     lazy_lock_states,
+    a_lazy_lock_from_a_value_is_already_made,
     contents_are_dropped_once,
 );
