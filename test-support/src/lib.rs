@@ -79,7 +79,7 @@ pub fn run(command: &mut Command) -> Outcome {
     let [stdout, stderr] = files.map(|mut file| {
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
-        String::from_utf8_lossy(&bytes).into_owned()
+        String::from_utf8_lossy_owned(bytes)
     });
     assert!(finished, "HANG: {command:?} did not finish in {DEADLINE:?}\n{stdout}\n{stderr}");
     Outcome { status, stdout, stderr }
@@ -100,7 +100,10 @@ fn command_for(program: &Path) -> Command {
 
 /// The command for one of the examples, which `cargo test` builds along with the tests.
 pub fn example(name: &str) -> Command {
-    let program = this_program().with_file_name("../examples").join(name);
+    // A test is in PROFILE/build/PACKAGE/HASH/out, or in PROFILE/deps if an older cargo built it.
+    let this = this_program();
+    let folder = this.ancestors().map(|it| it.join("examples")).find(|it| it.is_dir());
+    let program = folder.expect("cargo's folder of examples").join(name);
     assert!(program.exists(), "{program:?} is missing: run `cargo build --examples`");
     command_for(&program)
 }
