@@ -23,7 +23,7 @@ fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn serve(port: u16) -> io::Result<vstd::convert::Infallible> {
+fn serve(port: u16) -> io::Result<!> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
     println!("listening on {}", listener.local_addr()?);
     loop {

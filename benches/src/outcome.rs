@@ -134,7 +134,7 @@ impl Outcome {
 
 impl Summary {
     pub fn spread_text(&self) -> String {
-        self.spread.map(|spread| format!("±{:.0}%", spread * 100.0)).unwrap_or_default()
+        self.spread.map_or_default(|spread| format!("±{:.0}%", spread * 100.0))
     }
 }
 

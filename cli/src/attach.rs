@@ -21,7 +21,7 @@ struct Process {
 }
 
 fn read_lossy(path: String) -> io::Result<String> {
-    fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    fs::read(path).map(String::from_utf8_lossy_owned)
 }
 
 impl Process {

@@ -122,7 +122,7 @@ impl Overview {
                 (None, None) => (2, "spare".to_owned()),
             };
             let name = thread.and_then(|thread| thread.name.as_deref());
-            let thread = carrier.thread.map(|id| text::thread(id, name)).unwrap_or_default();
+            let thread = carrier.thread.map_or_default(|id| text::thread(id, name));
             (rank, format!("{:7} {:8}  {state:18}  {thread}", carrier.id, carrier.os_id))
         };
         let mut rows: Vec<_> = self.carriers.iter().map(row).collect();

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -105,12 +106,12 @@ pub fn cancelled_in<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) -
 
 #[track_caller]
 pub fn assert_cancelled<T: Debug>(outcome: Outcome<T>) {
-    assert!(matches!(outcome, Err(TaskError::Cancelled)), "{outcome:?}");
+    assert_matches!(outcome, Err(TaskError::Cancelled));
 }
 
 #[track_caller]
 pub fn assert_timed_out<T: Debug>(outcome: Outcome<T>) {
-    assert!(matches!(outcome, Err(TaskError::TimedOut)), "{outcome:?}");
+    assert_matches!(outcome, Err(TaskError::TimedOut));
 }
 
 #[track_caller]

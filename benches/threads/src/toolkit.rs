@@ -3,6 +3,7 @@
 use crate::workloads::basic::{start, total};
 use harness::{Job, NEVER};
 use std::hint::black_box;
+use std::mem::DropGuard;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
@@ -57,17 +58,11 @@ fn structured(job: Job, repeats: u64) -> u64 {
 
 /// Measures from the failure of a scope's body until the last of its sleeping subtasks has ended.
 fn cancel(job: Job, sleep: fn()) {
-    struct Count<'a>(&'a AtomicU64);
-    impl Drop for Count<'_> {
-        fn drop(&mut self) {
-            self.0.fetch_add(1, Relaxed);
-        }
-    }
     let (started, ended, mut failed_at) = (Semaphore::new(0), AtomicU64::new(0), None);
     let scope = concurrent::scope(|scope| {
         for _ in 0..job.threads {
             scope.fork(|| {
-                let _count = Count(&ended);
+                let _count = DropGuard::new(&ended, |ended| _ = ended.fetch_add(1, Relaxed));
                 started.add_permits(1);
                 sleep();
                 Ok(())

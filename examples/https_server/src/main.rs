@@ -37,7 +37,7 @@ fn serve(
     port: &str,
     certificate: &str,
     key: &str,
-) -> Result<std::convert::Infallible, Box<dyn Error>> {
+) -> Result<!, Box<dyn Error>> {
     let port: u16 = port.parse().map_err(|error| format!("port `{port}`: {error}"))?;
     let chain = CertificateDer::pem_file_iter(certificate)
         .and_then(Iterator::collect)

@@ -29,7 +29,7 @@ pub(in crate::observe) struct Sighting {
 
 fn read_task_file(os_id: u32, name: &str) -> Option<String> {
     let bytes = fs::read(format!("/proc/self/task/{os_id}/{name}")).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(String::from_utf8_lossy_owned(bytes))
 }
 
 fn status(os_id: u32, field: &str) -> Option<String> {

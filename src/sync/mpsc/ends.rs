@@ -26,7 +26,7 @@ impl<T> Drop for Half<T> {
         // SAFETY: the allocation lasts until both halves have come here, and the second frees it.
         unsafe {
             if (*self.0.as_ptr()).half_gone.swap(true, AcqRel) {
-                drop(Box::from_raw(self.0.as_ptr()));
+                drop(Box::from_non_null(self.0));
             }
         }
     }
@@ -51,7 +51,7 @@ impl<T> RefUnwindSafe for ReceivingEnd<T> {}
 pub(crate) fn split<T>(channel: Channel<T>) -> (SendingEnd<T>, ReceivingEnd<T>) {
     let shared =
         Shared { senders: AtomicUsize::new(1), half_gone: AtomicBool::new(false), channel };
-    let shared = NonNull::from(Box::leak(Box::new(shared)));
+    let shared = Box::into_non_null(Box::new(shared));
     (SendingEnd(shared), ReceivingEnd(Half(shared)))
 }
 

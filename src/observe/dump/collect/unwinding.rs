@@ -19,8 +19,8 @@ const PATIENCE: Duration = Duration::from_millis(250);
 impl Collector {
     pub(super) fn add_all(&mut self) {
         let census = Census::open();
-        let threads = census.as_ref().map(Census::threads).unwrap_or_default();
-        let carriers = census.as_ref().map(Census::carriers).unwrap_or_default();
+        let threads = census.as_ref().map_or_default(Census::threads);
+        let carriers = census.as_ref().map_or_default(Census::carriers);
         drop(census);
 
         let mut unwinder = Unwinder::default();
