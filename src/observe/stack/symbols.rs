@@ -90,7 +90,7 @@ fn look_up(address: usize) -> Vec<Frame> {
     let unknown = Frame { address, function: None, file: None, line: None, is_user };
     let mut frames = Vec::new();
     backtrace::resolve(ptr::without_provenance_mut(address), |symbol| {
-        let function = symbol.name().map(|name| without_type_arguments(format!("{name:#}")));
+        let function = symbol.name().map(|name| without_type_arguments(&format!("{name:#}")));
         let file = symbol.filename().map(|file| file.to_string_lossy().into_owned());
         let is_user = is_user && !is_library(function.as_deref(), file.as_deref());
         frames.push(Frame { address, function, file, line: symbol.lineno(), is_user });
@@ -98,12 +98,36 @@ fn look_up(address: usize) -> Vec<Frame> {
     if frames.is_empty() { vec![unknown] } else { frames }
 }
 
-/// Line tables name an inlined function by its type arguments, which can run to thousands of bytes.
-fn without_type_arguments(mut name: String) -> String {
-    name.truncate(
-        name.find('<').filter(|&at| at > 0 && !name[..at].contains(':')).unwrap_or(name.len()),
-    );
-    name
+/// Symbols and line tables spell out type arguments, which can run to thousands of bytes.
+fn without_type_arguments(name: &str) -> String {
+    let (mut short, mut rest) = (String::new(), name);
+    while let Some(at) = rest.find('<') {
+        let (before, from) = rest.split_at(at);
+        let owner = before.strip_suffix("::").unwrap_or(before);
+        // Any other bracket opens the type that a method belongs to.
+        let are_arguments = owner.ends_with(|it: char| it.is_alphanumeric() || "_}".contains(it))
+            && !from.starts_with("<impl ");
+        let (kept, next) = match after_brackets(from) {
+            Some(after) if are_arguments => (owner, after),
+            _ => rest.split_at(at + 1),
+        };
+        short += kept;
+        rest = next;
+    }
+    short + rest
+}
+
+/// What follows the `>` that closes the `<` at the start of `text`.
+fn after_brackets(text: &str) -> Option<&str> {
+    let mut depth = 0;
+    text.match_indices(['<', '>']).find_map(|(at, bracket)| {
+        match bracket {
+            "<" => depth += 1,
+            _ if text[..at].ends_with('-') => {}
+            _ => depth -= 1,
+        }
+        (depth == 0).then(|| &text[at + 1..])
+    })
 }
 
 /// An inlined function may have no path in its name, and any function may have no file.
@@ -155,5 +179,24 @@ impl Json for Frame {
 impl Json for Stack {
     fn write(&self, out: &mut String) {
         Array(self.frames().iter()).write(out);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_lose_their_type_arguments_and_nothing_else() {
+        for (name, short) in [
+            ("app::serve", "app::serve"),
+            ("app::serve::<app::main::{closure#0}>::{closure#1}", "app::serve::{closure#1}"),
+            ("call<fn() -> u8, a::B<u8>>", "call"),
+            ("{closure#0}<u8>", "{closure#0}"),
+            ("<a::List<a::B<u8>> as a::Fill<u8>>::fill::<u8>", "<a::List as a::Fill>::fill"),
+            ("<fn() -> u8 as a::Call<()>>::call", "<fn() -> u8 as a::Call>::call"),
+            ("a::<impl a::Fill for [T]>::fill", "a::<impl a::Fill for [T]>::fill"),
+            ("Point::operator<(Point)", "Point::operator<(Point)"),
+        ] {
+            assert_eq!(super::without_type_arguments(name), short);
+        }
     }
 }
