@@ -11,6 +11,8 @@ mod context;
 #[path = "../../src/concurrent/referee.rs"]
 mod referee;
 mod runtime;
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+mod stacks;
 mod sync;
 
 /// Explores the interleavings of `scenario` that have up to three preemptions.
