@@ -73,11 +73,10 @@ fn a_socket_of_another_process_is_not_believed() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn another_user_is_refused() {
     const NOBODY: u32 = 65534;
-    if !geteuid().is_root() {
-        return;
-    }
+    assert!(geteuid().is_root(), "only root can run a command as another user");
     let subject = Subject::attachable();
     let folder = tempfile::tempdir().unwrap();
     fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();

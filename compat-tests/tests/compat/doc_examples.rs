@@ -1,13 +1,12 @@
-//! Compiles the examples in the installed toolchain's documentation against vstd, and runs those
+//! Compiles the examples in std's documentation against vstd, and runs those
 //! that are known to end and to touch no address.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
-use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
-use std::{fs, thread};
+use std::{env, fs, thread};
 
 use regex::Regex;
 use test_support::run;
@@ -127,17 +126,21 @@ fn build<'a>(examples: impl Iterator<Item = &'a String>) -> PathBuf {
     project.join("target/debug/doc-examples")
 }
 
+/// The folder that `STD_DOCS` names, or else the toolchain's own.
+fn documentation() -> PathBuf {
+    let docs = env::var_os("STD_DOCS").map(PathBuf::from).unwrap_or_else(|| {
+        let sysroot = run(Command::new("rustc").args(["--print", "sysroot"])).stdout;
+        Path::new(sysroot.trim()).join("share/doc/rust/html")
+    });
+    let advice = "run `rustup component add rust-docs`, or set STD_DOCS";
+    assert!(docs.join("std").exists(), "std's pages are not in {docs:?}: {advice}");
+    docs
+}
+
 #[test]
+#[ignore = "needs std's documentation"]
 fn the_examples_of_stds_documentation_work() {
-    let sysroot = run(Command::new("rustc").args(["--print", "sysroot"])).stdout;
-    let docs = Path::new(sysroot.trim()).join("share/doc/rust/html");
-    if !docs.join("std").exists() {
-        // Written directly: the runner captures `eprintln!`.
-        writeln!(io::stderr(), "skipped std's examples: run `rustup component add rust-docs`")
-            .unwrap();
-        return;
-    }
-    let (examples, sources) = collect(&docs);
+    let (examples, sources) = collect(&documentation());
     let never_run = never_run(&sources);
     assert!(examples.len() > 500 && never_run.len() > 50, "the pages' format has changed");
     let program = build(examples.keys());
