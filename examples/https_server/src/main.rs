@@ -33,11 +33,7 @@ fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn serve(
-    port: &str,
-    certificate: &str,
-    key: &str,
-) -> Result<!, Box<dyn Error>> {
+fn serve(port: &str, certificate: &str, key: &str) -> Result<!, Box<dyn Error>> {
     let port: u16 = port.parse().map_err(|error| format!("port `{port}`: {error}"))?;
     let chain = CertificateDer::pem_file_iter(certificate)
         .and_then(Iterator::collect)
