@@ -58,6 +58,7 @@ pub mod os;
 pub mod panic;
 pub mod runtime;
 pub mod sync;
+mod sys;
 pub mod thread;
 pub mod time;
 

@@ -5,39 +5,43 @@ use std::ops::Range;
 
 use super::os::Mapping;
 use super::ranges::Ranges;
+use super::scarcity;
 
-const FIRST_ARENA_BYTES: usize = 128 << 20;
-const FIRST_ARENA_SLOTS: usize = 64;
-const LARGEST_ARENA_SLOTS: usize = 32 << 10;
-/// Address space that stacks leave to the heap. A spawn can fail, but an allocation aborts.
-const HEADROOM: usize = 16 << 20;
+/// An arena grows by this fraction. What it maps ahead counts against any limit that is set later.
+const GROWTH: usize = 8;
+const MOST_SLOTS_AT_ONCE: usize = 32 << 10;
+/// What stacks leave to the heap under a limit. A spawn can fail, but an allocation aborts.
+const HEADROOM: usize = 2 << 20;
+/// Each hole costs the process a mapping, so a trim makes at most this many.
+const MOST_HOLES: usize = 1024;
 
-/// Arenas, and the parts of them that hold no memory.
-pub(super) struct Arenas {
-    mappings: Vec<Mapping>,
+/// The slots that are mapped, and those of them that hold no memory.
+pub(super) struct Arena {
+    slots: usize,
     vacant: Ranges,
 }
 
-impl Arenas {
+impl Arena {
     pub const fn new() -> Self {
-        Self { mappings: Vec::new(), vacant: Ranges::new() }
+        Self { slots: 0, vacant: Ranges::new() }
     }
 
-    /// Maps about as much again, or whatever can be had. Returns the number of new slots.
+    /// Maps some more slots, and returns how many.
     pub fn grow(&mut self, stride: usize) -> io::Result<usize> {
-        let mapped: usize = self.mappings.iter().map(|arena| arena.range().len()).sum();
-        let first = (FIRST_ARENA_BYTES / stride).clamp(1, FIRST_ARENA_SLOTS);
-        let mut slots = (mapped / stride).clamp(first, LARGEST_ARENA_SLOTS);
-        let mut arena = loop {
-            match Mapping::new(slots * stride + HEADROOM) {
-                Ok(arena) => break arena,
+        let headroom = if scarcity::look_for_limits() { HEADROOM } else { 0 };
+        let ahead = if scarcity::is_on() { 0 } else { self.slots / GROWTH };
+        let mut slots = ahead.clamp(1, MOST_SLOTS_AT_ONCE);
+        let mut memory = loop {
+            match Mapping::for_stacks(slots * stride + headroom) {
+                Ok(memory) => break memory,
                 Err(error) if slots == 1 => return Err(error),
                 Err(_) => slots /= 2,
             }
         };
-        arena.keep_last(slots * stride);
-        self.vacant.insert(arena.range());
-        self.mappings.push(arena);
+        memory.keep_last(slots * stride);
+        scarcity::look_for_locking(&mut memory);
+        self.vacant.insert(memory.leak());
+        self.slots += slots;
         Ok(slots)
     }
 
@@ -50,13 +54,30 @@ impl Arenas {
         self.vacant.insert(slots);
     }
 
-    /// Removes the wholly vacant arenas whose length `may_go` accepts.
-    pub fn take_vacant(&mut self, mut may_go: impl FnMut(usize) -> bool) -> Vec<Mapping> {
-        let is_spare = |arena: &mut Mapping| {
-            self.vacant.contains(&arena.range()) && may_go(arena.range().len())
-        };
-        let spare: Vec<_> = self.mappings.extract_if(.., is_spare).collect();
-        spare.iter().for_each(|arena| self.vacant.remove(arena.range()));
-        spare
+    pub fn has_vacancies(&self) -> bool {
+        self.vacant.runs().next().is_some()
+    }
+
+    /// Forgets slots that are no longer mapped.
+    pub fn note_unmapped(&mut self, slots: usize) {
+        self.slots -= slots;
+    }
+
+    /// The fewest neighbouring slots that are worth a hole.
+    pub fn shortest_hole(&self) -> usize {
+        if scarcity::is_on() { 1 } else { self.slots.div_ceil(MOST_HOLES) }
+    }
+
+    /// Takes out the vacant runs that are worth a hole, as far as `buy` grants their slots.
+    pub fn take_vacant(
+        &mut self,
+        stride: usize,
+        mut buy: impl FnMut(usize) -> usize,
+    ) -> Vec<Range<usize>> {
+        let long = self.vacant.runs().filter(|run| run.len() / stride >= self.shortest_hole());
+        let bought = long.map(|run| run.start..run.start + buy(run.len() / stride) * stride);
+        let taken: Vec<_> = bought.filter(|run| !run.is_empty()).collect();
+        taken.iter().for_each(|run| self.vacant.remove(run.clone()));
+        taken
     }
 }

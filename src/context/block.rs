@@ -1,28 +1,11 @@
 //! A TLS block: glibc's thread descriptor, and every module's thread-locals.
 
 use std::ffi::c_int;
+use std::ops::Range;
 use std::{ptr, slice};
 
 use super::layout::{Layout, Lent};
-use super::{arch, os};
-
-/// Real tids are below this (the kernel's `PID_MAX_LIMIT`), and invented ones are not.
-const REAL_TIDS: usize = 1 << 22;
-/// A lock word has 30 bits for its owner, which leaves this many multiples of [`REAL_TIDS`].
-const TID_BANDS: usize = 255;
-/// How many blocks can have distinct tids.
-pub(super) const SERIALS: usize = TID_BANDS * REAL_TIDS;
-
-/// The tid for a process's block number `serial`.
-///
-/// Process-shared locks tell their owners apart by tid, so it must differ between processes too.
-/// Thirty bits cannot hold both numbers: the first 255 blocks of two processes never collide, and
-/// any other pair does with a chance of one in a billion.
-pub(super) fn invent_tid(pid: u32, serial: usize) -> c_int {
-    const ODD_SCATTER: usize = 2_592_223;
-    let low = (pid as usize + serial / TID_BANDS * ODD_SCATTER) % REAL_TIDS;
-    ((1 + serial % TID_BANDS) * REAL_TIDS + low) as c_int
-}
+use super::{arch, os, tid};
 
 /// A block, named by the thread pointer that selects it.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,12 +17,24 @@ impl Block {
         Self(arch::thread_pointer())
     }
 
+    /// Whether this copy of the crate built the block.
+    ///
     /// # Safety
     /// The block is a live thread's, of either kind.
     #[inline]
-    pub unsafe fn has_invented_tid(self, layout: &Layout) -> bool {
+    pub unsafe fn is_ours(self, layout: &Layout) -> bool {
         // SAFETY: the caller's promise.
-        unsafe { *self.at::<c_int>(layout.tid) >= REAL_TIDS as c_int }
+        unsafe { *self.at::<usize>(layout.start_routine) == layout.root }
+    }
+
+    /// Gives the block's next thread an id of its own.
+    ///
+    /// # Safety
+    /// The block is described, and its thread has ended.
+    #[inline(always)]
+    pub unsafe fn renew_tid(self, layout: &Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { *self.at::<c_int>(layout.tid) = tid::after(*self.at(layout.tid)) };
     }
 
     #[inline(always)]
@@ -50,9 +45,8 @@ impl Block {
     /// Clears the block and gives it an identity, which is enough for it to join the roster.
     ///
     /// # Safety
-    /// The block's whole extent is ours to write.
-    pub unsafe fn describe(self, layout: &Layout, tid: c_int) {
-        const RSEQ_CPU_ID: isize = 4;
+    /// The block's whole extent is ours to write. `stack` is its slot, or empty if it never runs.
+    pub unsafe fn describe(self, layout: &Layout, stack: Range<usize>) {
         const RSEQ_REGISTRATION_FAILED: i32 = -2;
         // SAFETY: the caller's promise.
         unsafe {
@@ -60,15 +54,26 @@ impl Block {
             for &(at, value) in &layout.constants {
                 self.at::<usize>(at).write(value);
             }
-            self.at::<c_int>(layout.tid).write(tid);
+            self.at::<c_int>(layout.tid).write(tid::take_run());
+            self.at::<usize>(layout.start_routine).write(layout.root);
+            // glibc sizes `alloca` by these, and `longjmp` tells frames apart.
+            self.at::<[usize; 2]>(layout.stack).write([stack.start, stack.len()]);
             // A debugger would show each listed block in a core file as a thread with no registers,
             // but it skips those below the lowest priority. glibc does not consider these set.
             self.at::<c_int>(layout.policy).write(libc::SCHED_IDLE);
             self.at::<c_int>(layout.priority).write(c_int::MIN);
-            if let Some(rseq) = layout.rseq {
-                // The kernel does not update this area, so `sched_getcpu` must not trust it.
-                self.at::<i32>(rseq + RSEQ_CPU_ID).write(RSEQ_REGISTRATION_FAILED);
-            }
+            // The kernel does not update this area, so `sched_getcpu` must not trust it.
+            self.set_rseq_cpu(layout, RSEQ_REGISTRATION_FAILED);
+        }
+    }
+
+    /// # Safety
+    /// The block is ours to write, and its area is not registered.
+    pub unsafe fn set_rseq_cpu(self, layout: &Layout, cpu: i32) {
+        const CPU_ID: isize = 4;
+        if let Some((rseq, _)) = layout.rseq {
+            // SAFETY: the caller's promise.
+            unsafe { self.at::<i32>(rseq + CPU_ID).write(cpu) };
         }
     }
 
@@ -93,11 +98,23 @@ impl Block {
         }
     }
 
+    /// Frees what the block owns elsewhere.
+    ///
+    /// # Safety
+    /// The block is populated, and is not used again.
+    pub unsafe fn dismantle(self, layout: &Layout) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.depopulate(layout);
+            tid::free_run(*self.at(layout.tid));
+        }
+    }
+
     /// Frees what the block owns on the heap.
     ///
     /// # Safety
     /// The block is populated, and not in use.
-    pub unsafe fn depopulate(self, layout: &Layout) {
+    unsafe fn depopulate(self, layout: &Layout) {
         // SAFETY: the caller's promise.
         unsafe { (layout.deallocate_tls)(self.0, false) }
     }

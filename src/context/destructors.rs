@@ -7,6 +7,7 @@ use std::{mem, ptr};
 
 use super::block::Block;
 use super::layout::{KEYS_PER_GROUP, KeyValue, Layout, layout};
+use super::signal_stack;
 
 /// POSIX's `PTHREAD_DESTRUCTOR_ITERATIONS`.
 const KEY_ROUNDS: usize = 4;
@@ -49,8 +50,8 @@ pub(crate) fn run_destructors() {
 pub(super) fn end_thread() {
     // Even freeing memory after the thread's own call can make an allocator set a key again.
     run_destructors();
-    // The thread has done this too, but those last destructors may have locked another.
-    abandon_robust_mutexes();
+    // The thread has done this too, but those last destructors may have left more.
+    detach_from_kernel();
     let (layout, block) = (layout(), Block::current());
     // SAFETY: the offsets lie in the calling thread's block, and it runs nothing after this.
     unsafe {
@@ -129,10 +130,18 @@ struct RobustHead {
     futex_offset: isize,
 }
 
-/// Marks each robust mutex that the calling virtual thread holds as having a dead owner. The kernel
-/// does so for a pthread, before a join can return.
+/// Does for the calling virtual thread what the kernel does for a pthread, before a join can return.
 #[inline]
-pub(crate) fn abandon_robust_mutexes() {
+pub(crate) fn detach_from_kernel() {
+    if signal_stack::has_own() {
+        signal_stack::give_up_own();
+    }
+    abandon_robust_mutexes();
+}
+
+/// Marks each robust mutex that the calling virtual thread holds as having a dead owner.
+#[inline]
+fn abandon_robust_mutexes() {
     let Some(head) = layout().robust_head else { return };
     let head = Block::current().at::<RobustHead>(head);
     // SAFETY: this is the calling thread's own list.

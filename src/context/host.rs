@@ -10,23 +10,31 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::{io, iter, ptr};
 
-use corosensei::{Coroutine, CoroutineResult, Yielder};
-
+use super::arch::{self, Modes, Saved};
 use super::block::Block;
 use super::layout::{self, Layout, Lent};
 use super::os::Mapping;
 use super::pool::{self, Reservation};
 use super::scrub::Scrubber;
-use super::signals::SignalStack;
-use super::slot::{CLASSES, Class, Slot, SlotStack};
-use super::{destructors, footprint, guard, roster};
+use super::signal_stack::{self, SignalStack};
+use super::slot::{CLASSES, Class, Entry, Slot};
+use super::{destructors, footprint, guard, roster, scarcity, trim};
 
 /// How many slots or credits pass between a host and a pool at a time. It keeps at most twice that.
 const BATCH: usize = 32;
 
+/// The message with which a thread leaves its carrier for the last time.
+const ENDED: usize = usize::MAX;
+
 thread_local! {
     /// The way back to whichever carrier resumed this virtual thread.
-    static YIELDER: Cell<*const Yielder<usize, usize>> = const { Cell::new(ptr::null()) };
+    static OTHER_STACK: Cell<*mut usize> = const { Cell::new(ptr::null_mut()) };
+}
+
+/// Like [`BATCH`], but while memory is scarce a host keeps nothing.
+#[inline(always)]
+fn batch() -> usize {
+    if scarcity::is_on() { 0 } else { BATCH }
 }
 
 /// A virtual thread's stack and thread-locals. Dropping it leaks them.
@@ -78,6 +86,8 @@ pub(crate) struct Host {
     own: Block,
     mounted: Cell<Block>,
     lent: Lent,
+    has_keys: bool,
+    own_modes: Modes,
     /// Mounting needs neither a system call nor a guard.
     is_plain: bool,
     /// The slot whose rotating guard this host holds.
@@ -100,12 +110,14 @@ impl Host {
             own: Block::current(),
             mounted: Cell::new(Block::current()),
             lent: layout.lent,
+            has_keys: layout.has_keys,
+            own_modes: Modes::initial(layout.has_keys),
             is_plain: layout.sets_directly && !guard::rotates(),
             held: Cell::new(None),
             ballast: Cell::new(guard::rotates().then(guard::ballast).and_then(Result::ok)),
             layout,
             template: roster::template(),
-            caches: Default::default(),
+            caches: std::array::from_fn(|_| Cache::default()),
             scrubber: Scrubber::new(),
             housekeeping,
             _signal_stack: SignalStack::unless_present().unwrap_or(None),
@@ -118,22 +130,17 @@ impl Host {
         let class = pool::class_for(stack_size)?;
         let credits = &self.caches[class.index()].credits;
         let available = match credits.get() {
-            0 => self.housekeeping.during(|| pool::obtain_credits(class, BATCH))?,
+            0 => self.housekeeping.during(|| pool::obtain_credits(class, batch().max(1)))?,
             available => available,
         };
         credits.set(available - 1);
-        Ok(Reservation::from_credit(class))
+        Ok(Reservation::from_credit(class, self.has_keys))
     }
 
     /// Makes a context that will call `entry` with `argument` and its first message. May unmount.
     #[inline]
-    pub fn bind(
-        &self,
-        reservation: Reservation,
-        entry: extern "C" fn(argument: *const (), message: usize),
-        argument: *const (),
-    ) -> Context {
-        let class = reservation.into_credit();
+    pub fn bind(&self, reservation: Reservation, entry: Entry, argument: *const ()) -> Context {
+        let (class, modes) = reservation.into_credit();
         let cache = &self.caches[class.index()];
         let slot = if let Some(slot) = cache.pop() {
             // A cached slot has a credit already, so the reservation's is spare.
@@ -147,14 +154,14 @@ impl Host {
             unsafe { self.unmount() };
             self.refill(class)
         };
-        let body = move |yielder: &Yielder<usize, usize>, message| {
-            YIELDER.set(yielder);
-            destructors::begin_thread();
-            entry(argument, message);
-            destructors::end_thread();
-        };
-        // SAFETY: the slot is ours, and its previous coroutine, if any, has finished.
-        unsafe { (*slot.coroutine.get()).write(Coroutine::with_stack(SlotStack(slot), body)) };
+        let first = slot.address() - size_of::<Saved>();
+        // SAFETY: the slot is ours, and its previous thread, if any, has ended.
+        unsafe {
+            ptr::with_exposed_provenance_mut::<Saved>(first).write(Saved::first(run_thread));
+            slot.modes.get().write(modes);
+        }
+        slot.other_stack.set(first);
+        slot.entry.set(Some(entry));
         slot.argument.store(argument.cast_mut(), Release);
         Context(slot)
     }
@@ -163,7 +170,7 @@ impl Host {
     #[inline(never)]
     fn refill(&self, class: Class) -> Slot {
         let cache = &self.caches[class.index()];
-        let slots = self.housekeeping.during(|| pool::take_slots(class, BATCH));
+        let slots = self.housekeeping.during(|| pool::take_slots(class, batch().max(1)));
         slots.iter().for_each(|&slot| footprint::prefetch_for_start(slot));
         slots.into_iter().for_each(|slot| cache.push(slot));
         cache.pop().expect("at least one slot")
@@ -221,7 +228,7 @@ impl Host {
         }
     }
 
-    /// Returns to the carrier's own thread-locals.
+    /// Returns to the carrier's own thread-locals and modes.
     ///
     /// # Safety
     /// Called on the carrier's stack, by a function that holds no address of a thread-local.
@@ -229,7 +236,10 @@ impl Host {
     pub unsafe fn unmount(&self) {
         if self.mounted.get() != self.own {
             // SAFETY: the caller's promise.
-            unsafe { self.switch(self.own, None) };
+            unsafe {
+                self.switch(self.own, None);
+                self.own_modes.restore(self.has_keys);
+            }
         }
     }
 
@@ -240,15 +250,15 @@ impl Host {
     #[inline(always)]
     pub unsafe fn resume(&self, context: &mut Context, message: usize) -> Option<usize> {
         debug_assert!(self.mounted.get() == context.0.block);
-        // SAFETY: `bind` wrote the coroutine, and the caller says that it is not done.
-        let coroutine = unsafe {
-            let coroutine = (*context.0.coroutine.get()).assume_init_mut();
-            std::hint::assert_unchecked(!coroutine.done());
-            coroutine
-        };
-        match coroutine.resume(message) {
-            CoroutineResult::Yield(message) => Some(message),
-            CoroutineResult::Return(()) => None,
+        let slot = context.0;
+        // SAFETY: `bind` or the thread's last switch left its stack ready, and the slot is ours.
+        unsafe {
+            (*slot.modes.get()).restore(self.has_keys);
+            let message = arch::switch(message, slot.other_stack.as_ptr());
+            (message != ENDED).then(|| {
+                (*slot.modes.get()).save(self.has_keys);
+                message
+            })
         }
     }
 
@@ -260,16 +270,16 @@ impl Host {
         let cache = &self.caches[slot.class.index()];
         // SAFETY: we are on the carrier's stack, and the slot's thread has ended.
         unsafe {
-            debug_assert!((*slot.coroutine.get()).assume_init_ref().done());
+            slot.block.renew_tid(self.layout);
             self.scrubber.note_exit(slot);
-            if self.layout.has_late_modules() || cache.slots.get() >= 2 * BATCH {
+            if self.layout.has_late_modules() || cache.slots.get() >= 2 * batch() {
                 self.unmount();
                 self.recycle_slowly(slot);
             } else {
                 slot.block.reset_from(self.template, self.layout);
+                cache.push(slot);
             }
         }
-        cache.push(slot);
     }
 
     #[cold]
@@ -287,6 +297,14 @@ impl Host {
         if cache.slots.get() >= 2 * BATCH {
             let surplus = iter::from_fn(|| cache.pop()).take(BATCH);
             self.housekeeping.during(|| pool::give_slots(slot.class, surplus));
+        }
+        cache.push(slot);
+        if scarcity::is_on() {
+            let class = slot.class;
+            self.housekeeping.during(|| {
+                self.release_cache();
+                trim::release_surplus(class);
+            });
         }
     }
 
@@ -311,21 +329,39 @@ impl Drop for Host {
     }
 }
 
+/// The first frame of a virtual thread.
+unsafe extern "C" fn run_thread(message: usize, other_stack: *mut usize) -> ! {
+    OTHER_STACK.set(other_stack);
+    destructors::begin_thread();
+    // SAFETY: `resume` passed this field of the header, in which `bind` had set the entry.
+    unsafe {
+        let slot = Slot::with_other_stack(other_stack);
+        slot.entry.get().unwrap_unchecked()(slot.argument.load(Relaxed), message);
+        destructors::end_thread();
+        arch::switch(ENDED, other_stack);
+    }
+    unreachable!("a thread was resumed after its end")
+}
+
 /// Returns `message` from [`Host::resume`], and returns the message of the next call to it.
 ///
 /// # Safety
-/// Called on a virtual thread.
+/// Called on a virtual thread that a carrier has mounted. `message` is not `usize::MAX`.
 #[inline(always)]
 pub(crate) unsafe fn suspend(message: usize) -> usize {
-    // SAFETY: the yielder lives at the base of the calling thread's stack.
-    unsafe { (*YIELDER.get()).suspend(message) }
-}
+    #[cold]
+    #[inline(never)]
+    unsafe fn with_signal_stack(message: usize) -> usize {
+        // SAFETY: as below.
+        signal_stack::carry_over(|| unsafe { arch::switch(message, OTHER_STACK.get()) })
+    }
 
-/// Called in each forked child.
-pub(crate) fn note_fork() {
-    if !YIELDER.get().is_null() {
-        // SAFETY: only a virtual thread has a yielder.
-        unsafe { Slot::note_fork() };
+    // SAFETY: the carrier left its stack pointer there as it resumed the caller.
+    unsafe {
+        if signal_stack::has_own() {
+            return with_signal_stack(message);
+        }
+        arch::switch(message, OTHER_STACK.get())
     }
 }
 

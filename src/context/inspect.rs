@@ -6,6 +6,7 @@ use std::ptr::{self, NonNull};
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Acquire;
 
+use super::arch::Saved;
 use super::host::Context;
 use super::os;
 use super::slot::Slot;
@@ -23,6 +24,11 @@ pub(super) fn set_slot(serial: usize, slot: Option<Slot>) {
         slots.resize(serial + 1, None);
     }
     slots[serial] = slot;
+}
+
+/// The slot whose stack `address` is in. It stays valid only while its thread lives.
+pub(super) fn slot_holding(address: usize) -> Option<Slot> {
+    os::lock(&SLOTS).iter().flatten().copied().find(|slot| slot.above_guard().contains(&address))
 }
 
 /// Visits the argument that each context was bound with, unless it has been recycled.
@@ -58,11 +64,6 @@ impl StackView<'_> {
     }
 }
 
-/// The indices of the instruction and frame pointers among the words that the switch pushes, and
-/// how many words those are.
-const SAVED: (usize, usize, usize) =
-    if cfg!(target_arch = "x86_64") { (0, 2, 3) } else { (2, 1, 4) };
-
 impl Context {
     /// The registers with which the context will go on, and its frames.
     ///
@@ -70,21 +71,12 @@ impl Context {
     /// The context has suspended, and is not resumed while the view exists.
     pub unsafe fn suspended(&self) -> (Registers, StackView<'_>) {
         let slot = self.0;
-        let stack = slot.start..slot.address();
-        // A coroutine keeps its stack pointer private. It is a few words without padding, and of
-        // those that point into the stack, that one is the lowest.
-        let count = size_of_val(&slot.coroutine) / size_of::<usize>();
-        // SAFETY: `bind` wrote the coroutine, and nothing changes it while it is suspended.
-        let words = unsafe { std::slice::from_raw_parts(slot.coroutine.get().cast(), count) };
-        let top = words.iter().copied().filter(|word| stack.contains(word)).min();
-        let top: usize = top.unwrap_or(stack.end);
-        let view = StackView(top..stack.end, PhantomData);
-        let saved = |index: usize| view.word(top + index * size_of::<usize>()).unwrap_or(0);
-        let registers = Registers {
-            instruction: saved(SAVED.0),
-            frame: saved(SAVED.1),
-            stack: top + SAVED.2 * size_of::<usize>(),
-        };
+        let top = slot.other_stack.get();
+        // SAFETY: the switch left this there, and nothing changes it while the context is suspended.
+        let Saved { instruction, frame, .. } =
+            *unsafe { &*ptr::with_exposed_provenance::<Saved>(top) };
+        let registers = Registers { instruction, frame, stack: top + size_of::<Saved>() };
+        let view = StackView(top..slot.address(), PhantomData);
         (registers, view)
     }
 }

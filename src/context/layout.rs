@@ -4,13 +4,14 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::{self, offset_of};
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::{ptr, slice};
 
 use once_cell::sync::OnceCell;
 
 use super::destructors::NAME_SERVERS;
 use super::{StartError, arch, os};
+use crate::sys::modules;
 
 const WORD: usize = size_of::<usize>();
 /// The size of the area that glibc registers for restartable sequences, within a descriptor.
@@ -46,16 +47,23 @@ pub(super) struct Layout {
     pub above: usize,
     pub align: usize,
     pub sets_directly: bool,
+    pub has_keys: bool,
 
     pub descriptor: isize,
     pub tid: isize,
     pub list: isize,
+    pub start_routine: isize,
+    /// The start routine of our blocks. The function may have a second address in another library.
+    pub root: usize,
+    /// The lowest address of the thread's stack, followed by its length.
+    pub stack: isize,
     pub policy: isize,
     pub priority: isize,
     pub key_groups: isize,
     pub errno: isize,
     pub dlerror: isize,
-    pub rseq: Option<isize>,
+    /// The area for restartable sequences, and the length with which glibc registers it.
+    pub rseq: Option<(isize, u32)>,
     /// The head of the list of robust mutexes held, unless the kernel keeps none.
     pub robust_head: Option<isize>,
     pub resolver: isize,
@@ -77,6 +85,8 @@ pub(super) struct Layout {
     pub keys: &'static [Key],
     /// The address of the head of glibc's list of threads whose stacks it does not own.
     pub thread_list: usize,
+    /// How many pthreads have not ended.
+    pub thread_count: &'static AtomicU32,
     pub allocate_tls: unsafe extern "C" fn(*mut u8) -> *mut u8,
     pub deallocate_tls: unsafe extern "C" fn(*mut u8, bool),
     pub call_tls_dtors: unsafe extern "C" fn(),
@@ -186,7 +196,7 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
         let member = |name| glibc.offset(name).map(|offset| descriptor + offset as isize);
 
         let errno = relative(libc::__errno_location() as usize);
-        let (libc_locals, other_locals, late_generation) = modules(&glibc, loader, errno)?;
+        let (libc_locals, other_locals, late_generation) = locate_modules(&glibc, loader, errno)?;
         let inside = |range: &Range<isize>| -range.start <= below as _ && range.end <= above as _;
         require(other_locals.iter().all(inside), "a module's thread-locals are misplaced")?;
 
@@ -197,6 +207,7 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             errno,
             resolver_pointer,
             malloc: glibc.symbol(c"malloc")?,
+            get_attributes: glibc.symbol(c"pthread_getattr_np")?,
             free: glibc.symbol(c"free")?,
             getrandom: glibc.symbol(c"getrandom")?,
         };
@@ -217,10 +228,11 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             "the resolver's state is misplaced",
         )?;
         seen.self_pointers.push((resolver_pointer, seen.resolver));
+        require(seen.stack.is_some(), "a thread's stack is recorded in an unknown way")?;
         require(seen.malloc.len() <= 2, "malloc keeps unknown state for each thread")?;
         require(seen.random.len() <= 1, "getrandom keeps unknown state for each thread")?;
         // Tools such as valgrind replace malloc outright. Lending a constant changes nothing.
-        let constant = member(c"_thread_db_pthread_start_routine")?;
+        let constant = member(c"_thread_db_pthread_nextevent")?;
         let malloc = [0, 1].map(|index| seen.malloc.get(index).copied().unwrap_or(constant));
 
         let key_groups = member(c"_thread_db_pthread_specific")?;
@@ -232,6 +244,11 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             above,
             align,
             sets_directly: arch::can_set_directly(),
+            has_keys: arch::Modes::has_keys(),
+            start_routine: member(c"_thread_db_pthread_start_routine")?,
+            root: arch::root as *const () as usize,
+            stack: seen.stack.unwrap_or_default(),
+            thread_count: glibc.symbol(c"__nptl_nthreads")?,
             descriptor,
             tid: member(c"_thread_db_pthread_tid")?,
             list,
@@ -240,7 +257,9 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             key_groups,
             errno,
             dlerror: glibc.thread_local(c"__libc_dlerror_result")?,
-            rseq,
+            rseq: rseq.zip(
+                glibc.symbol::<&u32>(c"__rseq_size").ok().map(|&len| len.max(RSEQ_LEN as u32)),
+            ),
             robust_head: seen.robust_head,
             resolver: seen.resolver,
             lent: Lent { malloc, random: seen.random.first().copied().unwrap_or(0) },
@@ -285,27 +304,18 @@ type Modules = (Range<isize>, Vec<Range<isize>>, &'static AtomicUsize);
 
 /// Finds libc's thread-locals, those of the other initial modules, and the word in the loader's
 /// table of modules that the first `dlopen` of any more will set.
-unsafe fn modules(glibc: &Glibc, loader: usize, errno: isize) -> Result<Modules, StartError> {
-    type Found = Vec<(usize, Range<isize>)>;
-
-    unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, to: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and our own argument.
-        unsafe {
-            let info = &*info;
-            let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            if let Some(tls) = headers.iter().find(|header| header.p_type == libc::PT_TLS) {
-                let start = relative(info.dlpi_tls_data as usize);
-                let locals = start..start + tls.p_memsz as isize;
-                (*to.cast::<Found>()).push((info.dlpi_tls_modid, locals));
-            }
-        }
-        0
-    }
-
+unsafe fn locate_modules(
+    glibc: &Glibc,
+    loader: usize,
+    errno: isize,
+) -> Result<Modules, StartError> {
+    let mut found = Vec::new();
+    modules::for_each(|module| {
+        let locals = module.thread_locals();
+        found.extend(locals.map(|(id, locals)| (id, relative(locals.start)..relative(locals.end))));
+    });
     // SAFETY: see `learn`. The first part of the table never moves, and we stay within its length.
     unsafe {
-        let mut found = Found::new();
-        libc::dl_iterate_phdr(Some(note), (&raw mut found).cast());
         let own = found.iter().position(|(_, locals)| locals.contains(&errno));
         require(own.is_some(), "errno is in no module")?;
         let (libc_id, libc_locals) = found.swap_remove(own.unwrap_or_default());
@@ -345,6 +355,7 @@ struct Experiment {
     errno: isize,
     resolver_pointer: isize,
     malloc: unsafe extern "C" fn(usize) -> *mut c_void,
+    get_attributes: unsafe extern "C" fn(libc::pthread_t, *mut libc::pthread_attr_t) -> c_int,
     free: unsafe extern "C" fn(*mut c_void),
     getrandom: unsafe extern "C" fn(*mut u8, usize, u32) -> isize,
 }
@@ -356,6 +367,7 @@ struct Observed {
     constants: Vec<(isize, usize)>,
     robust_head: Option<isize>,
     resolver: isize,
+    stack: Option<isize>,
 }
 
 impl Experiment {
@@ -383,7 +395,26 @@ impl Experiment {
                 constants: shared.map(|at| (at, own_word(at))).collect(),
                 robust_head,
                 resolver: relative(own_word(self.resolver_pointer)),
+                stack: self.find_stack(),
             }
+        }
+    }
+
+    /// Finds the two words that add up to the top of this thread's stack, and cover all of it.
+    unsafe fn find_stack(&self) -> Option<isize> {
+        // SAFETY: the attributes are filled before they are read, and the words are this thread's.
+        unsafe {
+            let (mut attributes, mut bottom, mut len) = mem::zeroed();
+            // Where the affinity may not be read this fails, but only after it has given the stack.
+            let error = (self.get_attributes)(libc::pthread_self(), &mut attributes);
+            libc::pthread_attr_getstack(&attributes, &mut bottom, &mut len);
+            if error == 0 {
+                libc::pthread_attr_destroy(&mut attributes);
+            }
+            words(&(self.descriptor.start..self.descriptor.end - WORD as isize)).find(|&at| {
+                let (start, size) = (own_word(at), own_word(at + WORD as isize));
+                start.wrapping_add(size) == bottom.addr() + len && (len..2 * len).contains(&size)
+            })
         }
     }
 

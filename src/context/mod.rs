@@ -1,7 +1,7 @@
 //! Stacks, TLS blocks and the switch. All assembly and all knowledge of glibc's internals is here.
 //!
 //! A virtual thread lives in a *slot*: a guard page, a stack, and a TLS *block* like the one glibc
-//! builds for a pthread. Slots of one size *class* are carved from large *arenas* and kept in a
+//! builds for a pthread. Slots of one size *class* are carved from an *arena* and kept in a
 //! *pool*. A *credit* is the right to take one slot from a pool. `docs/context.md` explains why
 //! this is sound.
 
@@ -9,7 +9,9 @@ mod arch;
 mod arena;
 mod block;
 mod destructors;
+mod executable;
 mod footprint;
+mod forked;
 mod guard;
 mod guard_state;
 mod host;
@@ -20,29 +22,36 @@ mod overrides;
 mod pool;
 mod ranges;
 mod roster;
+mod scarcity;
 mod scrub;
 mod self_test;
+mod signal_stack;
 mod signals;
 mod slot;
 #[cfg(test)]
 mod tests;
+mod tid;
 mod trim;
 
 use std::io;
 // The model of `guard_state` supplies its own.
 use std::sync::atomic::AtomicU8;
 
+use crate::sys::{fork, modules};
+
 #[cfg(intercept)]
 pub(crate) use arch::detour;
 pub(crate) use arch::{jump, syscall};
-pub(crate) use destructors::{abandon_robust_mutexes, run_destructors};
+pub(crate) use destructors::{detach_from_kernel, run_destructors};
 pub(crate) use footprint::{Footprint, prefetch, prefetch_for_end, prefetch_record};
+pub(crate) use forked::{end_forking_thread, leave_carrier_behind};
 pub(crate) use guard::GuardMode;
-pub(crate) use host::{Context, Host, Housekeeping, as_carrier, note_fork, suspend};
+pub(crate) use host::{Context, Host, Housekeeping, as_carrier, suspend};
 pub(crate) use inspect::{Registers, StackView, for_each_argument};
-pub(crate) use os::spawn_os_thread;
+pub(crate) use os::{limit, spawn_os_thread};
 pub(crate) use overrides::{Hidden, stand_in};
-pub(crate) use pool::{Reservation, reserve, stack_bytes};
+pub(crate) use pool::{Reservation, reserve, stack_bytes, stacks_ever_mapped};
+pub(crate) use scarcity::is_on as is_memory_scarce;
 pub(crate) use trim::trim;
 
 /// Why virtual threads cannot run.
@@ -69,10 +78,15 @@ pub(crate) fn start(
     guard: GuardMode,
     name_of_current: fn() -> Option<&'static str>,
 ) -> Result<GuardMode, StartError> {
+    fork::claim();
     let guard = guard::choose(guard)?;
-    roster::open(layout::learn()?)?;
+    let layout = layout::learn()?;
+    scarcity::look_at_overcommit();
+    executable::follow_modules();
+    tid::open()?;
+    roster::open(layout)?;
     self_test::run()?;
-    signals::install(name_of_current);
+    modules::exclusively(|| signals::install(name_of_current));
     overrides::note_virtual_threads();
     Ok(guard)
 }

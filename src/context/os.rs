@@ -2,8 +2,12 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Barrier, Mutex, MutexGuard, PoisonError};
 use std::{io, mem, ptr};
+
+use super::arch::Modes;
 
 pub(super) fn page_size() -> usize {
     // SAFETY: no preconditions.
@@ -18,13 +22,51 @@ pub(super) fn check(result: libc::c_int) -> io::Result<()> {
     if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
+/// The soft limit on `resource`, if there is one.
+pub(crate) fn limit(resource: libc::__rlimit_resource_t) -> Option<u64> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` is valid for the write.
+    unsafe { libc::getrlimit(resource, &mut limit) };
+    Some(limit.rlim_cur).filter(|&limit| limit != libc::RLIM_INFINITY)
+}
+
+const DATA_ACCESS: libc::c_int = libc::PROT_READ | libc::PROT_WRITE;
+static STACK_ACCESS: AtomicI32 = AtomicI32::new(DATA_ACCESS);
+
+/// Has the stacks that are mapped or [opened](open_stack) from now on be executable.
+pub(super) fn allow_code_on_stacks() {
+    STACK_ACCESS.store(DATA_ACCESS | libc::PROT_EXEC, Relaxed);
+}
+
 /// Zeroed memory that costs nothing until it is touched.
 pub(super) struct Mapping(Range<usize>);
 
 impl Mapping {
     pub fn new(len: usize) -> io::Result<Self> {
-        // SAFETY: the kernel picks an unused address.
-        unsafe { map(0, len, 0) }.map(|start| Self(start..start + len))
+        Self::at(0, len, DATA_ACCESS)
+    }
+
+    pub fn for_stacks(len: usize) -> io::Result<Self> {
+        Self::at(0, len, STACK_ACCESS.load(Relaxed))
+    }
+
+    /// Maps at `hint` if that is free, and elsewhere if not.
+    fn at(hint: usize, len: usize, access: libc::c_int) -> io::Result<Self> {
+        // Without MAP_NORESERVE, `fork` would have to promise memory for every stack.
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
+        // SAFETY: this replaces nothing.
+        let start = unsafe { libc::mmap(hint as _, len, access, flags, -1, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the advice changes no contents. It fails only where there are no huge pages.
+        unsafe { libc::madvise(start, len, libc::MADV_NOHUGEPAGE) };
+        Ok(Self(start as usize..start as usize + len))
+    }
+
+    /// Leaves the memory mapped.
+    pub fn leak(self) -> Range<usize> {
+        mem::ManuallyDrop::new(self).range()
     }
 
     pub fn range(&self) -> Range<usize> {
@@ -34,7 +76,9 @@ impl Mapping {
     /// Unmaps all but the last `len` bytes.
     pub fn keep_last(&mut self, len: usize) {
         let start = self.0.end - len;
-        drop(Self(mem::replace(&mut self.0.start, start)..start));
+        if start != self.0.start {
+            drop(Self(mem::replace(&mut self.0.start, start)..start));
+        }
     }
 }
 
@@ -45,41 +89,64 @@ impl Drop for Mapping {
     }
 }
 
-unsafe fn map(at: usize, len: usize, flags: libc::c_int) -> io::Result<usize> {
-    // Without MAP_NORESERVE, `fork` would have to promise memory for every stack.
-    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    // SAFETY: the caller owns whatever this replaces.
-    let start = unsafe { libc::mmap(at as _, len, access, flags | libc::MAP_STACK, -1, 0) };
-    if start == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the advice changes no contents. It fails only where there are no huge pages.
-    unsafe { libc::madvise(start, len, libc::MADV_NOHUGEPAGE) };
-    Ok(start as usize)
-}
-
-/// Gives back the memory behind `range`, whose contents are then unspecified.
+/// Gives back the memory behind `range`, and its page tables. Says whether the addresses are still
+/// the caller's, which can go against `keep` either way.
+///
+/// Only unmapping frees page tables that hold guard markers. `MAP_FIXED` would do that and keep the
+/// addresses, but when it fails it may or may not have left a hole, for any thread to fill.
 ///
 /// # Safety
-/// The range is whole pages of a [`Mapping`], and nothing uses them.
-pub(super) unsafe fn discard(range: Range<usize>) {
+/// The range is whole pages of a leaked [`Mapping`] for stacks, and nothing uses them.
+pub(super) unsafe fn discard(range: Range<usize>, keep: bool) -> bool {
+    // SAFETY: the caller's promise. A refusal, for lack of mappings, changes nothing.
+    unsafe {
+        if libc::munmap(range.start as _, range.len()) != 0 {
+            libc::madvise(range.start as _, range.len(), libc::MADV_DONTNEED);
+            return true;
+        }
+    }
+    keep && Mapping::at(range.start, range.len(), STACK_ACCESS.load(Relaxed))
+        .is_ok_and(|again| again.range() == range && again.leak() == range)
+}
+
+/// Makes a page of a stack a guard, or like the rest again.
+///
+/// # Safety
+/// The page is part of a [`Mapping`], and holds nothing.
+pub(super) unsafe fn protect(page: usize, accessible: bool) -> io::Result<()> {
     // SAFETY: the caller's promise.
     unsafe {
-        // Only a new mapping frees page tables that hold guard markers. It is refused when the
-        // process is out of mappings.
-        if map(range.start, range.len(), libc::MAP_FIXED).is_err() {
-            libc::madvise(range.start as _, range.len(), libc::MADV_DONTNEED);
+        if accessible {
+            open_stack(page..page + page_size())
+        } else {
+            check(libc::mprotect(page as _, page_size(), libc::PROT_NONE))
         }
     }
 }
 
+/// Gives `pages` the access that new stacks get.
+///
 /// # Safety
-/// The page is part of a [`Mapping`], and holds nothing.
-pub(super) unsafe fn protect(page: usize, accessible: bool) -> io::Result<()> {
-    let access = if accessible { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
+/// They are part of a stack, and not its guard.
+pub(super) unsafe fn open_stack(pages: Range<usize>) -> io::Result<()> {
     // SAFETY: the caller's promise.
-    check(unsafe { libc::mprotect(page as _, page_size(), access) })
+    check(unsafe { libc::mprotect(pages.start as _, pages.len(), STACK_ACCESS.load(Relaxed)) })
+}
+
+/// The kernel's name for the calling OS thread, padded with zeros.
+pub(super) fn thread_name() -> [u8; 16] {
+    let mut name = [0; _];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, &raw mut name) };
+    name
+}
+
+/// Sets as much of `name` as the kernel keeps.
+pub(super) fn set_thread_name(name: &[u8]) {
+    let mut padded = [0_u8; 16];
+    padded.iter_mut().zip(name).take(15).for_each(|(to, from)| *to = *from);
+    // SAFETY: the last byte is zero.
+    unsafe { libc::prctl(libc::PR_SET_NAME, &raw const padded) };
 }
 
 /// Starts a joinable pthread that takes no signals, and has run nothing before `run`.
@@ -119,19 +186,21 @@ pub(crate) fn spawn_os_thread<F: FnOnce() + Send + 'static>(
     body: F,
 ) -> io::Result<()> {
     extern "C" fn os_thread_main<F: FnOnce()>(job: *mut c_void) -> *mut c_void {
-        // SAFETY: the creator gave up the box, and the kernel reads at most 16 bytes of the name.
+        // SAFETY: the creator gave up the box.
         let job = unsafe {
             let job = Box::from_raw(job.cast::<(String, F)>());
-            libc::prctl(libc::PR_SET_NAME, job.0.as_ptr());
+            set_thread_name(job.0.as_bytes());
             libc::pthread_detach(libc::pthread_self());
             job
         };
+        // SAFETY: nothing has run yet. The creator's modes could make the runtime's arithmetic trap.
+        unsafe { Modes::initial(false).restore(false) };
         // The box is freed afterwards: a carrier must be pinned before it enters the allocator.
         (job.1)();
         ptr::null_mut()
     }
 
-    let job = Box::into_raw(Box::new((name + "\0", body)));
+    let job = Box::into_raw(Box::new((name, body)));
     // SAFETY: the job is `Send`, and is ours again if no thread starts.
     unsafe {
         let created = create_thread(stack_size, os_thread_main::<F>, job.cast());

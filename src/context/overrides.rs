@@ -1,14 +1,15 @@
-//! Stands in for the two pthread functions that an invented tid would break without a word. The
+//! Stands in for the libc functions that a virtual thread would break without a word. The
 //! symbols are weak, so a program's own definition wins, and platform threads get glibc's results.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU8};
 use std::{mem, ptr};
 
 use super::block::Block;
 use super::slot::Slot;
-use super::{layout, os};
+use super::{host, layout, os, signal_stack, signals};
 
 /// Defines the C function `$name` as `$ours`.
 macro_rules! stand_in {
@@ -20,7 +21,7 @@ macro_rules! stand_in {
             ".balign 4",
             concat!(".weak ", $name),
             concat!(".type ", $name, ",%function"),
-            concat!($name, ": ", $crate::context::jump!(), " {}"),
+            concat!($name, ": ", $crate::context::jump!()),
             ".popsection",
             ".endif",
             sym $ours,
@@ -38,6 +39,9 @@ pub(crate) use stand_in;
 
 stand_in!("pthread_getattr_np", get_attributes);
 stand_in!("pthread_mutexattr_setprotocol", set_protocol);
+stand_in!("pthread_create", create_pthread);
+stand_in!("thrd_create", create_c11_thread);
+stand_in!("sigaltstack", set_signal_stack);
 
 /// The definition that ours hides.
 pub(crate) struct Hidden(&'static CStr, AtomicPtr<c_void>);
@@ -71,15 +75,14 @@ unsafe extern "C" fn get_attributes(
     unsafe {
         let slot = layout::learnt().and_then(|layout| {
             let block = Block((thread as *mut u8).wrapping_offset(-layout.descriptor));
-            Slot::with_stack_of(block, layout)
+            Slot::owning(block, layout)
         });
         let Some(slot) = slot else {
             return REAL.get::<Real>().map_or(libc::ENOSYS, |real| real(thread, to));
         };
-        let (bottom, top) = (slot.start + os::page_size(), slot.start + slot.class.stride());
         libc::pthread_attr_init(to);
         libc::pthread_attr_setguardsize(to, os::page_size());
-        libc::pthread_attr_setstack(to, bottom as _, top - bottom)
+        libc::pthread_attr_setstack(to, slot.above_guard().start as _, slot.above_guard().len())
     }
 }
 
@@ -103,12 +106,62 @@ unsafe extern "C" fn set_protocol(
     unsafe { REAL.get::<Real>().map_or(libc::ENOSYS, |real| real(attributes, protocol)) }
 }
 
+unsafe extern "C" fn set_signal_stack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
+    // SAFETY: the caller's arguments are passed on.
+    unsafe {
+        match layout::learnt().and_then(Slot::current) {
+            Some(_) => signal_stack::set_own(new, old),
+            None => signal_stack::kernels(new, old),
+        }
+    }
+}
+
+type Opaque = *mut c_void;
+
+unsafe extern "C" fn create_pthread(id: Opaque, how: Opaque, run: Opaque, with: Opaque) -> c_int {
+    type Real = unsafe extern "C" fn(Opaque, Opaque, Opaque, Opaque) -> c_int;
+    static REAL: Hidden = Hidden::new(c"pthread_create");
+    // SAFETY: that is its type, and the caller's arguments are passed on.
+    unsafe {
+        REAL.get::<Real>().map_or(libc::ENOSYS, |real| as_creator(|| real(id, how, run, with)))
+    }
+}
+
+unsafe extern "C" fn create_c11_thread(id: Opaque, run: Opaque, with: Opaque) -> c_int {
+    type Real = unsafe extern "C" fn(Opaque, Opaque, Opaque) -> c_int;
+    const THRD_ERROR: c_int = 2;
+    static REAL: Hidden = Hidden::new(c"thrd_create");
+    // SAFETY: that is its type, and the caller's arguments are passed on.
+    unsafe { REAL.get::<Real>().map_or(THRD_ERROR, |real| as_creator(|| real(id, run, with))) }
+}
+
+/// The kernel's name for the thread that started the runtime, which unnamed threads would inherit.
+static STARTERS_NAME: OnceLock<[u8; 16]> = OnceLock::new();
+
+/// A new OS thread copies its creator's scheduling policy and use of `rseq` from the descriptor, and
+/// its name from the kernel. A virtual thread's descriptor holds only markers, and its carrier has
+/// the wrong name.
+fn as_creator(create: impl FnOnce() -> c_int) -> c_int {
+    let (Some(_), Some(inherited)) =
+        (layout::learnt().and_then(Slot::current), STARTERS_NAME.get())
+    else {
+        return create();
+    };
+    let carriers = os::thread_name();
+    os::set_thread_name(signals::name_of_current().map_or(inherited, str::as_bytes));
+    // SAFETY: glibc neither suspends nor unwinds.
+    let error = unsafe { host::as_carrier(create) };
+    os::set_thread_name(&carriers);
+    error
+}
+
 const INHERITANCE: u8 = 1;
 const VIRTUAL_THREADS: u8 = 2;
 
 /// Calling this also makes the linker keep the module's symbols.
 #[inline(never)]
 pub(super) fn note_virtual_threads() {
+    STARTERS_NAME.get_or_init(os::thread_name);
     note(VIRTUAL_THREADS);
 }
 

@@ -9,7 +9,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::{io, iter, mem};
 
-use super::arena::Arenas;
+use super::arch::Modes;
+use super::arena::Arena;
+use super::layout::layout;
 use super::os;
 use super::slot::{self, CLASSES, Class, Slot};
 
@@ -19,7 +21,7 @@ pub(super) struct Pool {
 }
 
 pub(super) struct Stock {
-    pub arenas: Arenas,
+    pub arena: Arena,
     /// Slots that hold memory, the most recently used last.
     pub warm: Vec<Slot>,
     /// How many of the first warm slots have lain there since the last trim.
@@ -27,12 +29,20 @@ pub(super) struct Stock {
 }
 
 static POOLS: [Pool; CLASSES] = [const {
-    let stock = Stock { arenas: Arenas::new(), warm: Vec::new(), idle: 0 };
+    let stock = Stock { arena: Arena::new(), warm: Vec::new(), idle: 0 };
     Pool { credits: AtomicUsize::new(0), stock: Mutex::new(stock) }
 }; CLASSES];
 
 /// How many slots hold memory.
 pub(super) static BUILT: AtomicUsize = AtomicUsize::new(0);
+
+static EVER_MAPPED: AtomicUsize = AtomicUsize::new(0);
+
+/// How many stacks have ever been mapped, which is at least the most threads there have been at once.
+#[inline]
+pub(crate) fn stacks_ever_mapped() -> usize {
+    EVER_MAPPED.load(Relaxed)
+}
 
 /// The least memory that the stacks in use and in reserve can hold.
 pub(crate) fn stack_bytes() -> usize {
@@ -42,19 +52,22 @@ pub(crate) fn stack_bytes() -> usize {
     }
 }
 
-/// The promise of a stack.
-pub(crate) struct Reservation(Class);
+/// The promise of a stack, and the modes that its thread inherits.
+pub(crate) struct Reservation(Class, Modes);
 
 impl Reservation {
-    /// Wraps a credit that the caller gives up.
+    /// Wraps a credit that the caller, which is the spawner, gives up.
     #[inline(always)]
-    pub(super) fn from_credit(class: Class) -> Self {
-        Self(class)
+    pub(super) fn from_credit(class: Class, has_keys: bool) -> Self {
+        let mut modes = Modes::default();
+        modes.save(has_keys);
+        Self(class, modes)
     }
 
     #[inline(always)]
-    pub(super) fn into_credit(self) -> Class {
-        mem::ManuallyDrop::new(self).0
+    pub(super) fn into_credit(self) -> (Class, Modes) {
+        let this = mem::ManuallyDrop::new(self);
+        (this.0, this.1)
     }
 }
 
@@ -67,7 +80,7 @@ impl Drop for Reservation {
 /// Reserves a stack of at least `stack_size` bytes.
 pub(crate) fn reserve(stack_size: usize) -> io::Result<Reservation> {
     let class = class_for(stack_size)?;
-    obtain_credits(class, 1).map(|_| Reservation(class))
+    obtain_credits(class, 1).map(|_| Reservation::from_credit(class, layout().has_keys))
 }
 
 #[inline]
@@ -84,11 +97,15 @@ pub(super) fn take_credits(class: Class, wanted: usize) -> usize {
     of(class).credits.update(AcqRel, Acquire, |credits| credits.saturating_sub(wanted)).min(wanted)
 }
 
+pub(super) fn spare_credits(class: Class) -> usize {
+    of(class).credits.load(Relaxed)
+}
+
 pub(super) fn give_credits(class: Class, count: usize) {
     of(class).credits.fetch_add(count, Release);
 }
 
-/// Takes between one and `wanted` credits, mapping an arena if there are none.
+/// Takes between one and `wanted` credits, growing the arena if there are none.
 pub(super) fn obtain_credits(class: Class, wanted: usize) -> io::Result<usize> {
     let take = || Some(take_credits(class, wanted)).filter(|&taken| taken > 0);
     if let Some(taken) = take() {
@@ -98,7 +115,8 @@ pub(super) fn obtain_credits(class: Class, wanted: usize) -> io::Result<usize> {
     if let Some(taken) = take() {
         return Ok(taken);
     }
-    let slots = stock.arenas.grow(class.stride())?;
+    let slots = stock.arena.grow(class.stride())?;
+    EVER_MAPPED.fetch_add(slots, Relaxed);
     give_credits(class, slots.saturating_sub(wanted));
     Ok(slots.min(wanted))
 }
@@ -115,7 +133,7 @@ pub(super) fn take_slots(class: Class, most: usize) -> Vec<Slot> {
         return stock.warm.split_off(warm - count);
     }
     let stride = class.stride();
-    let vacant = || stock.arenas.occupy(stride).expect("a slot for each credit");
+    let vacant = || stock.arena.occupy(stride).expect("a slot for each credit");
     let starts: Vec<_> = iter::repeat_with(vacant).take(count).collect();
     drop(stock);
     BUILT.fetch_add(count, Relaxed);

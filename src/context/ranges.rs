@@ -32,8 +32,8 @@ impl Ranges {
         Some(start)
     }
 
-    pub fn contains(&self, range: &Range<usize>) -> bool {
-        self.0.range(range.end..).next().is_some_and(|(_, &start)| start <= range.start)
+    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+        self.0.iter().map(|(&end, &start)| start..end)
     }
 
     /// Removes numbers that are all in the set.

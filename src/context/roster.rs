@@ -2,13 +2,15 @@
 //! thread-locals, and waits for their symbol lookups, as it does for any pthread.
 //!
 //! ```text
-//! head -> threads on their own stacks -> main -> template -> our blocks -> head
+//! head -> threads on their own stacks -> main -> template -> our blocks -> closer -> head
 //! ```
 //!
 //! glibc's lock for the list is not exported, and we need not hold it. glibc adds at the front and
 //! removes only its own threads, so it never writes a link behind the template. It reads them only
 //! forwards and under its lock, so one store adds or removes a block, and a removed block is out of
 //! reach once anyone else has held that lock.
+//!
+//! Another copy of this crate lists its own after the *closer*, whose forward link we never write.
 
 use std::io;
 use std::sync::Mutex;
@@ -17,9 +19,10 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use once_cell::sync::OnceCell;
 
-use super::block::{self, Block};
+use super::block::Block;
 use super::layout::{Layout, layout};
 use super::os::{self, Mapping};
+use crate::sys::modules;
 
 #[repr(C)]
 struct Link {
@@ -31,21 +34,24 @@ struct Link {
 static TEMPLATE: OnceCell<usize> = OnceCell::new();
 static WRITER: Mutex<()> = Mutex::new(());
 
-/// Builds the template and lists it.
+/// Builds the template and the closer, and lists them.
 pub(super) fn open(layout: &Layout) -> io::Result<()> {
     let build = || {
-        let memory = Mapping::new(layout.below + layout.align + layout.above)?;
-        let pointer = (memory.range().start + layout.below).next_multiple_of(layout.align);
-        std::mem::forget(memory);
-        let template = Block(pointer as *mut u8);
-        // SAFETY: the memory is the template's for good, and glibc's list is never without a head.
+        let len = layout.below + layout.align + layout.above;
+        let start = Mapping::new(2 * len)?.leak().start;
+        let [template, closer] = [start, start + len]
+            .map(|start| Block((start + layout.below).next_multiple_of(layout.align) as *mut u8));
+        // SAFETY: the memory is theirs for good, and glibc's list is never without a head.
         unsafe {
-            template.describe(layout, block::invent_tid(std::process::id(), block::SERIALS - 1));
-            let last = (*(layout.thread_list as *const Link)).previous.load(Relaxed);
-            insert_after(last, template.at(layout.list));
-            template.populate(layout);
+            [template, closer].into_iter().for_each(|block| block.describe(layout, 0..0));
+            modules::exclusively(|| {
+                let last = (*(layout.thread_list as *const Link)).previous.load(Relaxed);
+                insert_after(last, closer.at(layout.list));
+                insert_after(last, template.at(layout.list));
+            });
+            [template, closer].into_iter().for_each(|block| block.populate(layout));
         }
-        Ok(pointer)
+        Ok(template.0 as usize)
     };
     TEMPLATE.get_or_try_init(build).map(drop)
 }

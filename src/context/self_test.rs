@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use std::hint::black_box;
 use std::{io, ptr};
 
+use super::arch::Modes;
 use super::block::Block;
 use super::layout::layout;
 use super::{Host, StartError, run_destructors, suspend};
@@ -91,6 +92,9 @@ fn run_one(host: &Host, trial: &Trial) -> io::Result<()> {
 
 pub(super) fn run() -> Result<(), StartError> {
     let host = Host::new(Default::default());
+    // Unlike a carrier, the caller may have modes of its own.
+    let (mut modes, has_keys) = (Modes::default(), layout().has_keys);
+    modes.save(has_keys);
     let mut key = 0;
     // SAFETY: the destructor gets only the value that `examine` sets.
     let (error, carrier) = unsafe {
@@ -101,8 +105,11 @@ pub(super) fn run() -> Result<(), StartError> {
     }
     let trial = Trial { carrier, key, destructors: Cell::new(0), failure: Cell::new(None) };
     let outcome = run_one(&host, &trial).and_then(|()| run_one(&host, &trial));
-    // SAFETY: the key is ours.
-    unsafe { libc::pthread_key_delete(key) };
+    // SAFETY: the key and the modes are ours.
+    unsafe {
+        libc::pthread_key_delete(key);
+        modes.restore(has_keys);
+    }
     outcome?;
     trial.check(PLAIN.get() == INITIAL, "privacy");
     trial.check(trial.destructors.get() == 4, "destructors");

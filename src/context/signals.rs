@@ -3,13 +3,13 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use std::{io, mem, ptr};
+use std::{mem, ptr};
 
 use super::arch;
 use super::block::Block;
 use super::layout::layout;
-use super::os::{self, Mapping};
 use super::slot::Slot;
+use super::{executable, os};
 
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -33,6 +33,11 @@ struct Previous {
 }
 
 static PREVIOUS: OnceLock<Previous> = OnceLock::new();
+
+/// The name of the calling virtual thread.
+pub(super) fn name_of_current() -> Option<&'static str> {
+    (PREVIOUS.get()?.name_of_current)()
+}
 
 /// Must follow the first `pthread_create`, which is when glibc installs its handler.
 pub(super) fn install(name_of_current: fn() -> Option<&'static str>) {
@@ -89,15 +94,18 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
     unsafe {
         let is_fault = (*info).si_code > 0;
         if is_fault
-            && let Some(slot) = Slot::with_stack_of(Block::current(), layout())
+            && let Some(slot) = Slot::owning(Block::current(), layout())
             && (slot.start..slot.start + os::page_size()).contains(&((*info).si_addr() as usize))
         {
-            let name = (previous.name_of_current)().unwrap_or("<unknown>");
+            let name = name_of_current().unwrap_or("<unknown>");
             os::die(format_args!(
                 "\nthread '{name}' ({}) has overflowed its stack\n\
                  fatal runtime error: stack overflow, aborting\n",
                 libc::syscall(libc::SYS_gettid),
             ));
+        }
+        if is_fault && executable::open_late((*info).si_addr().addr(), context.cast()) {
+            return;
         }
         let action = &previous.faults[usize::from(signal == FAULTS[1])];
         match action.sa_sigaction {
@@ -114,38 +122,5 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
             }
             handler => mem::transmute::<usize, unsafe extern "C" fn(c_int)>(handler)(signal),
         }
-    }
-}
-
-/// A stack for the overflow handler, on a carrier that std gave none.
-pub(super) struct SignalStack {
-    _memory: Mapping,
-}
-
-impl SignalStack {
-    pub fn unless_present() -> io::Result<Option<Self>> {
-        const LEN: usize = 64 << 10;
-        // SAFETY: the new stack is ours, and is unregistered before it is unmapped.
-        unsafe {
-            let mut stack: libc::stack_t = mem::zeroed();
-            os::check(libc::sigaltstack(ptr::null(), &mut stack))?;
-            if stack.ss_flags & libc::SS_DISABLE == 0 {
-                return Ok(None);
-            }
-            let memory = Mapping::new(os::page_size() + LEN)?;
-            os::protect(memory.range().start, false)?;
-            stack =
-                libc::stack_t { ss_sp: (memory.range().end - LEN) as _, ss_flags: 0, ss_size: LEN };
-            os::check(libc::sigaltstack(&stack, ptr::null_mut()))?;
-            Ok(Some(Self { _memory: memory }))
-        }
-    }
-}
-
-impl Drop for SignalStack {
-    fn drop(&mut self) {
-        let none = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
-        // SAFETY: this only unregisters the stack.
-        unsafe { libc::sigaltstack(&none, ptr::null_mut()) };
     }
 }

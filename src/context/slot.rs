@@ -6,26 +6,27 @@
 //! ```
 
 use std::cell::{Cell, UnsafeCell};
-use std::mem::MaybeUninit;
+use std::mem::offset_of;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use corosensei::Coroutine;
-use corosensei::stack::{Stack, StackPointer};
-
-use super::block::{self, Block};
+use super::arch::Modes;
+use super::block::Block;
 use super::guard_state::GuardState;
 use super::layout::{Layout, layout};
 use super::ranges::Ranges;
 use super::{guard, inspect, os, roster};
+use crate::sys::fork;
 
 /// Smaller stacks would save only address space, and a signal frame alone can take 11 KiB.
 pub(super) const SMALLEST_STACK: usize = 64 << 10;
-/// Each class doubles the stack, up to 32 TiB.
-pub(super) const CLASSES: usize = 30;
+/// There is a class for each power of two up to 32 TiB, and for the first few other sizes asked for.
+const DOUBLINGS: usize = 30;
+const ODD_SIZES: usize = 16;
+pub(super) const CLASSES: usize = DOUBLINGS + ODD_SIZES;
 /// Bytes of stack that a thread has used by the time it parks.
 const SHALLOWEST_THREAD: usize = 512;
 const TYPICAL_THREAD: usize = 2560;
@@ -34,30 +35,50 @@ const COLOUR_STEP: usize = 128;
 
 /// A stack size.
 #[derive(Clone, Copy)]
-pub(super) struct Class(usize);
+pub(super) struct Class(u8);
+
+/// The stack sizes of the classes after the doublings. Each is zero until it is set, for good.
+static SIZES: [AtomicUsize; ODD_SIZES] = [const { AtomicUsize::new(0) }; _];
 
 impl Class {
     #[inline]
     pub fn holding(stack_size: usize) -> Option<Self> {
         let doublings = stack_size.saturating_sub(1) / SMALLEST_STACK;
         let index = (usize::BITS - doublings.leading_zeros()) as usize;
-        (index < CLASSES).then_some(Self(index))
+        let rounded_up = (index < DOUBLINGS).then_some(Self(index as u8))?;
+        let is_exact = index == 0 || stack_size.is_power_of_two();
+        Some(if is_exact { rounded_up } else { Self::odd(stack_size).unwrap_or(rounded_up) })
+    }
+
+    /// Rounding up could cost a program that is under a limit half of its threads.
+    #[inline(never)]
+    fn odd(stack_size: usize) -> Option<Self> {
+        let size = stack_size.next_multiple_of(os::page_size());
+        let claim = |known| (known == 0).then_some(size);
+        let is_ours = |it: &AtomicUsize| {
+            it.try_update(Relaxed, Relaxed, claim).err().is_none_or(|known| known == size)
+        };
+        SIZES.iter().position(is_ours).map(|index| Self((DOUBLINGS + index) as u8))
     }
 
     pub fn all() -> impl Iterator<Item = Self> {
-        (0..CLASSES).map(Self)
+        (0..CLASSES as u8).map(Self)
     }
 
     #[inline(always)]
     pub fn index(self) -> usize {
-        // SAFETY: both constructors see to it.
-        unsafe { std::hint::assert_unchecked(self.0 < CLASSES) };
-        self.0
+        // SAFETY: each constructor sees to it.
+        unsafe { std::hint::assert_unchecked(usize::from(self.0) < CLASSES) };
+        self.0.into()
     }
 
     /// The distance between slots.
     pub fn stride(self) -> usize {
-        os::page_size() + (SMALLEST_STACK << self.0) + top_len()
+        let stack = match self.index().checked_sub(DOUBLINGS) {
+            Some(odd) => SIZES[odd].load(Relaxed),
+            None => SMALLEST_STACK << self.0,
+        };
+        os::page_size() + stack + top_len()
     }
 }
 
@@ -90,21 +111,28 @@ pub(super) fn header_distance(layout: &Layout) -> usize {
     (layout.below + size_of::<Header>()).next_multiple_of(align_of::<Header>())
 }
 
+/// What a virtual thread runs, given its argument and its first message.
+pub(super) type Entry = extern "C" fn(argument: *const (), message: usize);
+
 /// What a switch reads comes first, to share a cache line.
 #[repr(C, align(64))]
 pub(super) struct Header {
     pub block: Block,
     /// The own block of the carrier that last mounted this one.
     pub carrier: Cell<Block>,
-    pub coroutine: UnsafeCell<MaybeUninit<Coroutine<usize, usize, (), SlotStack>>>,
+    /// The stack pointer of whichever is not running: the thread, or the carrier that resumed it.
+    pub other_stack: Cell<usize>,
+    /// The thread's, while it is not running.
+    pub modes: UnsafeCell<Modes>,
+    pub class: Class,
+    pub guard_state: GuardState,
     /// The next slot in a host's cache.
     pub next: Cell<Option<Slot>>,
-    pub class: Class,
+    pub entry: Cell<Option<Entry>>,
     /// What the context was bound with, for observers. Null while the slot is free.
     pub argument: AtomicPtr<()>,
     /// The slot's lowest address, which is that of its guard page.
     pub start: usize,
-    pub guard_state: GuardState,
     serial: usize,
 }
 
@@ -128,50 +156,46 @@ impl Deref for Slot {
 /// Block numbers that were in use and are free again, and the first that never was.
 static SERIALS: Mutex<(Ranges, usize)> = Mutex::new((Ranges::new(), 0));
 
-/// In a forked child, the slot of the thread that forked. The kernel has given it a real tid.
-static FORKED: AtomicPtr<Header> = AtomicPtr::new(std::ptr::null_mut());
-
 fn take_serial() -> usize {
     let (freed, next) = &mut *os::lock(&SERIALS);
     freed.take(1).unwrap_or_else(|| std::mem::replace(next, *next + 1))
 }
 
 impl Slot {
-    /// The slot that the calling code runs under, if any. Safe in a signal handler.
+    /// The slot that the calling code runs under, if a carrier has mounted it. Safe in a signal handler.
     #[inline]
     pub fn current(layout: &Layout) -> Option<Self> {
         // SAFETY: the calling thread is alive.
-        unsafe { Self::owning(Block::current(), layout) }
+        unsafe { Self::owning(Block::current(), layout) }.filter(|_| fork::has_claimed())
     }
 
+    /// The slot of `block`, if it has one. A thread that forks keeps its slot in the child.
+    ///
     /// # Safety
     /// `block` is a live thread's, of either kind.
     #[inline]
     pub unsafe fn owning(block: Block, layout: &Layout) -> Option<Self> {
         // SAFETY: the caller's promise.
-        if !unsafe { block.has_invented_tid(layout) } {
-            return None;
-        }
-        let slot = Self(NonNull::new(block.at(-(header_distance(layout) as isize)))?);
-        // Another copy of this crate in the process may have built the block.
-        (slot.block == block).then_some(slot)
+        unsafe { block.is_ours(layout) }.then_some(())?;
+        NonNull::new(block.at(-(header_distance(layout) as isize))).map(Self)
     }
 
-    /// Like [`owning`](Self::owning), but also for the thread that forked this process, which has
-    /// kept its stack and lost its carrier.
-    ///
     /// # Safety
-    /// As for `owning`.
-    pub unsafe fn with_stack_of(block: Block, layout: &Layout) -> Option<Self> {
-        let forked = NonNull::new(FORKED.load(Relaxed)).map(Self);
+    /// `other_stack` is that field of a slot's header.
+    #[inline(always)]
+    pub unsafe fn with_other_stack(other_stack: *mut usize) -> Self {
         // SAFETY: the caller's promise.
-        forked.filter(|slot| slot.block == block).or_else(|| unsafe { Self::owning(block, layout) })
+        Self(
+            unsafe {
+                NonNull::new_unchecked(other_stack).byte_sub(offset_of!(Header, other_stack))
+            }
+            .cast(),
+        )
     }
 
-    /// # Safety
-    /// Called on a virtual thread, in the child that it has forked.
-    pub unsafe fn note_fork() {
-        FORKED.store(Block::current().at(-(header_distance(layout()) as isize)), Relaxed);
+    /// The stack, and what lies above it in the slot.
+    pub fn above_guard(self) -> Range<usize> {
+        self.start + os::page_size()..self.start + self.class.stride()
     }
 
     /// Builds a slot at each of `starts`.
@@ -179,7 +203,7 @@ impl Slot {
     /// # Safety
     /// Each is the start of a vacant slot of `class`, and the caller's alone.
     pub unsafe fn build(class: Class, starts: &[usize]) -> Vec<Self> {
-        let (layout, stride, pid) = (layout(), class.stride(), std::process::id());
+        let (layout, stride) = (layout(), class.stride());
         let place = |&start: &usize| {
             let serial = take_serial();
             let top = start + stride - colour(serial);
@@ -187,11 +211,13 @@ impl Slot {
             let header = block.at::<Header>(-(header_distance(layout) as isize));
             // SAFETY: `top_len` leaves room for both.
             unsafe {
-                block.describe(layout, block::invent_tid(pid, serial));
+                block.describe(layout, start..start + stride);
                 header.write(Header {
                     block,
                     carrier: Cell::new(block),
-                    coroutine: UnsafeCell::new(MaybeUninit::uninit()),
+                    other_stack: Cell::new(0),
+                    modes: UnsafeCell::default(),
+                    entry: Cell::new(None),
                     next: Cell::new(None),
                     class,
                     argument: AtomicPtr::default(),
@@ -221,29 +247,12 @@ impl Slot {
     pub unsafe fn dismantle(self, stride: usize) -> Range<usize> {
         inspect::set_slot(self.serial, None);
         // SAFETY: the caller's promise.
-        unsafe { self.block.depopulate(layout()) };
+        unsafe { self.block.dismantle(layout()) };
         os::lock(&SERIALS).0.insert(self.serial..self.serial + 1);
         self.start..self.start + stride
     }
 
     pub fn address(self) -> usize {
         self.0.as_ptr() as usize
-    }
-}
-
-/// A slot's stack, as the switch sees it.
-pub(super) struct SlotStack(pub Slot);
-
-// SAFETY: the stack is page-aligned at its limit, 64-byte aligned at its base, larger than the
-// minimum, and guarded whenever it is mounted.
-unsafe impl Stack for SlotStack {
-    #[inline(always)]
-    fn base(&self) -> StackPointer {
-        self.0.0.addr()
-    }
-
-    #[inline(always)]
-    fn limit(&self) -> StackPointer {
-        StackPointer::new(self.0.start).unwrap_or(StackPointer::MIN)
     }
 }

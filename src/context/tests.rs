@@ -1,5 +1,5 @@
 use std::cell::Cell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::thread;
 
 use super::ranges::Ranges;
@@ -94,17 +94,14 @@ fn trimming_releases_only_idle_slots() {
 
 #[test]
 fn a_class_holds_its_size() {
-    let index = |size| Class::holding(size).map(Class::index);
-    assert_eq!([0, 1, 65536, 65537, 2 << 20].map(index), [0, 0, 0, 1, 5].map(Some));
-    assert_eq!(index(usize::MAX), None);
-}
-
-#[test]
-fn invented_tids_are_distinct_and_fit_a_lock_word() {
-    let own: HashSet<_> = (0..100_000).map(|serial| block::invent_tid(4_194_303, serial)).collect();
-    assert_eq!(own.len(), 100_000);
-    assert!(own.iter().all(|tid| (1 << 22..1 << 30).contains(tid)));
-    assert!((0..100_000).all(|serial| !own.contains(&block::invent_tid(4_194_302, serial))));
+    with_each_guard(|_| {
+        let room = |size| Some(Class::holding(size)?.stride() - os::page_size() - slot::top_len());
+        let pages = |count: usize| count * os::page_size();
+        assert_eq!([0, 1, 65536, 2 << 20].map(room), [65536, 65536, 65536, 2 << 20].map(Some));
+        assert!((600..616).all(|count| room(pages(count) - 1) == Some(pages(count))));
+        assert_eq!([616, 600].map(pages).map(room), [1024, 600].map(pages).map(Some));
+        assert_eq!(room(usize::MAX), None);
+    });
 }
 
 #[test]
@@ -120,7 +117,6 @@ fn ranges_agree_with_a_plain_set() {
             plain.remove(&number);
             ranges.remove(number..number + 1);
         }
-        let mut three = number..number + 3;
-        assert_eq!(ranges.contains(&three), three.all(|number| plain.contains(&number)));
+        assert!(ranges.runs().flatten().eq(plain.iter().copied()));
     }
 }

@@ -1,23 +1,25 @@
-//! Gives the memory of idle slots back to the system.
+//! Gives the memory and the address space of idle slots back to the system.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::slot::{Class, Slot};
-use super::{guard, os, pool, roster};
+use super::{guard, os, pool, roster, scarcity};
 
 /// Slots released at a time, which bounds how long any lock is held, the kernel's included.
 const STEP: usize = 512;
 
+/// The idle stacks of one class that may stay while memory is scarce. glibc keeps 40 MiB in all.
+const SCARCE_SURPLUS: usize = 8 << 20;
+
 /// Releases the slots that have lain unused since the previous call, which can take seconds. True
 /// while others remain.
 pub(crate) fn trim() -> bool {
-    let idle: Vec<_> = Class::all().map(|class| (class, take_idle(class))).collect();
+    scarcity::look_for_limits();
+    let idle: Vec<_> = Class::all().map(|class| (class, take_warm(class, |idle| idle))).collect();
     let released: usize = idle.iter().map(|(_, slots)| slots.len()).sum();
     for (class, slots) in idle {
-        if !slots.is_empty() {
-            release(class, slots);
-        }
-        unmap_vacant_arenas(class);
+        release(class, slots);
     }
     if released > STEP {
         // Each slot had a table of modules on the heap, and each thread its records.
@@ -27,15 +29,37 @@ pub(crate) fn trim() -> bool {
     Class::all().any(|class| !os::lock(&pool::of(class).stock).warm.is_empty())
 }
 
-fn take_idle(class: Class) -> Vec<Slot> {
+/// Releases a pool's slots at once, unless they are few.
+pub(super) fn release_surplus(class: Class) {
+    if pool::spare_credits(class) * class.stride() > SCARCE_SURPLUS {
+        release(class, take_warm(class, |_| usize::MAX));
+    }
+}
+
+/// Takes the slots that were used longest ago. `wanted` is told how many are idle.
+fn take_warm(class: Class, wanted: impl FnOnce(usize) -> usize) -> Vec<Slot> {
     let mut stock = os::lock(&pool::of(class).stock);
-    let count = pool::take_credits(class, stock.idle);
+    let count = pool::take_credits(class, wanted(stock.idle).min(stock.warm.len()));
     let recent = stock.warm.split_off(count);
     stock.idle = recent.len();
     std::mem::replace(&mut stock.warm, recent)
 }
 
-fn release(class: Class, mut slots: Vec<Slot>) {
+fn release(class: Class, slots: Vec<Slot>) {
+    if !slots.is_empty() {
+        dismantle(class, slots);
+    }
+    let mut stock = os::lock(&pool::of(class).stock);
+    if stock.arena.has_vacancies() {
+        let vacant =
+            stock.arena.take_vacant(class.stride(), |slots| pool::take_credits(class, slots));
+        drop(stock);
+        // SAFETY: the runs were vacant, and we have their credits.
+        vacant.into_iter().for_each(|run| unsafe { give_back(class, run, true) });
+    }
+}
+
+fn dismantle(class: Class, mut slots: Vec<Slot>) {
     let stride = class.stride();
     slots.sort_unstable_by_key(|slot| slot.address());
     // SAFETY: the slots are ours alone. They are dismantled only once nothing can reach them.
@@ -48,28 +72,30 @@ fn release(class: Class, mut slots: Vec<Slot>) {
             return pool::give_slots(class, slots.into_iter());
         }
         guard::forget(&slots);
+        let shortest_hole = os::lock(&pool::of(class).stock).arena.shortest_hole();
         for step in slots.chunks(STEP) {
             let ranges: Vec<_> = step.iter().map(|slot| slot.dismantle(stride)).collect();
-            for run in ranges.chunk_by(|low, high| low.end == high.start) {
-                let run = run[0].start..run[run.len() - 1].end;
-                os::discard(run.clone());
-                os::lock(&pool::of(class).stock).arenas.vacate(run);
-            }
-            pool::give_credits(class, step.len());
             pool::BUILT.fetch_sub(step.len(), Relaxed);
+            for run in ranges.chunk_by(|low, high| low.end == high.start) {
+                give_back(class, run[0].start..run[run.len() - 1].end, run.len() >= shortest_hole);
+            }
         }
     }
 }
 
-fn unmap_vacant_arenas(class: Class) {
-    let buy_credits = |len: usize| {
-        let slots = len / class.stride();
-        let taken = pool::take_credits(class, slots);
-        if taken < slots {
-            pool::give_credits(class, taken);
-        }
-        taken == slots
-    };
-    let arenas = os::lock(&pool::of(class).stock).arenas.take_vacant(buy_credits);
-    drop(arenas);
+/// Frees the memory of `run`, and if `unmap` its addresses too.
+///
+/// # Safety
+/// The run is whole slots that nothing uses, and the caller gives up their credits.
+unsafe fn give_back(class: Class, run: Range<usize>, unmap: bool) {
+    let slots = run.len() / class.stride();
+    // SAFETY: the caller's promise.
+    let is_still_ours = unsafe { os::discard(run.clone(), !unmap) };
+    let mut stock = os::lock(&pool::of(class).stock);
+    if is_still_ours {
+        stock.arena.vacate(run);
+        pool::give_credits(class, slots);
+    } else {
+        stock.arena.note_unmapped(slots);
+    }
 }

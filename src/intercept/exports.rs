@@ -33,24 +33,8 @@ macro_rules! export {
             unsafe extern "C-unwind" fn body($($arg: $type),*) -> $returned {
                 unsafe { $body }
             }
-            // The unwind table is for a signal that arrives just here.
-            std::arch::naked_asm!(".cfi_startproc", jump!(), ".cfi_endproc", sym body)
+            std::arch::naked_asm!(crate::context::jump!(), sym body)
         }
-    };
-}
-
-#[cfg(target_arch = "x86_64")]
-macro_rules! jump {
-    () => {
-        "jmp {}"
-    };
-}
-
-/// The hint is `bti c`, since shared libraries arrive by an indirect branch.
-#[cfg(target_arch = "aarch64")]
-macro_rules! jump {
-    () => {
-        "hint #34; b {}"
     };
 }
 
@@ -246,6 +230,14 @@ replace! {
     fn pipe(ends: *mut [c_int; 2]) -> c_int { opened_pair(original::pipe(ends), ends) }
     fn pipe2(ends: *mut [c_int; 2], flags: c_int) -> c_int {
         opened_pair(original::pipe2(ends, flags), ends)
+    }
+
+    fn clone(
+        run: *mut c_void, stack: *mut c_void, flags: c_int, argument: *mut c_void,
+        parent_id: *mut pid_t, locals: *mut c_void, child_id: *mut pid_t,
+    ) -> c_int {
+        handlers::expect_clone(flags);
+        original::clone(run, stack, flags, argument, parent_id, locals, child_id)
     }
 
     fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {

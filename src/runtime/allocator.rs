@@ -3,10 +3,11 @@
 //! glibc's `malloc` calls nothing that can be intercepted. Others do, and nothing tells their calls
 //! from the program's. So where there is another, the calls that allocators make stay as they are.
 
-use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::{hint, ptr, slice};
+use std::{hint, ptr};
+
+use crate::sys::modules::{self, Module};
 
 struct Findings {
     is_replaced: bool,
@@ -51,24 +52,8 @@ fn rust_uses_malloc() -> bool {
 
 /// The memory of the executable or library in which `address` lies.
 pub(crate) fn module_of(address: usize) -> Range<usize> {
-    extern "C" fn visit(module: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-        // SAFETY: the loader describes a module, and `search` is the range below.
-        let (module, search) = unsafe { (&*module, &mut *search.cast::<Range<usize>>()) };
-        // SAFETY: as above.
-        let headers = unsafe { slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into()) };
-        let segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
-        let bounds = segments.flat_map(|it| [it.p_vaddr, it.p_vaddr + it.p_memsz]);
-        let bounds = bounds.map(|offset| module.dlpi_addr.wrapping_add(offset) as usize);
-        let span = bounds.clone().min().unwrap_or(0)..bounds.max().unwrap_or(0);
-        let is_found = span.contains(&search.start);
-        if is_found {
-            *search = span;
-        }
-        is_found.into()
-    }
-
-    let mut search = address..address;
-    // SAFETY: `search` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search
+    let span = |module: Module<'_>| {
+        module.segments(libc::PT_LOAD).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    };
+    modules::with_holder(address, span).flatten().unwrap_or(address..address)
 }

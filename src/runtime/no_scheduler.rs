@@ -49,9 +49,6 @@ pub(super) fn is_forked_child() -> bool {
     false
 }
 
-#[cfg(linux_kernel)]
-pub(super) fn note_fork() {}
-
 pub(super) fn has_timer_by(_: Instant) -> bool {
     false
 }

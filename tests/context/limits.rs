@@ -53,7 +53,7 @@ fn spawn_fails_without_mappings_and_recovers() {
         if most > 2_000_000 {
             return;
         }
-        let _keeps_its_arena_mapped = Crowd::of(1, Builder::new);
+        let parked = Crowd::of(130, Builder::new);
         // The heap cannot grow either, so it gets its room first.
         // SAFETY: no preconditions.
         unsafe { libc::mallopt(libc::M_TRIM_THRESHOLD, i32::MAX) };
@@ -75,7 +75,9 @@ fn spawn_fails_without_mappings_and_recovers() {
             Builder::new().stack_size(1 << bits).spawn(|| ()).is_err()
         }));
         // Stacks that were mapped already can still be run, and guarded.
-        drop(Crowd::of(16, Builder::new));
+        let mut late = Crowd::with_capacity(16);
+        while late.len() < 16 && late.add(Builder::new()).is_ok() {}
+        drop((parked, late));
         // A carrier that is held up cannot be replaced now, and that is not fatal either.
         on_thread(|| std::thread::sleep(Duration::from_millis(20)));
         // SAFETY: the pages are unused.

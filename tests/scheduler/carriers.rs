@@ -14,6 +14,9 @@ use vstd::{runtime, thread};
 
 use crate::{BYSTANDERS, has_virtual_threads, join_all, on_virtual_threads, spawn_many};
 
+/// The spare carriers that never retire.
+const RESERVE: usize = 4;
+
 #[test]
 fn four_hundred_threads_share_a_std_mutex_held_across_a_sleep() {
     isolated(&[("VSTD_MAX_CARRIERS", "")], || {
@@ -52,7 +55,7 @@ fn spares_retire_and_the_reads_begun_on_them_survive() {
         .unzip();
         all_stuck.wait();
         assert!(os_threads() >= 40);
-        eventually("the spares have retired", || os_threads() <= BYSTANDERS + 2);
+        eventually("the spares have retired", || os_threads() <= BYSTANDERS + 2 + RESERVE);
 
         writers.into_iter().for_each(|mut writer| writer.write_all(b"still here").unwrap());
         assert!(join_all(readers).iter().all(|text| text == "still here"));
@@ -85,7 +88,7 @@ fn bursts_of_computation_do_not_grow_the_carriers() {
                 thread::yield_now();
             }
         }));
-        assert!(os_threads() < BYSTANDERS + 2 + 6, "{} OS threads", os_threads());
+        assert!(os_threads() < BYSTANDERS + 2 + RESERVE + 3, "{} OS threads", os_threads());
     });
 }
 

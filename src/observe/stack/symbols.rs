@@ -10,8 +10,7 @@ use crate::observe::text::Plain;
 /// The frames from here outwards only start the thread.
 const START_MARKER: &str = "__rust_begin_short_backtrace";
 
-const LIBRARY_CRATES: [&str; 7] =
-    ["std::", "core::", "alloc::", "vstd::", "corosensei::", "backtrace::", "__rust"];
+const LIBRARY_CRATES: [&str; 6] = ["std::", "core::", "alloc::", "vstd::", "backtrace::", "__rust"];
 
 /// One call in a [`Stack`]. An inlined call has a frame of its own, at its caller's address.
 #[derive(Clone, Debug)]
@@ -139,7 +138,7 @@ fn is_library(function: Option<&str>, file: Option<&str>) -> bool {
     let by_file = |file: &str| {
         file.starts_with(concat!(env!("CARGO_MANIFEST_DIR"), "/src/"))
             || file.starts_with("/rustc/")
-            || ["/rustlib/src/", "/corosensei-", "/backtrace-"].iter().any(|it| file.contains(it))
+            || ["/rustlib/src/", "/backtrace-"].iter().any(|it| file.contains(it))
     };
     file.is_some_and(by_file) || by_name()
 }

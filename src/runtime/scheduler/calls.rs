@@ -53,7 +53,7 @@ pub(in crate::runtime) fn prepare(stack_size: usize) -> io::Result<Option<Prepar
 }
 
 fn prepare_from_outside(stack_size: usize) -> io::Result<Option<Prepared>> {
-    if !super::fork::is_child() {
+    if !super::is_forked_child() {
         setup::start_for_spawn()?;
     }
     let Some(scheduler) = scheduler() else { return Ok(None) };
@@ -67,14 +67,16 @@ fn prepare_from_outside(stack_size: usize) -> io::Result<Option<Prepared>> {
 
 #[inline(always)]
 fn reserve_by(
-    scheduler: &Scheduler,
+    scheduler: &'static Scheduler,
     reserve: impl Fn() -> io::Result<Reservation>,
 ) -> io::Result<Reservation> {
-    reserve().or_else(|_| {
+    let reserved = reserve().or_else(|_| {
         // The other carriers may have stacks to give back.
         scheduler.refresh_carriers();
         reserve()
-    })
+    });
+    scheduler.spares.keep_reserve(scheduler);
+    reserved
 }
 
 #[inline]

@@ -37,6 +37,8 @@ pub(super) struct Carrier {
     /// The thread that ended here last. The allocator must not see it freed under the next
     /// thread's thread-locals, since that one may be waiting inside the allocator.
     pub(super) ended: Cell<Option<Runnable>>,
+    /// The thread that has just ended left it to the carrier to tell its joiner.
+    pub(super) announces_end: Cell<bool>,
     signal_mask: Cell<Mask>,
     unused_ids: Cell<(NonZero<u64>, u64)>,
 }
@@ -57,6 +59,7 @@ pub(super) fn main(scheduler: &'static Scheduler, badge: Arc<Badge>) {
         switches_until_chores: Cell::new(0),
         batch_began: Cell::new(Instant::now()),
         ended: Cell::new(None),
+        announces_end: Cell::new(false),
         signal_mask: Cell::new(Mask::ALL),
         unused_ids: Cell::new((NonZero::<u64>::MIN, 0)),
     };

@@ -5,12 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::hold::{Hold, Inspectors};
 use super::runnable::{Runnable, Stack};
-use super::{Scheduler, fork, scheduler};
+use super::{Scheduler, scheduler};
 use crate::context::{Registers, StackView};
 use crate::runtime::Wait;
 use crate::runtime::current::Pin;
 use crate::runtime::record::{Record, ThreadRef};
 use crate::runtime::survey::Waiting;
+use crate::sys::fork;
 
 static INSPECTORS: Inspectors = Inspectors::new();
 

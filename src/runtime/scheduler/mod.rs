@@ -22,7 +22,6 @@ mod carrier;
 pub(crate) mod census;
 mod chores;
 mod crowding;
-mod fork;
 mod hold;
 mod idle;
 mod idle_mask;
@@ -64,7 +63,6 @@ pub(super) use calls::{
     give_way, hasten_join, is_mounted, launch, park, prepare, resume, set_timer, shelve, unshelve,
     wait_in_runtime,
 };
-pub(super) use fork::{is_child as is_forked_child, note_fork};
 pub(super) use runnable::ThreadState;
 pub(crate) use signal_mask::with_all_blocked as with_signals_blocked;
 pub(crate) use spares::start_os_thread;
@@ -73,6 +71,8 @@ pub(super) use timers::has_timer_by;
 
 use super::io::Reactor;
 use crate::driver::Backend;
+use crate::sys::fork;
+pub(super) use crate::sys::fork::is_child as is_forked_child;
 use idle::Idle;
 use injector::Injector;
 use processor::Processor;
@@ -107,7 +107,7 @@ struct Scheduler {
 /// The scheduler, if it has started and this is not a forked child, which has no carriers.
 #[inline]
 fn scheduler() -> Option<&'static Scheduler> {
-    SCHEDULER.get().copied().filter(|_| !fork::is_child())
+    SCHEDULER.get().copied().filter(|_| fork::has_claimed())
 }
 
 #[inline]

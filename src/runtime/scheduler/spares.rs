@@ -8,11 +8,15 @@ use std::time::{Duration, Instant};
 
 use super::probe::{self, Probe};
 use super::{Scheduler, carrier};
+use crate::context;
 use crate::runtime::{Lock, futex, pinned, sink, warn};
 
 pub(super) const CARRIER_NAME: &str = "vstd-carrier";
 
 const KEEP_SPARE: Duration = Duration::from_secs(3);
+
+/// Spares that stay, for a process that reaches its limit on threads after its spawns have succeeded.
+const RESERVE: usize = 4;
 
 /// Enough for the scheduler, and for the allocator and signal handlers that run on top of it.
 const STACK_SIZE: usize = 1 << 20;
@@ -40,15 +44,21 @@ pub(super) struct Spares {
     waiting: Lock<Vec<Arc<Badge>>>,
     carriers: AtomicUsize,
     max_carriers: usize,
+    /// No carrier retires while there are no more than this.
+    kept: usize,
+    /// The number of threads that the reserve has been sized for.
+    reserved_for: AtomicUsize,
     next_id: AtomicUsize,
 }
 
 impl Spares {
-    pub(super) fn new(max_carriers: usize) -> Spares {
+    pub(super) fn new(parallelism: usize, max_carriers: usize) -> Spares {
         Spares {
             waiting: Lock::new(Vec::new()),
             carriers: AtomicUsize::new(0),
             max_carriers,
+            kept: (parallelism + RESERVE).min(max_carriers),
+            reserved_for: AtomicUsize::new(parallelism),
             next_id: AtomicUsize::new(1),
         }
     }
@@ -57,6 +67,26 @@ impl Spares {
     pub(super) fn hire(&self, scheduler: &'static Scheduler) -> Option<Arc<Badge>> {
         let spare = self.waiting.lock().pop();
         spare.or_else(|| self.start_carrier(scheduler).inspect_err(report_once).ok())
+    }
+
+    /// Grows the reserve with the threads, so that it takes no more OS threads than std would have.
+    #[inline]
+    pub(super) fn keep_reserve(&self, scheduler: &'static Scheduler) {
+        // The self-test has had one.
+        let threads = (context::stacks_ever_mapped() - 1).min(self.kept);
+        if threads > self.reserved_for.load(Relaxed) {
+            self.grow_reserve(scheduler, threads);
+        }
+    }
+
+    #[cold]
+    fn grow_reserve(&self, scheduler: &'static Scheduler, threads: usize) {
+        let missing = threads.saturating_sub(self.reserved_for.fetch_max(threads, Relaxed));
+        // Their stacks would be spent from the program's limit.
+        if !context::is_memory_scarce() {
+            let started = (0..missing).map_while(|_| self.start_carrier(scheduler).ok());
+            started.for_each(|spare| self.put_back(spare));
+        }
     }
 
     pub(super) fn put_back(&self, spare: Arc<Badge>) {
@@ -104,7 +134,6 @@ impl Spares {
             }
             // A child with a parent-death signal would be killed by this thread's exit.
             if !probe::calling_thread_has_children() && self.withdraw(badge) {
-                self.count_exit();
                 return None;
             }
             patience *= 2;
@@ -112,11 +141,12 @@ impl Spares {
         }
     }
 
-    /// Fails if the carrier has just been hired.
+    /// Fails if the carrier has just been hired, or is needed for the reserve.
     fn withdraw(&self, badge: &Badge) -> bool {
         let mut waiting = self.waiting.lock();
         let index = waiting.iter().position(|spare| spare.id == badge.id);
-        index.map(|index| waiting.remove(index)).is_some()
+        let index = index.filter(|_| self.carriers.load(Relaxed) > self.kept);
+        index.map(|index| waiting.remove(index)).inspect(|_| self.count_exit()).is_some()
     }
 }
 
@@ -126,7 +156,17 @@ pub(crate) fn start_os_thread(
     name: String,
     body: impl FnOnce() + Send + 'static,
 ) -> io::Result<()> {
-    crate::context::spawn_os_thread(name, STACK_SIZE, body)
+    context::spawn_os_thread(name, STACK_SIZE, body)
+}
+
+fn likely_cause(error: &io::Error) -> String {
+    if error.raw_os_error() != Some(libc::EAGAIN) {
+        return String::new();
+    }
+    let limit = context::limit(libc::RLIMIT_NPROC).map_or("unlimited".into(), |it| it.to_string());
+    format!(
+        " RLIMIT_NPROC (ulimit -u) is {limit}; a cgroup's pids.max or a limit on memory can be the cause too."
+    )
 }
 
 fn report_once(error: &io::Error) {
@@ -135,8 +175,9 @@ fn report_once(error: &io::Error) {
     pinned(|| {
         REPORTED.call_once(|| {
             warn(&format!(
-                "cannot start another carrier: {error}. \
-                 Threads wait until one of those that are stuck returns."
+                "cannot start another carrier: {error}.{} \
+                 Threads wait until one of those that are stuck returns.",
+                likely_cause(error)
             ));
         });
     });

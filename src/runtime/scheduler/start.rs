@@ -10,7 +10,7 @@ use super::idle_mask::IdleMask;
 use super::injector::Injector;
 use super::spares::{Spares, start_os_thread};
 use super::timers::Timers;
-use super::{SCHEDULER, Scheduler, fork, janitor, monitor};
+use super::{SCHEDULER, Scheduler, janitor, monitor};
 use crate::context::{self, GuardMode, StartError};
 use crate::driver::{self, Backend};
 use crate::runtime::io::Reactor;
@@ -22,7 +22,7 @@ use crate::runtime::{clock, current, panic_hook};
 const MOST_EXTRAS: usize = 1024;
 
 pub(in crate::runtime) fn start(settings: &Settings) -> Result<Chosen, Refusal> {
-    fork::watch();
+    crate::runtime::fork_hook::keep_linked();
     clock::set_epoch();
     #[cfg(intercept)]
     crate::runtime::allocator::examine();
@@ -47,7 +47,7 @@ pub(in crate::runtime) fn start(settings: &Settings) -> Result<Chosen, Refusal> 
         crowding: Default::default(),
         reactor,
         timers: Timers::new(parallelism),
-        spares: Spares::new(settings.max_carriers),
+        spares: Spares::new(parallelism, settings.max_carriers),
         monitor: monitor::Shared::new(),
         janitor: Bell::new(),
         refresh: Default::default(),

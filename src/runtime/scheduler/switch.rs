@@ -20,11 +20,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::carrier::Carrier;
 use super::run_queue::Place;
 use super::runnable::{Runnable, Stack};
-use super::{census, fork, timers};
+use super::{census, timers};
 use crate::context;
 use crate::runtime::parker::Seen;
 use crate::runtime::record::Record;
 use crate::runtime::{current, sink};
+use crate::sys::fork;
 
 thread_local! {
     /// On a virtual thread, its carrier while it runs. In a carrier's own block, that carrier.
@@ -53,12 +54,12 @@ impl Request {
     }
 }
 
-/// Calls `f`, which must not suspend, with the carrier under the caller.
+/// Calls `f`, which must not suspend, with the carrier under the caller. A child process has none.
 #[inline]
 pub(super) fn with_carrier<R>(f: impl FnOnce(Option<&Carrier>) -> R) -> R {
     // SAFETY: the pointer is set only while the caller runs on that carrier's OS thread, above the
     // frame that owns it. Callers that might wait are pinned, so they stay there.
-    f(unsafe { CARRIER.get().as_ref() })
+    f(unsafe { CARRIER.get().as_ref() }.filter(|_| fork::has_claimed()))
 }
 
 /// Lets the wakers that a carrier fires from its own block find its processor.
@@ -113,19 +114,22 @@ extern "C" fn thread_main(record: *const (), carrier: usize) {
     while timers::remove_own() {
         context::run_destructors();
     }
-    context::abandon_robust_mutexes();
-    with_carrier(|carrier| carrier.map(|it| it.part_with_ending(record)));
-    record.finish();
-    if fork::is_child() {
-        fork::end_forking_thread();
+    context::detach_from_kernel();
+    if !with_carrier(|carrier| carrier.is_some_and(|it| it.part_with_ending(record))) {
+        record.finish();
+    }
+    if !fork::has_claimed() {
+        // SAFETY: the destructors have run.
+        unsafe { context::end_forking_thread() }
     }
     forget_carrier();
 }
 
 impl Carrier {
     /// Once its join returns, a thread takes no more signals, and nor may its carrier on its behalf.
+    /// Says whether the carrier will announce the end, once it has unmapped the stack as a join would.
     #[inline(always)]
-    fn part_with_ending(&self, thread: &Record) {
+    fn part_with_ending(&self, thread: &Record) -> bool {
         if self.owned_processor().is_none() {
             self.end_pinned_stay();
         }
@@ -136,6 +140,8 @@ impl Carrier {
             self.scheduler.idle_mask.close_if_deserted();
         }
         self.shed_thread_mask();
+        self.announces_end.set(context::is_memory_scarce());
+        self.announces_end.get()
     }
 
     /// Runs `thread`, and those queued after it, until there are none or other duties call.
@@ -204,6 +210,11 @@ impl Carrier {
             && let Stack::Bound(context) = machine.take_stack()
         {
             self.host.recycle(context);
+            if self.announces_end.get() {
+                // SAFETY: this function caches no address of a thread-local.
+                unsafe { self.host.unmount() };
+                announce_end(thread);
+            }
         }
         message.map(Request::decode)
     }
@@ -217,6 +228,12 @@ impl Carrier {
             Err(thread) => self.scheduler.inject(thread),
         }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn announce_end(thread: &Record) {
+    thread.finish();
 }
 
 /// For a thread that ended while the destructors of the one after it were waiting.

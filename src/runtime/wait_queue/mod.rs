@@ -17,5 +17,5 @@ mod tree;
 pub(crate) use owed::wake_without_waiting;
 pub(crate) use queue::{Entry, Outcome, Queue, lock, wait, wait_as, wake};
 #[cfg(linux_kernel)]
-pub(super) use table::forget_all;
+pub(super) use table::{forget_all, forget_all_in_children};
 pub(crate) use tree::Request;

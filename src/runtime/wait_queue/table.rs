@@ -4,6 +4,7 @@ use std::cell::UnsafeCell;
 
 use super::tree::{Key, Tree};
 use crate::runtime::Lock;
+use crate::sys::fork::Wiped;
 
 const BUCKET_BITS: u32 = 12;
 
@@ -13,8 +14,10 @@ struct Bucket(UnsafeCell<Lock<Tree>>);
 // SAFETY: the lock is only ever shared, except while the process has a single thread.
 unsafe impl Sync for Bucket {}
 
-static BUCKETS: [Bucket; 1 << BUCKET_BITS] =
-    [const { Bucket(UnsafeCell::new(Lock::new(Tree::new()))) }; _];
+// SAFETY: an empty bucket is all zeros, or else the kernel would refuse to wipe it. No code forks
+// while it holds one.
+static BUCKETS: Wiped<[Bucket; 1 << BUCKET_BITS]> =
+    unsafe { Wiped::new([const { Bucket(UnsafeCell::new(Lock::new(Tree::new()))) }; _]) };
 
 /// The bucket that holds the waiters on `address`, and their key within it.
 #[inline]
@@ -29,12 +32,18 @@ pub(super) fn find(address: usize) -> (&'static Lock<Tree>, Key) {
 }
 
 /// A forked child has none of the threads that wait here or hold a bucket, so it starts afresh.
+#[cfg(linux_kernel)]
+pub(in crate::runtime) fn forget_all_in_children() {
+    BUCKETS.wipe_in_children();
+}
+
+/// Does the same by hand.
 ///
 /// # Safety
 /// The process has one thread, which holds no bucket.
 #[cfg(linux_kernel)]
 pub(in crate::runtime) unsafe fn forget_all() {
-    for bucket in &BUCKETS {
+    for bucket in BUCKETS.iter() {
         // SAFETY: the caller's promise.
         unsafe { bucket.0.get().write(Lock::new(Tree::new())) };
     }

@@ -1,0 +1,53 @@
+//! Turns the virtual thread that forked into the child's own OS thread.
+
+use std::ffi::c_int;
+
+use super::arch;
+use super::block::Block;
+use super::layout::{self, Layout};
+use super::slot::Slot;
+
+/// Called in each child of `fork`, before it learns that it is one.
+pub(crate) fn leave_carrier_behind() {
+    let Some(layout) = layout::learnt() else { return };
+    let Some(slot) = Slot::current(layout) else { return };
+    // SAFETY: the block is the caller's, and its carrier's is still mapped.
+    unsafe {
+        slot.block.at::<c_int>(layout.policy).write(libc::SCHED_OTHER);
+        slot.block.at::<c_int>(layout.priority).write(0);
+        move_rseq(layout, slot.carrier.get(), slot.block);
+    }
+}
+
+/// The kernel would go on writing to the carrier's block, which glibc is now free to unmap.
+unsafe fn move_rseq(layout: &Layout, from: Block, to: Block) {
+    const UNREGISTER: c_int = 1;
+    const CPU_ID_UNSET: i32 = -1;
+    let Some((at, len)) = layout.rseq else { return };
+    // SAFETY: the caller passes whole blocks. The kernel refuses unless that area is the registered one.
+    unsafe {
+        let call = |block: Block, flags: c_int| {
+            libc::syscall(libc::SYS_rseq, block.at::<u8>(at), len, flags, arch::RSEQ_SIGNATURE) == 0
+        };
+        if call(from, UNREGISTER) {
+            to.set_rseq_cpu(layout, CPU_ID_UNSET);
+            call(to, 0);
+        }
+    }
+}
+
+/// Ends the thread. Like any pthread, it ends the process if it is the last.
+///
+/// # Safety
+/// The thread's destructors have run.
+pub(crate) unsafe fn end_forking_thread() -> ! {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if layout::layout().thread_count.fetch_sub(1, std::sync::atomic::Ordering::AcqRel) == 1 {
+            libc::exit(0);
+        }
+        loop {
+            libc::syscall(libc::SYS_exit, 0);
+        }
+    }
+}
