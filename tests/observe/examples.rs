@@ -41,6 +41,6 @@ fn a_panics_backtrace_is_whole() {
     assert_eq!(backtraces.len(), 2, "{}", outcome.stderr);
     for backtrace in backtraces {
         let after_panic = backtrace.split_once("panic_after_a_switch").unwrap().1;
-        assert!(after_panic.contains("outer_call") && !after_panic.contains("corosensei"));
+        assert!(after_panic.contains("outer_call") && !after_panic.contains("run_thread"));
     }
 }
