@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::{LazyLock, Mutex};
 use std::{env, fs, thread};
 
@@ -126,6 +126,15 @@ fn build<'a>(examples: impl Iterator<Item = &'a String>) -> PathBuf {
     project.join("target/debug/doc-examples")
 }
 
+/// How an example ends without vstd.
+fn on_std(code: &str) -> ExitStatus {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("example.rs"), code).unwrap();
+    run(Command::new("rustc").args(["--edition=2024", "example.rs"]).current_dir(&folder))
+        .assert_success();
+    run(&mut Command::new(folder.path().join("example"))).status
+}
+
 /// The folder that `STD_DOCS` names, or else the toolchain's own.
 fn documentation() -> PathBuf {
     let docs = env::var_os("STD_DOCS").map(PathBuf::from).unwrap_or_else(|| {
@@ -153,12 +162,12 @@ fn the_examples_of_stds_documentation_work() {
     let work = || {
         while let Some((index, (code, example))) = { queue.lock().unwrap().pop() } {
             let outcome = run(Command::new(&program).arg(index.to_string()));
-            let page = example.page.display();
-            assert_eq!(
-                outcome.status.success(),
-                !example.should_panic,
-                "{page}\n{code}\n{outcome:?}"
-            );
+            if outcome.status.success() == example.should_panic {
+                // Pages older than the toolchain may promise what std itself no longer does.
+                let page = example.page.display();
+                assert_eq!(outcome.status, on_std(code), "{page}\n{code}\n{outcome:?}");
+                println!("an example in {page} fails on std too");
+            }
         }
     };
     // Several at once, since some sleep for seconds.
