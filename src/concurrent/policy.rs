@@ -142,10 +142,10 @@ impl ScopeBuilder {
     /// Runs the scope under a [`Policy`]. An error of the body cancels it and is returned.
     pub fn with_policy<'env, P, F, T, E>(self, policy: P, body: F) -> Result<P::Output, E>
     where
-        P: Policy<T, E>,
+        P: Policy<T, E> + 'env,
         F: for<'scope> FnOnce(&'scope PolicyScope<'scope, 'env, T, E, P>) -> Result<(), E>,
-        T: Send,
-        E: From<TaskError> + Send,
+        T: Send + 'env,
+        E: From<TaskError> + Send + 'env,
     {
         self.open(|nursery| {
             let referee = Referee::new(policy);
@@ -163,7 +163,8 @@ impl ScopeBuilder {
 
 /// Forks subtasks whose results go to the policy `P`. They end before the scope does, and so may
 /// borrow for `'env`.
-pub struct PolicyScope<'scope, 'env: 'scope, T, E, P = FirstSuccess<T, E>> {
+// The parameters outlive `'env` for the reason given at `Scope`.
+pub struct PolicyScope<'scope, 'env: 'scope, T: 'env, E: 'env, P: 'env = FirstSuccess<T, E>> {
     nursery: Nursery<E>,
     referee: Referee<P, Result<T, E>>,
     lifetimes: Lifetimes<'scope, 'env>,

@@ -48,7 +48,7 @@ use crate::runtime::{cancel, current, deadline_after};
 pub fn scope<'env, F, R, E>(body: F) -> Result<R, E>
 where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env, E>) -> Result<R, E>,
-    E: From<TaskError> + Send,
+    E: From<TaskError> + Send + 'env,
 {
     ScopeBuilder::new().all_succeed(body)
 }
@@ -103,7 +103,7 @@ impl ScopeBuilder {
     pub fn all_succeed<'env, F, R, E>(self, body: F) -> Result<R, E>
     where
         F: for<'scope> FnOnce(&'scope Scope<'scope, 'env, E>) -> Result<R, E>,
-        E: From<TaskError> + Send,
+        E: From<TaskError> + Send + 'env,
     {
         self.run_with_handles(true, body)
     }
@@ -126,7 +126,7 @@ impl ScopeBuilder {
     pub fn wait_for_all<'env, F, R, E>(self, body: F) -> Result<R, E>
     where
         F: for<'scope> FnOnce(&'scope Scope<'scope, 'env, E>) -> Result<R, E>,
-        E: From<TaskError> + Send,
+        E: From<TaskError> + Send + 'env,
     {
         self.run_with_handles(false, body)
     }
@@ -134,7 +134,7 @@ impl ScopeBuilder {
     fn run_with_handles<'env, F, R, E>(self, fails_fast: bool, body: F) -> Result<R, E>
     where
         F: for<'scope> FnOnce(&'scope Scope<'scope, 'env, E>) -> Result<R, E>,
-        E: From<TaskError> + Send,
+        E: From<TaskError> + Send + 'env,
     {
         self.open(|nursery| {
             let scope = Scope { nursery, fails_fast, lifetimes: PhantomData };
@@ -158,7 +158,9 @@ impl ScopeBuilder {
 
 /// Forks subtasks that end before the scope does, and so may borrow for `'env`. They may return
 /// different types, and share the error type `E`.
-pub struct Scope<'scope, 'env: 'scope, E> {
+// Without `E: 'env`, the body knows of two unrelated bounds on `'scope`: `'env`, and any lifetime in
+// `E`. The compiler then makes borrows outlive both, and that of a boxed error is `'static`.
+pub struct Scope<'scope, 'env: 'scope, E: 'env> {
     nursery: Nursery<E>,
     fails_fast: bool,
     lifetimes: Lifetimes<'scope, 'env>,

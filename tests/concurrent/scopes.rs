@@ -349,3 +349,62 @@ fn a_crowd_and_a_long_chain_are_cancelled() {
         assert_eq!(drops.get(), 10_000);
     });
 }
+
+/// The types are in signatures, where their lifetimes are `'static` and cannot be inferred away.
+#[test]
+fn subtasks_borrow_whatever_lifetimes_their_results_and_policies_have() {
+    type Boxed = Box<dyn Error + Send + Sync>;
+
+    struct Named<'a>(&'a str);
+
+    impl<'a> Policy<usize, Boxed> for Named<'a> {
+        type Output = &'a str;
+
+        fn on_result(&mut self, _: Result<usize, Boxed>) -> ControlFlow<()> {
+            ControlFlow::Continue(())
+        }
+
+        fn finish(self) -> Result<&'a str, Boxed> {
+            Ok(self.0)
+        }
+    }
+
+    fn fork_in<'scope, E: From<TaskError> + Send>(
+        scope: &'scope concurrent::Scope<'scope, '_, E>,
+        text: &'scope str,
+    ) -> Result<usize, E> {
+        scope.fork(|| Ok(text.len())).join()
+    }
+
+    fn with_handles(text: &str) -> Result<[usize; 3], Boxed> {
+        let local = text.to_owned();
+        Ok([
+            concurrent::scope::<_, _, Boxed>(|scope| scope.fork(|| Ok(local.parse()?)).join())?,
+            ScopeBuilder::new().all_succeed::<_, _, Boxed>(|scope| fork_in(scope, &local))?,
+            ScopeBuilder::new().wait_for_all::<_, _, Boxed>(|scope| {
+                scope.fork(|| scope.fork(|| Ok(text.parse()?)).join()).join()
+            })?,
+        ])
+    }
+
+    fn first(text: &str) -> Result<Box<dyn ToString + Send>, Boxed> {
+        concurrent::first_success(|scope| {
+            scope.fork(|| Ok(Box::new(text.parse::<u8>()?) as _));
+            Ok(())
+        })
+    }
+
+    fn with_policy(policy: Named<'static>, text: &str) -> Result<&'static str, Boxed> {
+        ScopeBuilder::new().with_policy(policy, |scope| {
+            scope.fork(|| Ok(text.parse()?));
+            Ok(())
+        })
+    }
+
+    on_both_kinds(|| {
+        let text = String::from("41");
+        assert_eq!(with_handles(&text).unwrap(), [41, 2, 41]);
+        assert_eq!(first(&text).unwrap().to_string(), "41");
+        assert_eq!(with_policy(Named("named"), &text).unwrap(), "named");
+    });
+}
