@@ -9,7 +9,7 @@ use crate::driver::transfer::Direction;
 use crate::runtime::io::call::{Call, Kind};
 use crate::runtime::io::shared::{Knowledge, Shared};
 use crate::runtime::io::{Backoff, Waiting, wait_for_one};
-use crate::runtime::{self, Wait, Wake, cancel};
+use crate::runtime::{self, OnCancel, Wait, Wake, cancel};
 
 pub(super) struct Loan<'a> {
     fd: BorrowedFd<'a>,
@@ -18,7 +18,13 @@ pub(super) struct Loan<'a> {
     direction: Direction,
     was_woken: bool,
     backoff: Backoff,
+    /// Asked once the thread has been cancelled, so that other calls pay nothing for it.
+    must_finish: Option<Exemption<'a>>,
+    is_exempt: bool,
 }
+
+/// Whether a call on this descriptor goes on in spite of a cancellation.
+type Exemption<'a> = &'a dyn Fn(BorrowedFd<'_>) -> bool;
 
 /// `None` for a negative number.
 pub(super) fn borrow(fd: c_int) -> Option<BorrowedFd<'static>> {
@@ -33,9 +39,7 @@ pub(super) fn with_call<R>(
     direction: Direction,
     body: impl FnOnce(&mut Call<'_, Loan<'_>>) -> R,
 ) -> R {
-    runtime::checkpoint();
-    let shared = Shared::new(Knowledge::Exposed);
-    body(&mut Call::with_waiter(name, Loan::new(fd, direction), direction, Kind::Foreign, &shared))
+    Loan::new(fd, direction).call(name, body)
 }
 
 /// Like [`with_call`], but a cancellation does not end the call.
@@ -50,7 +54,48 @@ pub(super) fn with_shielded_call<R>(
 
 impl<'a> Loan<'a> {
     pub(super) fn new(fd: BorrowedFd<'a>, direction: Direction) -> Self {
-        Self { fd, heir: None, direction, was_woken: false, backoff: Backoff::default() }
+        Self {
+            fd,
+            heir: None,
+            direction,
+            was_woken: false,
+            backoff: Backoff::default(),
+            must_finish: None,
+            is_exempt: false,
+        }
+    }
+
+    pub(super) fn finishing_if(self, must_finish: Exemption<'a>) -> Self {
+        Self { must_finish: Some(must_finish), ..self }
+    }
+
+    /// As [`with_call`].
+    pub(super) fn call<R>(
+        self,
+        name: &'static str,
+        body: impl FnOnce(&mut Call<'_, Loan<'_>>) -> R,
+    ) -> R {
+        runtime::checkpoint();
+        let (shared, direction) = (Shared::new(Knowledge::Exposed), self.direction);
+        body(&mut Call::with_waiter(name, self, direction, Kind::Foreign, &shared))
+    }
+
+    fn wait_for_readiness(&mut self, wait: Wait) -> Wake {
+        let events = match self.direction {
+            Direction::Read => libc::POLLIN | libc::POLLRDHUP,
+            Direction::Write => libc::POLLOUT,
+        };
+        // If the descriptor is ready and yet the attempt failed, its readiness says nothing. So it
+        // is with a full Unix backlog, a peek for more than has come, or an unread error queue.
+        if self.was_woken && !matches!(poll_now(self.fd(), events), Ok(0)) {
+            return self.pause(wait);
+        }
+        (self.was_woken, self.backoff) = (true, Backoff::default());
+        let waited = runtime::reactor()
+            .and_then(|reactor| wait_for_one(reactor, self.fd(), events as u32, wait).ok());
+        let Some((wake, heir)) = waited else { return self.pause(wait) };
+        self.heir = heir.or(self.heir.take());
+        wake
     }
 }
 
@@ -68,21 +113,14 @@ impl Waiting for Loan<'_> {
     }
 
     fn wait(&mut self, wait: Wait) -> Wake {
-        let events = match self.direction {
-            Direction::Read => libc::POLLIN | libc::POLLRDHUP,
-            Direction::Write => libc::POLLOUT,
-        };
-        // If the descriptor is ready and yet the attempt failed, its readiness says nothing. So it
-        // is with a full Unix backlog, a peek for more than has come, or an unread error queue.
-        if self.was_woken && !matches!(poll_now(self.fd(), events), Ok(0)) {
-            return self.pause(wait);
+        let Some(must_finish) = self.must_finish else { return self.wait_for_readiness(wait) };
+        let on_cancel = if self.is_exempt { OnCancel::KeepWaiting } else { OnCancel::Ask };
+        let wake = self.wait_for_readiness(Wait { on_cancel, ..wait });
+        if wake != Wake::Cancelled {
+            return wake;
         }
-        (self.was_woken, self.backoff) = (true, Backoff::default());
-        let waited = runtime::reactor()
-            .and_then(|reactor| wait_for_one(reactor, self.fd(), events as u32, wait).ok());
-        let Some((wake, heir)) = waited else { return self.pause(wait) };
-        self.heir = heir.or(self.heir.take());
-        wake
+        self.is_exempt = must_finish(self.fd());
+        if !self.is_exempt && cancel::is_pending() { wake } else { Wake::Woken }
     }
 
     fn pause(&mut self, wait: Wait) -> Wake {

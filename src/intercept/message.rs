@@ -80,7 +80,10 @@ pub(super) unsafe fn receive(fd: c_int, header: &mut msghdr, flags: c_int) -> Ou
     let attempt = |fd: BorrowedFd<'_>, header: &mut msghdr, how: Attempt| unsafe {
         check(original::recvmsg(fd.as_raw_fd(), header, flags | how.flags()))
     };
-    Some(loan::with_call("read", loan::borrow(fd)?, Direction::Read, |call| {
+    // SAFETY: it is asked only after an attempt has got as far as finding no data.
+    let must_finish = |fd: BorrowedFd<'_>| awaits_exec(fd, total_len(unsafe { slices_of(&asked) }));
+    let loan = Loan::new(loan::borrow(fd)?, Direction::Read).finishing_if(&must_finish);
+    Some(loan.call("read", |call| {
         let first = call.run_on(|fd, how| attempt(fd, header, how));
         if first.is_err() && !is_errno(&first, libc::EAGAIN) {
             return first;
@@ -102,6 +105,18 @@ pub(super) unsafe fn receive(fd: c_int, header: &mut msghdr, flags: c_int) -> Ou
             if is_peek { read.peek_on(call, attempt) } else { read.read_on(call, attempt) }
         })
     }))
+}
+
+/// Whether a read has the form of those in which std's `Command` hears from a child that it has
+/// forked. An error there makes std panic, and the child is lost.
+fn awaits_exec(fd: BorrowedFd<'_>, room: usize) -> bool {
+    const LONGEST_REPORT: usize = 8;
+    let socket = SockRef::from(&fd);
+    room <= LONGEST_REPORT
+        && socket.r#type().is_ok_and(|kind| kind == Type::SEQPACKET)
+        && [socket.local_addr(), socket.peer_addr()]
+            .iter()
+            .all(|end| end.as_ref().is_ok_and(|it| it.is_unnamed()))
 }
 
 /// A read from a stream that has fewer bytes than the blocking call would have waited for.

@@ -15,7 +15,7 @@ use super::{Outcome, duration, hand_over, is_errno};
 use crate::driver::syscall::check;
 use crate::driver::transfer::Direction;
 use crate::runtime::io::{Backoff, Waiting, wait_for_any};
-use crate::runtime::{self, Reason, Wait, Wake, cancel, deadline_after};
+use crate::runtime::{self, OnCancel, Reason, Wait, Wake, cancel, deadline_after};
 
 /// A wait that ends within this, for nothing, is followed by a pause.
 const AT_ONCE: Duration = Duration::from_millis(1);
@@ -71,7 +71,7 @@ fn until_ready<'a>(
     let interests = interests();
     let first = interests.first();
     let reason = first.map_or(Reason::Sleep, |(fd, _)| Reason::Descriptor(name, fd.as_raw_fd()));
-    let mut wait = Wait::new(reason).until(deadline).cancellable();
+    let mut wait = Wait { on_cancel: OnCancel::Ask, ..Wait::new(reason).until(deadline) };
     let mut backoff = Backoff::default();
     let mut is_spinning = false;
     loop {
@@ -88,7 +88,7 @@ fn until_ready<'a>(
             return Ok(found);
         }
         if wake == Wake::Cancelled {
-            if interests.iter().any(|&(fd, _)| is_socket(fd)) {
+            if interests.iter().any(|&(fd, _)| is_socket(fd)) && cancel::is_pending() {
                 return Err(cancel::error());
             }
             wait = Wait::new(reason).until(deadline);

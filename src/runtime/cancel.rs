@@ -167,7 +167,7 @@ impl<'a> Region<'a> {
         !thread::panicking()
             && match kind {
                 OnCancel::KeepWaiting => false,
-                OnCancel::ReturnError => true,
+                OnCancel::ReturnError | OnCancel::Ask => true,
                 OnCancel::Unwind => CAN_UNWIND && !self.has_unwound.get(),
                 OnCancel::UnwindOrReturn => !self.has_unwound.get(),
             }

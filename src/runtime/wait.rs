@@ -37,6 +37,10 @@ pub(crate) enum Wake {
 pub(crate) enum OnCancel {
     KeepWaiting,
     ReturnError,
+    /// Like `ReturnError`, for a caller that may yet wait on. No work counts as given up until it
+    /// calls `cancel::is_pending`.
+    #[cfg_attr(not(intercept), allow(dead_code))]
+    Ask,
     Unwind,
     /// For a call that may return spuriously, which it does in a build that cannot unwind.
     UnwindOrReturn,
@@ -129,6 +133,9 @@ impl Wait {
             if let Some(waker) = withdraw.take().and_then(|withdraw| withdraw()) {
                 assert!(waker.id() == parker.addr().get(), "withdrew another thread's waker");
                 waker.defuse();
+                if (self.on_cancel, given_up) == (OnCancel::Ask, Wake::Cancelled) {
+                    break given_up;
+                }
                 break blocker.give_up(given_up, has_slept);
             }
             self = Wait::new(self.reason);

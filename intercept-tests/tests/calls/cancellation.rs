@@ -1,13 +1,15 @@
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::TcpListener;
 use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::mpsc;
 use std::thread;
 
 use intercept_tests::{Kind, MOMENT, let_others_park, on_one_carrier, pattern};
 use libc::ECANCELED;
 use socket2::{Domain, Socket, Type};
-use vstd::concurrent::Executor;
+use vstd::concurrent::{Executor, ScopeBuilder};
 
 use crate::pipes::anonymous;
 use crate::polling::poll;
@@ -90,5 +92,66 @@ fn other_calls_neither_fail_nor_unwind() {
             (message, read, poll([(reader.as_raw_fd(), libc::POLLIN)], -1).is_ok())
         });
         assert_eq!(results, (Ok(1), Some(1), true));
+    });
+}
+
+/// What a scope makes of `body`, given that its deadline passes once `body` has begun.
+fn overdue<T>(body: impl FnOnce() -> io::Result<T>) -> Result<T, io::ErrorKind> {
+    let outcome = ScopeBuilder::new().timeout(MOMENT).all_succeed(|_| {
+        thread::sleep(2 * MOMENT);
+        body()
+    });
+    outcome.map_err(|error| error.kind())
+}
+
+/// With a `pre_exec`, std forks, and then waits on a socket to hear whether `exec` failed.
+fn slow_to_start(program: &str) -> Command {
+    let mut command = Command::new(program);
+    let dawdle = || {
+        thread::sleep(2 * MOMENT);
+        Ok(())
+    };
+    // SAFETY: a sleep is async-signal-safe.
+    unsafe { command.pre_exec(dawdle) };
+    command
+}
+
+#[test]
+fn a_child_is_started_or_its_failure_reported() {
+    on_one_carrier(|| {
+        assert!(cancelled(|| slow_to_start("true").status()).unwrap().success());
+        let failure = cancelled(|| slow_to_start("/dev/null/missing").status()).unwrap_err();
+        assert_eq!(failure.raw_os_error(), Some(libc::ENOTDIR));
+        assert!(overdue(|| slow_to_start("true").status()).unwrap().success());
+    });
+}
+
+#[test]
+fn a_scope_keeps_the_output_of_a_child() {
+    on_one_carrier(|| {
+        for mut command in [Command::new("sh"), slow_to_start("sh")] {
+            let output = overdue(|| command.args(["-c", "sleep 0.1; echo done"]).output());
+            assert_eq!(output.unwrap().stdout, b"done\n");
+        }
+    });
+}
+
+#[test]
+fn a_scope_fails_if_a_call_was_cut_short() {
+    on_one_carrier(|| {
+        let (near, _far) = tcp_pair();
+        let (packets, _far) = Socket::pair(Domain::UNIX, Type::SEQPACKET, None).unwrap();
+        let calls: [&dyn Fn() -> Option<i32>; 3] =
+            [&|| recv(&near, 8, 0).err(), &|| recv(&packets, 100, 0).err(), &|| {
+                poll([(near.as_raw_fd(), libc::POLLIN)], -1).err()
+            }];
+        for call in calls {
+            let mut errno = None;
+            let outcome = overdue(|| {
+                errno = call();
+                Ok(())
+            });
+            assert_eq!((outcome, errno), (Err(io::ErrorKind::TimedOut), Some(ECANCELED)));
+        }
     });
 }
