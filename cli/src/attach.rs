@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType, sockopt};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
 
 /// Enough for a dump of millions of threads on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -77,6 +78,12 @@ impl Process {
         );
         for name in names {
             match connect(&name) {
+                Ok((_, 0)) => {
+                    failure = anyhow!(
+                        "the socket named after process {pid} belongs to a process outside this PID \
+                         namespace, so it was not used; run this where the program runs"
+                    );
+                }
                 Ok((stream, peer)) if peer == pid => return Ok(stream),
                 Ok((_, peer)) => {
                     failure = anyhow!(
@@ -91,14 +98,23 @@ impl Process {
     }
 }
 
-/// Also returns the id of the process that listens.
+/// Also returns the id of the process that listens, which is 0 if it has none in our namespace.
 fn connect(name: &str) -> io::Result<(UnixStream, u32)> {
     let stream = UnixStream::from(net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?);
     stream.set_write_timeout(Some(CONNECT_TIME))?;
     stream.set_read_timeout(Some(PATIENCE))?;
     net::connect(&stream, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
-    let peer = sockopt::socket_peercred(&stream)?.pid;
-    Ok((stream, peer.as_raw_pid() as u32))
+    // Not rustix's call, which reads the id into a type that cannot be 0.
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut length = size_of_val(&peer) as libc::socklen_t;
+    let (socket, place) = (stream.as_raw_fd(), (&raw mut peer).cast());
+    // SAFETY: the buffer is of the length given.
+    match unsafe {
+        libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut length)
+    } {
+        0 => Ok((stream, peer.pid as u32)),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 pub fn ask(pid: u32, request: &str) -> Result<String> {

@@ -12,7 +12,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{process, thread};
+use std::{fs, process, thread};
 
 use super::dump::{dump, overview};
 use crate::runtime::survey::start_os_thread;
@@ -38,9 +38,7 @@ fn accept(listener: &UnixListener) {
     let seats = Arc::new(());
     for client in listener.incoming() {
         match client {
-            Ok(client) if !is_trusted(&client) => {
-                refuse(&client, "only the process's own user and root may attach; try sudo");
-            }
+            Ok(client) if let Some(message) = objection(&client) => refuse(&client, message),
             Ok(client) if Arc::strong_count(&seats) > MOST_CLIENTS => {
                 refuse(&client, "too many clients are attached; try again in a few seconds");
             }
@@ -64,14 +62,40 @@ fn accept(listener: &UnixListener) {
     }
 }
 
-fn is_trusted(client: &UnixStream) -> bool {
+/// Why `client` may not attach, if so.
+fn objection(client: &UnixStream) -> Option<&'static str> {
     let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: 0 };
     let mut length = size_of_val(&peer) as libc::socklen_t;
     let (socket, place) = (client.as_raw_fd(), (&raw mut peer).cast());
     // SAFETY: the buffer is of the length given.
-    unsafe {
+    let is_trusted = unsafe {
         libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut length) == 0
             && [0, libc::geteuid()].contains(&peer.uid)
+    };
+    if may_be_unmapped(peer.uid, |path| fs::read_to_string(path)) {
+        return Some(
+            "the process's user namespace cannot tell you from a stranger; attach as its own user \
+             or its root, under an id that it maps and that is not the overflow id",
+        );
+    }
+    (!is_trusted).then_some("only the process's own user and root may attach; try sudo")
+}
+
+/// The kernel reports every user whom this namespace does not map under one id, the overflow id.
+/// So that names a user only where all are mapped.
+fn may_be_unmapped(uid: u32, read: impl Fn(&str) -> io::Result<String>) -> bool {
+    const USUAL_OVERFLOW: u32 = 65534;
+    let overflow = read("/proc/sys/kernel/overflowuid").ok().and_then(|it| it.trim().parse().ok());
+    if uid != overflow.unwrap_or(USUAL_OVERFLOW) {
+        return false;
+    }
+    match read("/proc/self/uid_map") {
+        Ok(map) => {
+            let lengths = map.split_whitespace().skip(2).step_by(3).flat_map(str::parse::<u64>);
+            lengths.sum::<u64>() < u32::MAX.into()
+        }
+        // With /proc in place, only a kernel that has no user namespaces lacks the file.
+        Err(error) => overflow.is_none() || error.kind() != io::ErrorKind::NotFound,
     }
 }
 
@@ -132,5 +156,32 @@ impl Write for Timed<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_overflow_id_names_a_user_only_where_all_are_mapped() {
+        let cases = [
+            (65534, Some("65534\n"), Some("  0  0 4294967295\n"), false),
+            (65534, Some("65534\n"), Some("0 0 1000\n1000 1000 4294966295\n"), false),
+            (65534, Some("65534\n"), Some("0 1000 1\n1 100000 65536\n"), true),
+            (65534, Some("65534\n"), Some(""), true),
+            (65534, Some("65534\n"), None, false),
+            (65534, None, None, true),
+            (65534, Some("99\n"), Some("0 100000 65536\n"), false),
+            (99, Some("99\n"), Some("0 100000 65536\n"), true),
+            (1000, None, None, false),
+        ];
+        for (uid, overflow, map, expected) in cases {
+            let read = |path: &str| {
+                let text = if path.ends_with("uid_map") { map } else { overflow };
+                text.map(String::from).ok_or(io::ErrorKind::NotFound.into())
+            };
+            assert_eq!(may_be_unmapped(uid, read), expected, "{uid} {overflow:?} {map:?}");
+        }
     }
 }

@@ -48,10 +48,13 @@ struct Subject {
 impl Subject {
     /// Runs the calling test again, which becomes the subject at this call.
     fn start(variables: &[(&str, &str)]) -> Subject {
+        Subject::start_as(test_support::this_test_again(), variables)
+    }
+
+    fn start_as(mut command: Command, variables: &[(&str, &str)]) -> Subject {
         if std::env::var_os(SUBJECT_MARKER).is_some() {
             be_the_subject();
         }
-        let mut command = test_support::this_test_again();
         command.env(SUBJECT_MARKER, "1").envs(variables.iter().copied());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
