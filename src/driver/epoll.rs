@@ -85,16 +85,19 @@ impl Epoll {
         }
     }
 
+    /// Like [`Self::watch`], but fails unless the very file that `fd` names is watched already.
+    #[cfg(intercept)]
+    pub(crate) fn rewatch(&self, fd: BorrowedFd<'_>, events: u32, token: u64) -> io::Result<()> {
+        self.control(libc::EPOLL_CTL_MOD, fd, events, token)
+    }
+
     /// Stops watching `fd`, if it is watched.
     pub(crate) fn unwatch(&self, fd: BorrowedFd<'_>) {
         let _ = self.control(libc::EPOLL_CTL_DEL, fd, 0, 0);
     }
 
     fn control(&self, op: c_int, fd: BorrowedFd<'_>, events: u32, token: u64) -> io::Result<()> {
-        let mut event = libc::epoll_event { events, u64: token };
-        // SAFETY: the event outlives the call.
-        check(unsafe { libc::epoll_ctl(self.0.as_raw_fd(), op, fd.as_raw_fd(), &mut event) })
-            .map(drop)
+        control(self.0.as_fd(), op, fd, events, token)
     }
 
     /// Replaces the contents of `events` with no more than `most`, and returns how many. A signal
@@ -122,6 +125,26 @@ impl Epoll {
         }
         Ok(buffer.len())
     }
+}
+
+fn control(
+    epoll: BorrowedFd<'_>,
+    op: c_int,
+    fd: BorrowedFd<'_>,
+    events: u32,
+    token: u64,
+) -> io::Result<()> {
+    let event = libc::epoll_event { events, u64: token };
+    let [epoll, op, fd] = [epoll.as_raw_fd(), op, fd.as_raw_fd()].map(c_long::from);
+    // SAFETY: the event outlives the call.
+    check(unsafe { libc::syscall(libc::SYS_epoll_ctl, epoll, op, fd, &raw const event) }).map(drop)
+}
+
+/// Whether `fd` is an epoll instance. Only one of those can miss `private`, which it cannot hold.
+#[cfg(intercept)]
+pub(crate) fn is_epoll(fd: BorrowedFd<'_>, private: &Flag) -> bool {
+    control(fd, libc::EPOLL_CTL_DEL, private.as_fd(), 0, 0)
+        .is_err_and(|error| error.raw_os_error() == Some(libc::ENOENT))
 }
 
 /// An eventfd: readable from `raise` until `lower`. Every `raise` is a new edge.

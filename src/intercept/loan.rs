@@ -16,6 +16,7 @@ pub(super) struct Loan<'a> {
     /// A duplicate, once the owner has closed `fd`. A call in the kernel, too, keeps its file open.
     heir: Option<Arc<OwnedFd>>,
     direction: Direction,
+    is_epoll: bool,
     was_woken: bool,
     backoff: Backoff,
     /// Asked once the thread has been cancelled, so that other calls pay nothing for it.
@@ -58,11 +59,16 @@ impl<'a> Loan<'a> {
             fd,
             heir: None,
             direction,
+            is_epoll: false,
             was_woken: false,
             backoff: Backoff::default(),
             must_finish: None,
             is_exempt: false,
         }
+    }
+
+    pub(super) fn of_epoll(fd: BorrowedFd<'a>) -> Self {
+        Self { is_epoll: true, ..Self::new(fd, Direction::Read) }
     }
 
     pub(super) fn finishing_if(self, must_finish: Exemption<'a>) -> Self {
@@ -90,10 +96,12 @@ impl<'a> Loan<'a> {
         if self.was_woken && !matches!(poll_now(self.fd(), events), Ok(0)) {
             return self.pause(wait);
         }
-        (self.was_woken, self.backoff) = (true, Backoff::default());
-        let waited = runtime::reactor()
-            .and_then(|reactor| wait_for_one(reactor, self.fd(), events as u32, wait).ok());
+        self.was_woken = true;
+        let waited = runtime::reactor().and_then(|reactor| {
+            wait_for_one(reactor, self.fd(), events as u32, self.is_epoll, wait).ok()
+        });
         let Some((wake, heir)) = waited else { return self.pause(wait) };
+        self.backoff = Backoff::default();
         self.heir = heir.or(self.heir.take());
         wake
     }

@@ -11,11 +11,10 @@ use libc::{fd_set, pollfd};
 use super::descriptor::status;
 use super::exports::original;
 use super::loan::{self, Loan};
-use super::{Outcome, duration, hand_over, is_errno};
+use super::{Outcome, duration, hand_over, handlers, is_errno, with_errno};
 use crate::driver::syscall::check;
-use crate::driver::transfer::Direction;
 use crate::runtime::io::{Backoff, Waiting, wait_for_any};
-use crate::runtime::{self, OnCancel, Reason, Wait, Wake, cancel, deadline_after};
+use crate::runtime::{self, OnCancel, Reason, Wait, Wake, cancel, current, deadline_after};
 
 /// A wait that ends within this, for nothing, is followed by a pause.
 const AT_ONCE: Duration = Duration::from_millis(1);
@@ -186,7 +185,7 @@ pub(super) unsafe fn epoll(
 ) -> Outcome {
     runtime::checkpoint();
     let wait = Wait::new(Reason::Descriptor("epoll_wait", fd)).until(deadline);
-    let mut loan = Loan::new(loan::borrow(fd)?, Direction::Read);
+    let mut loan = Loan::of_epoll(loan::borrow(fd)?);
     let mut is_last = false;
     loop {
         // SAFETY: the caller's promise.
@@ -195,4 +194,18 @@ pub(super) unsafe fn epoll(
             result => return Some(result),
         }
     }
+}
+
+/// Adds to an epoll instance. If the kernel finds the nesting excessive, the reactor may be why.
+pub(super) fn add_to_epoll(add: impl Fn() -> c_int) -> c_int {
+    let call = || {
+        let first = check(add());
+        let is_refused = is_errno(&first, libc::EINVAL) || is_errno(&first, libc::ELOOP);
+        let may_lock = || !current::is_pinned() && !handlers::is_running();
+        let reactor = runtime::reactor().filter(|_| is_refused && may_lock());
+        reactor.and_then(|reactor| reactor.make_way(|| check(add()))).or(Some(first))
+    };
+    let mut returned = 0;
+    with_errno(call, &mut returned);
+    returned as c_int
 }

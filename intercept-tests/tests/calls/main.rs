@@ -5,6 +5,7 @@ mod descriptors;
 mod dumps;
 mod futex;
 mod linking;
+mod nesting;
 mod overhead;
 mod pipes;
 mod polling;

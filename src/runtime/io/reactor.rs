@@ -58,6 +58,9 @@ pub(crate) struct Reactor {
     was_poll_full: AtomicBool,
     #[cfg(intercept)]
     process: u32,
+    /// The program's epoll instances that are in this one. Locked before any source.
+    #[cfg(intercept)]
+    pub(super) nested: Lock<std::collections::BTreeSet<RawFd>>,
 }
 
 impl Reactor {
@@ -79,6 +82,8 @@ impl Reactor {
             was_poll_full: false.into(),
             #[cfg(intercept)]
             process: std::process::id(),
+            #[cfg(intercept)]
+            nested: Lock::default(),
         })
     }
 
@@ -168,10 +173,22 @@ impl Reactor {
     /// Gives those threads a duplicate of `fd`, which is about to be closed.
     #[cfg(intercept)]
     pub(crate) fn bequeath(&self, fd: BorrowedFd<'_>) {
-        // The child of `vfork` shares this memory, but closes descriptors of its own.
-        if std::process::id() == self.process {
+        if self.is_ours() {
             self.source(fd).bequeath(&fd.try_clone_to_owned().ok().map(std::sync::Arc::new));
+            // The duplicate would keep it nested, under a number that no longer names it.
+            self.unnest(fd, true);
         }
+    }
+
+    /// The child of `vfork` shares this memory, but has descriptors of its own.
+    #[cfg(intercept)]
+    pub(super) fn is_ours(&self) -> bool {
+        std::process::id() == self.process
+    }
+
+    #[cfg(intercept)]
+    pub(super) fn is_epoll(&self, fd: BorrowedFd<'_>) -> bool {
+        crate::driver::epoll::is_epoll(fd, &self.wake)
     }
 
     #[inline]

@@ -45,12 +45,19 @@ struct Interest {
     observers: Vec<(u32, Arc<Observer>)>,
     /// Whether the number was watched when last seen. A close that vstd missed makes it wrong.
     watched: bool,
+    /// Whether the observers' file is an epoll instance, which is watched only while they wait.
+    #[cfg(intercept)]
+    is_nested: bool,
 }
 
 impl Interest {
+    fn events(&self, more: u32) -> u32 {
+        let own = self.owner | more | libc::EPOLLET as u32;
+        self.observers.iter().fold(own, |all, one| all | one.0)
+    }
+
     fn arm(&mut self, epoll: &Epoll, fd: BorrowedFd<'_>, more: u32) -> io::Result<()> {
-        let wanted = self.observers.iter().fold(self.owner | more, |all, one| all | one.0);
-        epoll.watch(fd, wanted | libc::EPOLLET as u32, fd.as_raw_fd() as u64, self.watched)?;
+        epoll.watch(fd, self.events(more), fd.as_raw_fd() as u64, self.watched)?;
         self.watched = true;
         Ok(())
     }
@@ -139,11 +146,52 @@ impl Source {
         fd: BorrowedFd<'_>,
         events: u32,
         observer: &Arc<Observer>,
+        is_epoll: bool,
     ) -> io::Result<()> {
         let mut interest = self.interest.lock();
         interest.observers.push((events, Arc::clone(observer)));
+        interest.is_nested = is_epoll;
         self.observed.store(true, Relaxed);
         interest.arm(epoll, fd, events)
+    }
+
+    /// Like [`Self::observe`], if the file is still watched from an earlier wait, and so is no
+    /// epoll instance. Otherwise returns false.
+    #[cfg(intercept)]
+    pub(super) fn observe_again(
+        &self,
+        epoll: &Epoll,
+        fd: BorrowedFd<'_>,
+        events: u32,
+        observer: &Arc<Observer>,
+    ) -> bool {
+        let mut interest = self.interest.lock();
+        if !interest.watched || interest.is_nested {
+            return false;
+        }
+        self.observed.store(true, Relaxed);
+        interest.watched = epoll.rewatch(fd, interest.events(events), fd.as_raw_fd() as _).is_ok();
+        if interest.watched {
+            interest.observers.push((events, Arc::clone(observer)));
+        }
+        interest.watched
+    }
+
+    /// Stops watching the epoll instance `fd`, and ends the waits for it. Unless `at_once`, does
+    /// nothing and returns false while there are any.
+    #[cfg(intercept)]
+    pub(super) fn unnest(&self, epoll: &Epoll, fd: BorrowedFd<'_>, at_once: bool) -> bool {
+        let mut interest = self.interest.lock();
+        if !at_once && !interest.observers.is_empty() {
+            return false;
+        }
+        // After a close that vstd missed, the number may be one of its own sockets.
+        if std::mem::take(&mut interest.is_nested) && interest.owner == 0 {
+            epoll.unwatch(fd);
+            interest.watched = false;
+            interest.observers.iter().for_each(|one| one.1.ready.set());
+        }
+        true
     }
 
     #[inline]
@@ -164,12 +212,14 @@ impl Source {
         }
     }
 
-    /// Undoes [`Self::observe`], whether or not that succeeded.
+    /// Undoes [`Self::observe`], whether or not that succeeded. Returns whether it is time to
+    /// [unnest](Self::unnest).
     #[cfg(intercept)]
-    pub(super) fn stop_observing(&self, observer: &Arc<Observer>) {
+    pub(super) fn stop_observing(&self, observer: &Arc<Observer>) -> bool {
         let mut interest = self.interest.lock();
         interest.observers.retain(|one| !Arc::ptr_eq(&one.1, observer));
         self.observed.store(!interest.observers.is_empty(), Relaxed);
+        interest.is_nested && interest.observers.is_empty()
     }
 }
 
