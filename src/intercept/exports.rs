@@ -181,8 +181,7 @@ replace! {
         mask: *const sigset_t,
     ) -> c_int => poll::epoll(fd, events, room, poll::unmasked(mask, poll::in_timespec(time))?);
     fn epoll_ctl(epoll: c_int, operation: c_int, fd: c_int, event: *mut epoll_event) -> c_int {
-        let call = || original::epoll_ctl(epoll, operation, fd, event);
-        if operation == libc::EPOLL_CTL_ADD { poll::add_to_epoll(call) } else { call() }
+        poll::control_epoll(epoll, operation, || original::epoll_ctl(epoll, operation, fd, event))
     }
 
     fn getaddrinfo(

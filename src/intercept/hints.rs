@@ -4,15 +4,20 @@
 //! wrong result. "Socket" corrects itself, since the attempt fails with `ENOTSOCK`. "Other" makes
 //! the plain call, which at worst holds a carrier: it is dropped when the number is closed or reused
 //! through libc, and lapses with the kernel's next tick anyway.
+//!
+//! An epoll instance is never read or written, so its slot counts its files instead. That too only
+//! chooses between two correct ways to wait.
 
 use std::ffi::c_int;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Each is a descriptor in the upper half, and [`SOCKET`] or a [`tick`] in the lower.
+/// Each is a descriptor in the upper half, and in the lower [`SOCKET`], a [`tick`], or a number of
+/// [`ONE_FILE`]s.
 static HINTS: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; _];
 
 const SOCKET: u32 = 2;
+const ONE_FILE: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Hint {
@@ -53,4 +58,21 @@ pub(super) fn forget(fd: c_int) {
     if slot(fd).load(Relaxed) != 0 {
         slot(fd).store(0, Relaxed);
     }
+}
+
+fn files_in(epoll: c_int, known: u64) -> u32 {
+    let is_count = known >> 32 == epoll as u64 && (known as u32).is_multiple_of(ONE_FILE);
+    if is_count { known as u32 / ONE_FILE } else { 0 }
+}
+
+/// About how many files `epoll` watches. One that was closed without being removed still counts.
+pub(super) fn files_watched_by(epoll: c_int) -> u32 {
+    files_in(epoll, slot(epoll).load(Relaxed))
+}
+
+pub(super) fn count_files(epoll: c_int, change: i32) {
+    slot(epoll).update(Relaxed, Relaxed, |known| {
+        let count = files_in(epoll, known).saturating_add_signed(change).min(u32::MAX / ONE_FILE);
+        (epoll as u64) << 32 | u64::from(count * ONE_FILE)
+    });
 }

@@ -11,13 +11,17 @@ use libc::{fd_set, pollfd};
 use super::descriptor::status;
 use super::exports::original;
 use super::loan::{self, Loan};
-use super::{Outcome, duration, hand_over, handlers, is_errno, with_errno};
+use super::{Outcome, duration, hand_over, handlers, hints, is_errno, with_errno};
 use crate::driver::syscall::check;
 use crate::runtime::io::{Backoff, Waiting, wait_for_any};
 use crate::runtime::{self, OnCancel, Reason, Wait, Wake, cancel, current, deadline_after};
 
 /// A wait that ends within this, for nothing, is followed by a pause.
 const AT_ONCE: Duration = Duration::from_millis(1);
+
+/// The kernel visits every file of an epoll instance that is being nested. With more than these,
+/// that takes longer than a change of carrier.
+const MOST_FILES_TO_NEST: u32 = 64;
 
 /// When a call that may wait gives up, if ever.
 #[derive(Clone, Copy)]
@@ -186,18 +190,33 @@ pub(super) unsafe fn epoll(
     runtime::checkpoint();
     let wait = Wait::new(Reason::Descriptor("epoll_wait", fd)).until(deadline);
     let mut loan = Loan::of_epoll(loan::borrow(fd)?);
+    let is_large = hints::files_watched_by(fd) > MOST_FILES_TO_NEST;
     let mut is_last = false;
     loop {
         // SAFETY: the caller's promise.
         match check(unsafe { original::epoll_wait(loan.fd().as_raw_fd(), events, room, 0) }) {
+            Ok(0) if is_large => return hand_over(),
             Ok(0) if !is_last => is_last = loan.wait(wait) == Wake::TimedOut,
             result => return Some(result),
         }
     }
 }
 
-/// Adds to an epoll instance. If the kernel finds the nesting excessive, the reactor may be why.
-pub(super) fn add_to_epoll(add: impl Fn() -> c_int) -> c_int {
+/// `epoll_ctl`, which `call` makes.
+pub(super) fn control_epoll(epoll: c_int, operation: c_int, call: impl Fn() -> c_int) -> c_int {
+    let (returned, change) = match operation {
+        libc::EPOLL_CTL_ADD => (add_to_epoll(call), 1),
+        libc::EPOLL_CTL_DEL => (call(), -1),
+        _ => return call(),
+    };
+    if returned == 0 {
+        hints::count_files(epoll, change);
+    }
+    returned
+}
+
+/// If the kernel finds the nesting excessive, the reactor may be why.
+fn add_to_epoll(add: impl Fn() -> c_int) -> c_int {
     let call = || {
         let first = check(add());
         let is_refused = is_errno(&first, libc::EINVAL) || is_errno(&first, libc::ELOOP);

@@ -1,11 +1,12 @@
 //! The kernel limits how deeply epolls nest, and how many nested ones watch one file. A wait must
 //! use up none of that.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::{fs, mem, ptr, thread};
 
 use intercept_tests::{Kind, MOMENT, let_others_park, on_both_kinds, on_one_carrier, outcome};
+use vstd::runtime::diagnostics::State;
 
 use crate::pipes::anonymous;
 use crate::polling::poll;
@@ -120,5 +121,47 @@ fn an_epoll_that_is_waited_on_may_head_the_longest_chain() {
             writer.write_all(b"x").unwrap();
             assert!(waiter.join().unwrap());
         }
+    });
+}
+
+#[test]
+fn only_a_small_epoll_is_nested() {
+    test_support::isolated(&[("VSTD_THREADS", "virtual")], || {
+        let (epoll, pipes) = (new_epoll(), [(); 100].map(|()| anonymous()));
+        pipes.iter().for_each(|pipe| assert_eq!(add(&epoll, &pipe.0), Ok(0)));
+        let (fd, (reader, writer)) = (epoll.as_raw_fd(), &pipes[0]);
+        let state_while_waiting = || {
+            let waiter = Kind::Virtual.spawn(move || WAITS[0](fd, FOR_LONG));
+            let is_parked = || {
+                let threads = vstd::runtime::dump().threads;
+                threads.iter().any(|thread| thread.state == State::Parked)
+            };
+            // The runtime's own waits on an epoll are on another descriptor.
+            let is_in_kernel = || {
+                fs::read_dir("/proc/self/task").unwrap().any(|task| {
+                    let call = fs::read_to_string(task.unwrap().path().join("syscall"));
+                    let call = call.unwrap_or_default();
+                    let words = Vec::from_iter(call.split(' '));
+                    words.get(1) == Some(&&*format!("{fd:#x}"))
+                        && words.get(4) == Some(&&*format!("{FOR_LONG:#x}"))
+                })
+            };
+            let mut state = None;
+            test_support::eventually("it waits", || {
+                state = is_in_kernel().then_some("in the kernel");
+                state = state.or_else(|| is_parked().then_some("parked"));
+                state.is_some()
+            });
+            (&*writer).write_all(b"x").unwrap();
+            assert!(waiter.join().unwrap());
+            (&*reader).read_exact(&mut [0]).unwrap();
+            state
+        };
+        assert_eq!(state_while_waiting(), Some("in the kernel"));
+        for (reader, _) in &pipes[1..] {
+            let (remove, file) = (libc::EPOLL_CTL_DEL, reader.as_raw_fd());
+            assert_eq!(unsafe { libc::epoll_ctl(fd, remove, file, ptr::null_mut()) }, 0);
+        }
+        assert_eq!(state_while_waiting(), Some("parked"));
     });
 }
