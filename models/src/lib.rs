@@ -14,6 +14,7 @@ mod runtime;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 mod stacks;
 mod sync;
+mod sys;
 
 /// Explores the interleavings of `scenario` that have up to three preemptions.
 fn model(scenario: impl Fn() + Send + Sync + 'static) {

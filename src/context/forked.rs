@@ -3,9 +3,9 @@
 use std::ffi::c_int;
 
 use super::arch;
-use super::block::Block;
-use super::layout::{self, Layout};
-use super::slot::Slot;
+use super::stack::slot::Slot;
+use super::tls::block::Block;
+use super::tls::layout::{self, Layout};
 
 /// Called in each child of `fork`, before it learns that it is one.
 pub(crate) fn leave_carrier_behind() {

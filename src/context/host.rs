@@ -11,56 +11,26 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::{io, iter, ptr};
 
 use super::arch::{self, Modes, Saved};
-use super::block::Block;
-use super::layout::{self, Layout, Lent};
-use super::os::Mapping;
-use super::pool::{self, Reservation};
-use super::scrub::Scrubber;
-use super::signal_stack::{self, SignalStack};
-use super::slot::{CLASSES, Class, Entry, Slot};
-use super::{destructors, footprint, guard, roster, scarcity, trim};
+use super::coroutine::{Context, ENDED, run_thread};
+use super::prefetch;
+use super::signal_stack::SignalStack;
+use super::stack::cache::Cache;
+use super::stack::guard::{mode, rotation};
+use super::stack::pool::{self, Reservation};
+use super::stack::scrub::Scrubber;
+use super::stack::size_class::{CLASSES, Class};
+use super::stack::slot::{Entry, Slot};
+use super::stack::{scarcity, trim};
+use super::tls::block::Block;
+use super::tls::layout::{self, Layout, Lent};
+use super::tls::thread_list;
+use super::tuning::CACHE_BATCH;
+use crate::sys::mapping::Mapping;
 
-/// How many slots or credits pass between a host and a pool at a time. It keeps at most twice that.
-const BATCH: usize = 32;
-
-/// The message with which a thread leaves its carrier for the last time.
-const ENDED: usize = usize::MAX;
-
-thread_local! {
-    /// The way back to whichever carrier resumed this virtual thread.
-    static OTHER_STACK: Cell<*mut usize> = const { Cell::new(ptr::null_mut()) };
-}
-
-/// Like [`BATCH`], but while memory is scarce a host keeps nothing.
+/// Like [`CACHE_BATCH`], but while memory is scarce a host keeps nothing.
 #[inline(always)]
 fn batch() -> usize {
-    if scarcity::is_on() { 0 } else { BATCH }
-}
-
-/// A virtual thread's stack and thread-locals. Dropping it leaks them.
-pub(crate) struct Context(pub(super) Slot);
-
-#[derive(Default)]
-struct Cache {
-    credits: Cell<usize>,
-    warmest: Cell<Option<Slot>>,
-    slots: Cell<usize>,
-}
-
-impl Cache {
-    #[inline(always)]
-    fn push(&self, slot: Slot) {
-        slot.next.set(self.warmest.replace(Some(slot)));
-        self.slots.update(|slots| slots + 1);
-    }
-
-    #[inline(always)]
-    fn pop(&self) -> Option<Slot> {
-        let slot = self.warmest.get()?;
-        self.warmest.set(slot.next.get());
-        self.slots.update(|slots| slots - 1);
-        Some(slot)
-    }
+    if scarcity::is_on() { 0 } else { CACHE_BATCH }
 }
 
 /// Says when a carrier is getting memory for a thread, or waits for one of the runtime's locks. It
@@ -112,11 +82,11 @@ impl Host {
             lent: layout.lent,
             has_keys: layout.has_keys,
             own_modes: Modes::initial(layout.has_keys),
-            is_plain: layout.sets_directly && !guard::rotates(),
+            is_plain: layout.sets_directly && !mode::rotates(),
             held: Cell::new(None),
-            ballast: Cell::new(guard::rotates().then(guard::ballast).and_then(Result::ok)),
+            ballast: Cell::new(mode::rotates().then(rotation::ballast).and_then(Result::ok)),
             layout,
-            template: roster::template(),
+            template: thread_list::template(),
             caches: std::array::from_fn(|_| Cache::default()),
             scrubber: Scrubber::new(),
             housekeeping,
@@ -145,8 +115,8 @@ impl Host {
         let slot = if let Some(slot) = cache.pop() {
             // A cached slot has a credit already, so the reservation's is spare.
             cache.credits.update(|credits| credits + 1);
-            if cache.credits.get() > 2 * BATCH {
-                pool::give_credits(class, cache.credits.replace(BATCH) - BATCH);
+            if cache.credits.get() > 2 * CACHE_BATCH {
+                pool::give_credits(class, cache.credits.replace(CACHE_BATCH) - CACHE_BATCH);
             }
             slot
         } else {
@@ -171,7 +141,7 @@ impl Host {
     fn refill(&self, class: Class) -> Slot {
         let cache = &self.caches[class.index()];
         let slots = self.housekeeping.during(|| pool::take_slots(class, batch().max(1)));
-        slots.iter().for_each(|&slot| footprint::prefetch_for_start(slot));
+        slots.iter().for_each(|&slot| prefetch::prefetch_for_start(slot));
         slots.into_iter().for_each(|slot| cache.push(slot));
         cache.pop().expect("at least one slot")
     }
@@ -205,17 +175,17 @@ impl Host {
     unsafe fn mount_with_care(&self, slot: Slot) {
         // SAFETY: as for `mount`.
         unsafe {
-            if guard::rotates() && !slot.guard_state.hold() {
+            if mode::rotates() && !slot.guard_state.hold() {
                 self.unmount();
                 self.install_guard(slot);
             }
-            self.switch(slot.block, guard::rotates().then_some(slot));
+            self.switch(slot.block, mode::rotates().then_some(slot));
         }
     }
 
     #[inline(never)]
     fn install_guard(&self, slot: Slot) {
-        self.housekeeping.during(|| guard::install(slot, || self.ballast.take()));
+        self.housekeeping.during(|| rotation::install(slot, || self.ballast.take()));
     }
 
     #[inline(always)]
@@ -272,7 +242,7 @@ impl Host {
         unsafe {
             slot.block.renew_tid(self.layout);
             self.scrubber.note_exit(slot);
-            if self.layout.has_late_modules() || cache.slots.get() >= 2 * batch() {
+            if self.layout.has_late_modules() || cache.slots() >= 2 * batch() {
                 self.unmount();
                 self.recycle_slowly(slot);
             } else {
@@ -294,8 +264,8 @@ impl Host {
             }
         }
         let cache = &self.caches[slot.class.index()];
-        if cache.slots.get() >= 2 * BATCH {
-            let surplus = iter::from_fn(|| cache.pop()).take(BATCH);
+        if cache.slots() >= 2 * CACHE_BATCH {
+            let surplus = iter::from_fn(|| cache.pop()).take(CACHE_BATCH);
             self.housekeeping.during(|| pool::give_slots(slot.class, surplus));
         }
         cache.push(slot);
@@ -313,7 +283,7 @@ impl Host {
     pub fn release_cache(&self) {
         assert!(self.mounted.get() == self.own, "a context is still mounted");
         for (class, cache) in Class::all().zip(&self.caches) {
-            if cache.slots.get() > 0 {
+            if cache.slots() > 0 {
                 pool::give_slots(class, iter::from_fn(|| cache.pop()));
             }
             if cache.credits.get() > 0 {
@@ -326,66 +296,5 @@ impl Host {
 impl Drop for Host {
     fn drop(&mut self) {
         self.release_cache();
-    }
-}
-
-/// The first frame of a virtual thread.
-unsafe extern "C" fn run_thread(message: usize, other_stack: *mut usize) -> ! {
-    OTHER_STACK.set(other_stack);
-    destructors::begin_thread();
-    // SAFETY: `resume` passed this field of the header, in which `bind` had set the entry.
-    unsafe {
-        let slot = Slot::with_other_stack(other_stack);
-        slot.entry.get().unwrap_unchecked()(slot.argument.load(Relaxed), message);
-        destructors::end_thread();
-        arch::switch(ENDED, other_stack);
-    }
-    unreachable!("a thread was resumed after its end")
-}
-
-/// Returns `message` from [`Host::resume`], and returns the message of the next call to it.
-///
-/// # Safety
-/// Called on a virtual thread that a carrier has mounted. `message` is not `usize::MAX`.
-#[inline(always)]
-pub(crate) unsafe fn suspend(message: usize) -> usize {
-    #[cold]
-    #[inline(never)]
-    unsafe fn with_signal_stack(message: usize) -> usize {
-        // SAFETY: as below.
-        signal_stack::carry_over(|| unsafe { arch::switch(message, OTHER_STACK.get()) })
-    }
-
-    // SAFETY: the carrier left its stack pointer there as it resumed the caller.
-    unsafe {
-        if signal_stack::has_own() {
-            return with_signal_stack(message);
-        }
-        arch::switch(message, OTHER_STACK.get())
-    }
-}
-
-/// Calls `body` under the carrier's own thread-locals, or just calls it on a platform thread.
-///
-/// # Safety
-/// `body` does not suspend. If it unwinds, the process aborts.
-#[inline]
-pub(crate) unsafe fn as_carrier<R>(body: impl FnOnce() -> R) -> R {
-    /// Keeps the addresses of the two threads' locals apart.
-    #[inline(never)]
-    extern "C" fn call<R>(body: impl FnOnce() -> R) -> R {
-        body()
-    }
-
-    let Some((layout, slot)) = layout::learnt().and_then(|l| Some((l, Slot::current(l)?))) else {
-        return call(body);
-    };
-    let (block, carrier) = (slot.block, slot.carrier.get());
-    // SAFETY: the carrier's block is idle while it has ours mounted, and we return to ours.
-    unsafe {
-        block.switch_to(carrier, &layout.lent, layout.sets_directly);
-        let result = call(body);
-        carrier.switch_to(block, &layout.lent, layout.sets_directly);
-        result
     }
 }

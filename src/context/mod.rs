@@ -1,92 +1,57 @@
 //! Stacks, TLS blocks and the switch. All assembly and all knowledge of glibc's internals is here.
 //!
-//! A virtual thread lives in a *slot*: a guard page, a stack, and a TLS *block* like the one glibc
-//! builds for a pthread. Slots of one size *class* are carved from an *arena* and kept in a
-//! *pool*. A *credit* is the right to take one slot from a pool. `docs/context.md` explains why
-//! this is sound.
+//! A virtual thread's [`Context`] is a stack, and a TLS *block* like the one that glibc builds for a
+//! pthread. A carrier runs contexts through its [`Host`]. `docs/context.md` explains why this is sound.
+//!
+//! Imports point down this list.
+//!
+//! | | |
+//! |---|---|
+//! | `start`, `self_test` | preparing the process |
+//! | `overrides`, `signals`, `forked`, `os_thread` | where the rest of the process meets a virtual thread |
+//! | `host`, `prefetch`, `inspect` | a context, from outside |
+//! | `coroutine`, `signal_stack` | a context, from inside |
+//! | `stack/` | memory: arenas, pools and guards |
+//! | `tls/` | blocks, and glibc |
+//! | `arch/`, `tuning`, `error` | assembly, thresholds, and why a start fails |
 
-mod arch;
-mod arena;
-mod block;
-mod destructors;
-mod executable;
-mod footprint;
+pub(crate) mod arch;
+mod coroutine;
+mod error;
 mod forked;
-mod guard;
-mod guard_state;
 mod host;
 mod inspect;
-mod layout;
-mod os;
+mod os_thread;
 mod overrides;
-mod pool;
-mod ranges;
-mod roster;
-mod scarcity;
-mod scrub;
+mod prefetch;
 mod self_test;
 mod signal_stack;
 mod signals;
-mod slot;
+mod stack;
+mod start;
 #[cfg(test)]
 mod tests;
-mod tid;
-mod trim;
+mod tls;
+mod tuning;
 
-use std::io;
-// The model of `guard_state` supplies its own.
-use std::sync::atomic::AtomicU8;
-
-use crate::sys::{fork, modules};
-
+pub(crate) use arch::syscall;
 #[cfg(intercept)]
-pub(crate) use arch::detour;
-pub(crate) use arch::{jump, syscall};
-pub(crate) use destructors::{detach_from_kernel, run_destructors};
-pub(crate) use footprint::{Footprint, prefetch, prefetch_for_end, prefetch_record};
+pub(crate) use arch::{detour, jump};
+pub(crate) use coroutine::{Context, as_carrier, detach_from_kernel, suspend};
+pub(crate) use error::StartError;
 pub(crate) use forked::{end_forking_thread, leave_carrier_behind};
-pub(crate) use guard::GuardMode;
-pub(crate) use host::{Context, Host, Housekeeping, as_carrier, suspend};
-pub(crate) use inspect::{Registers, StackView, for_each_argument};
-pub(crate) use os::{limit, spawn_os_thread};
-pub(crate) use overrides::{Hidden, stand_in};
-pub(crate) use pool::{Reservation, reserve, stack_bytes, stacks_ever_mapped};
-pub(crate) use scarcity::is_on as is_memory_scarce;
-pub(crate) use trim::trim;
+pub(crate) use host::{Host, Housekeeping};
+pub(crate) use inspect::{Registers, StackView};
+pub(crate) use os_thread::spawn_os_thread;
+pub(crate) use overrides::stand_in;
+pub(crate) use prefetch::{Footprint, prefetch, prefetch_for_end, prefetch_record};
+pub(crate) use stack::guard::mode::GuardMode;
+pub(crate) use stack::pool::{Reservation, reserve, stack_bytes, stacks_ever_mapped};
+pub(crate) use stack::registry::for_each_argument;
+pub(crate) use stack::scarcity::is_on as is_memory_scarce;
+pub(crate) use stack::trim::trim;
+pub(crate) use start::start;
+pub(crate) use tls::destructors::run_destructors;
 
-/// Why virtual threads cannot run.
-#[derive(Debug)]
-pub(crate) enum StartError {
-    /// The C library or the CPU is not what we know.
-    Unsupported(String),
-    /// The kind of guard that was asked for cannot be had.
-    GuardUnavailable(String),
-    /// The process is short of something. A later call may succeed.
-    Resources(io::Error),
-}
-
-impl From<io::Error> for StartError {
-    fn from(error: io::Error) -> Self {
-        Self::Resources(error)
-    }
-}
-
-/// Prepares the process for virtual threads, and returns the kind of guard in use.
-///
-/// `name_of_current` is called from a signal handler, on a thread that has overflowed its stack.
-pub(crate) fn start(
-    guard: GuardMode,
-    name_of_current: fn() -> Option<&'static str>,
-) -> Result<GuardMode, StartError> {
-    fork::claim();
-    let guard = guard::choose(guard)?;
-    let layout = layout::learn()?;
-    scarcity::look_at_overcommit();
-    executable::follow_modules();
-    tid::open()?;
-    roster::open(layout)?;
-    self_test::run()?;
-    modules::exclusively(|| signals::install(name_of_current));
-    overrides::note_virtual_threads();
-    Ok(guard)
-}
+pub(crate) use crate::sys::limits::soft as limit;
+pub(crate) use crate::sys::symbol::Next as Hidden;

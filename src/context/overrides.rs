@@ -1,15 +1,18 @@
 //! Stands in for the libc functions that a virtual thread would break without a word. The
 //! symbols are weak, so a program's own definition wins, and platform threads get glibc's results.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU8};
-use std::{mem, ptr};
 
-use super::block::Block;
-use super::slot::Slot;
-use super::{host, layout, os, signal_stack, signals};
+use super::stack::slot::Slot;
+use super::tls::block::Block;
+use super::tls::layout;
+use super::{coroutine, signal_stack, signals};
+use crate::sys::mapping::page_size;
+use crate::sys::symbol::Next;
+use crate::sys::{os_thread, stderr};
 
 /// Defines the C function `$name` as `$ours`.
 macro_rules! stand_in {
@@ -21,7 +24,7 @@ macro_rules! stand_in {
             ".balign 4",
             concat!(".weak ", $name),
             concat!(".type ", $name, ",%function"),
-            concat!($name, ": ", $crate::context::jump!()),
+            concat!($name, ": ", $crate::context::arch::jump!()),
             ".popsection",
             ".endif",
             sym $ours,
@@ -43,25 +46,6 @@ stand_in!("pthread_create", create_pthread);
 stand_in!("thrd_create", create_c11_thread);
 stand_in!("sigaltstack", set_signal_stack);
 
-/// The definition that ours hides.
-pub(crate) struct Hidden(&'static CStr, AtomicPtr<c_void>);
-
-impl Hidden {
-    pub(crate) const fn new(name: &'static CStr) -> Hidden {
-        Hidden(name, AtomicPtr::new(ptr::null_mut()))
-    }
-
-    /// `F` must be the function's type.
-    pub(crate) unsafe fn get<F>(&self) -> Option<F> {
-        if self.1.load(Relaxed).is_null() {
-            // SAFETY: the name is a C string.
-            self.1.store(unsafe { libc::dlsym(libc::RTLD_NEXT, self.0.as_ptr()) }, Relaxed);
-        }
-        // SAFETY: the caller's promise.
-        unsafe { mem::transmute_copy(&self.1.load(Relaxed)) }
-    }
-}
-
 /// glibc's asks the kernel about the tid, and fails. Interpreters, collectors and `stacker` call
 /// this to find the bounds of the stack.
 unsafe extern "C" fn get_attributes(
@@ -69,7 +53,7 @@ unsafe extern "C" fn get_attributes(
     to: *mut libc::pthread_attr_t,
 ) -> c_int {
     type Real = unsafe extern "C" fn(libc::pthread_t, *mut libc::pthread_attr_t) -> c_int;
-    static REAL: Hidden = Hidden::new(c"pthread_getattr_np");
+    static REAL: Next = Next::new(c"pthread_getattr_np");
 
     // SAFETY: the caller passes a live thread, and room for its attributes.
     unsafe {
@@ -81,7 +65,7 @@ unsafe extern "C" fn get_attributes(
             return REAL.get::<Real>().map_or(libc::ENOSYS, |real| real(thread, to));
         };
         libc::pthread_attr_init(to);
-        libc::pthread_attr_setguardsize(to, os::page_size());
+        libc::pthread_attr_setguardsize(to, page_size());
         libc::pthread_attr_setstack(to, slot.above_guard().start as _, slot.above_guard().len())
     }
 }
@@ -94,7 +78,7 @@ unsafe extern "C" fn set_protocol(
     mut protocol: c_int,
 ) -> c_int {
     type Real = unsafe extern "C" fn(*mut libc::pthread_mutexattr_t, c_int) -> c_int;
-    static REAL: Hidden = Hidden::new(c"pthread_mutexattr_setprotocol");
+    static REAL: Next = Next::new(c"pthread_mutexattr_setprotocol");
 
     if protocol == libc::PTHREAD_PRIO_INHERIT {
         match layout::learnt().and_then(Slot::current) {
@@ -120,7 +104,7 @@ type Opaque = *mut c_void;
 
 unsafe extern "C" fn create_pthread(id: Opaque, how: Opaque, run: Opaque, with: Opaque) -> c_int {
     type Real = unsafe extern "C" fn(Opaque, Opaque, Opaque, Opaque) -> c_int;
-    static REAL: Hidden = Hidden::new(c"pthread_create");
+    static REAL: Next = Next::new(c"pthread_create");
     // SAFETY: that is its type, and the caller's arguments are passed on.
     unsafe {
         REAL.get::<Real>().map_or(libc::ENOSYS, |real| as_creator(|| real(id, how, run, with)))
@@ -130,7 +114,7 @@ unsafe extern "C" fn create_pthread(id: Opaque, how: Opaque, run: Opaque, with: 
 unsafe extern "C" fn create_c11_thread(id: Opaque, run: Opaque, with: Opaque) -> c_int {
     type Real = unsafe extern "C" fn(Opaque, Opaque, Opaque) -> c_int;
     const THRD_ERROR: c_int = 2;
-    static REAL: Hidden = Hidden::new(c"thrd_create");
+    static REAL: Next = Next::new(c"thrd_create");
     // SAFETY: that is its type, and the caller's arguments are passed on.
     unsafe { REAL.get::<Real>().map_or(THRD_ERROR, |real| as_creator(|| real(id, run, with))) }
 }
@@ -147,11 +131,11 @@ fn as_creator(create: impl FnOnce() -> c_int) -> c_int {
     else {
         return create();
     };
-    let carriers = os::thread_name();
-    os::set_thread_name(signals::name_of_current().map_or(inherited, str::as_bytes));
+    let carriers = os_thread::name();
+    os_thread::set_name(signals::name_of_current().map_or(inherited, str::as_bytes));
     // SAFETY: glibc neither suspends nor unwinds.
-    let error = unsafe { host::as_carrier(create) };
-    os::set_thread_name(&carriers);
+    let error = unsafe { coroutine::as_carrier(create) };
+    os_thread::set_name(&carriers);
     error
 }
 
@@ -161,16 +145,16 @@ const VIRTUAL_THREADS: u8 = 2;
 /// Calling this also makes the linker keep the module's symbols.
 #[inline(never)]
 pub(super) fn note_virtual_threads() {
-    STARTERS_NAME.get_or_init(os::thread_name);
+    STARTERS_NAME.get_or_init(os_thread::name);
     note(VIRTUAL_THREADS);
 }
 
 fn note(fact: u8) {
     static FACTS: AtomicU8 = AtomicU8::new(0);
     if FACTS.fetch_or(fact, Relaxed) == (INHERITANCE | VIRTUAL_THREADS) & !fact {
-        super::os::complain(format_args!(
-            "vstd: this process has a priority-inheritance mutex. Waiting for one that a virtual \
-             thread holds never ends: lock it only on threads made with Builder::platform().\n"
-        ));
+        stderr::warn(
+            "this process has a priority-inheritance mutex. Waiting for one that a virtual \
+             thread holds never ends: lock it only on threads made with Builder::platform().",
+        );
     }
 }

@@ -6,9 +6,12 @@ use std::hint::black_box;
 use std::{io, ptr};
 
 use super::arch::Modes;
-use super::block::Block;
-use super::layout::layout;
-use super::{Host, StartError, run_destructors, suspend};
+use super::coroutine::suspend;
+use super::error::StartError;
+use super::host::Host;
+use super::tls::block::Block;
+use super::tls::destructors::run_destructors;
+use super::tls::layout::layout;
 
 const INITIAL: u32 = 0x5eed;
 

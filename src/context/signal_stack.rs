@@ -7,7 +7,8 @@ use std::{io, ptr};
 
 use libc::stack_t;
 
-use super::os::{self, Mapping};
+use super::tuning::SIGNAL_STACK;
+use crate::sys::mapping::{self, Mapping, page_size};
 
 const NONE: stack_t = stack_t { ss_sp: ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
 
@@ -87,17 +88,22 @@ pub(super) struct SignalStack {
 
 impl SignalStack {
     pub fn unless_present() -> io::Result<Option<Self>> {
-        const LEN: usize = 64 << 10;
         let mut present = NONE;
         // SAFETY: the new stack is ours, and is unregistered before it is unmapped.
         unsafe {
-            os::check(kernels(ptr::null(), &mut present))?;
+            if kernels(ptr::null(), &mut present) != 0 {
+                return Err(io::Error::last_os_error());
+            }
             if present.ss_flags & libc::SS_DISABLE == 0 {
                 return Ok(None);
             }
-            let memory = Mapping::new(os::page_size() + LEN)?;
-            os::protect(memory.range().start, false)?;
-            replace(stack_t { ss_sp: (memory.range().end - LEN) as _, ss_flags: 0, ss_size: LEN });
+            let memory = Mapping::new(page_size() + SIGNAL_STACK)?;
+            mapping::protect_page(memory.range().start)?;
+            replace(stack_t {
+                ss_sp: (memory.range().end - SIGNAL_STACK) as _,
+                ss_flags: 0,
+                ss_size: SIGNAL_STACK,
+            });
             Ok(Some(Self { _memory: memory }))
         }
     }

@@ -6,10 +6,12 @@ use std::sync::OnceLock;
 use std::{mem, ptr};
 
 use super::arch;
-use super::block::Block;
-use super::layout::layout;
-use super::slot::Slot;
-use super::{executable, os};
+use super::stack::executable;
+use super::stack::slot::Slot;
+use super::tls::block::Block;
+use super::tls::layout::layout;
+use crate::sys::mapping::page_size;
+use crate::sys::stderr;
 
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -95,10 +97,10 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
         let is_fault = (*info).si_code > 0;
         if is_fault
             && let Some(slot) = Slot::owning(Block::current(), layout())
-            && (slot.start..slot.start + os::page_size()).contains(&((*info).si_addr() as usize))
+            && (slot.start..slot.start + page_size()).contains(&((*info).si_addr() as usize))
         {
             let name = name_of_current().unwrap_or("<unknown>");
-            os::die(format_args!(
+            stderr::die(format_args!(
                 "\nthread '{name}' ({}) has overflowed its stack\n\
                  fatal runtime error: stack overflow, aborting\n",
                 libc::syscall(libc::SYS_gettid),

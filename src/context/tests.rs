@@ -1,10 +1,16 @@
 use std::cell::Cell;
-use std::collections::BTreeSet;
 use std::thread;
 
-use super::ranges::Ranges;
-use super::slot::Class;
-use super::*;
+use super::coroutine::{Context, suspend};
+use super::error::StartError;
+use super::host::Host;
+use super::stack::geometry::top_len;
+use super::stack::guard::mode::GuardMode;
+use super::stack::pool::{reserve, stack_bytes};
+use super::stack::size_class::Class;
+use super::stack::trim::trim;
+use super::start::start;
+use crate::sys::mapping::page_size;
 
 thread_local!(static LOCAL: Cell<usize> = const { Cell::new(7) });
 
@@ -86,7 +92,7 @@ fn trimming_releases_only_idle_slots() {
             assert!(trim());
             assert_eq!(stack_bytes(), before, "slots get one period of grace");
             test_support::eventually("all is trimmed", || !trim());
-            assert!(stack_bytes() <= 2 * slot::top_len());
+            assert!(stack_bytes() <= 2 * top_len());
             assert_eq!(step(host, &mut survivor, 1), Some(9));
         }
     });
@@ -95,28 +101,11 @@ fn trimming_releases_only_idle_slots() {
 #[test]
 fn a_class_holds_its_size() {
     with_each_guard(|_| {
-        let room = |size| Some(Class::holding(size)?.stride() - os::page_size() - slot::top_len());
-        let pages = |count: usize| count * os::page_size();
+        let room = |size| Some(Class::holding(size)?.stride() - page_size() - top_len());
+        let pages = |count: usize| count * page_size();
         assert_eq!([0, 1, 65536, 2 << 20].map(room), [65536, 65536, 65536, 2 << 20].map(Some));
         assert!((600..616).all(|count| room(pages(count) - 1) == Some(pages(count))));
         assert_eq!([616, 600].map(pages).map(room), [1024, 600].map(pages).map(Some));
         assert_eq!(room(usize::MAX), None);
     });
-}
-
-#[test]
-fn ranges_agree_with_a_plain_set() {
-    let (mut ranges, mut plain) = (Ranges::new(), BTreeSet::new());
-    for step in 0..10_000usize {
-        let number = step * step / 7 % 41;
-        if step % 5 == 0 {
-            assert_eq!(ranges.take(1), plain.pop_first());
-        } else if plain.insert(number) {
-            ranges.insert(number..number + 1);
-        } else {
-            plain.remove(&number);
-            ranges.remove(number..number + 1);
-        }
-        assert!(ranges.runs().flatten().eq(plain.iter().copied()));
-    }
 }

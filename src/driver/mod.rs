@@ -10,8 +10,6 @@ use std::fmt;
 pub(crate) mod alarm;
 #[cfg(virtual_threads)]
 pub(crate) mod epoll;
-#[cfg(intercept)]
-pub(crate) mod original;
 #[cfg(linux_kernel)]
 pub(crate) mod syscall;
 #[cfg(linux_kernel)]
@@ -21,6 +19,9 @@ pub(crate) mod uring;
 
 #[cfg(virtual_threads)]
 pub(crate) use uring::probe_uring;
+
+#[cfg(intercept)]
+pub(crate) use crate::sys::symbol as original;
 
 /// How virtual threads' socket reads and writes reach the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -20,8 +20,8 @@ use super::{
     can_unmount, connection, futex, hand_over, handlers, message, pause, poll, read_write,
     with_errno,
 };
-use crate::driver::original::{self as raw, Original};
 use crate::driver::transfer::Direction::{Read, Write};
+use crate::sys::symbol::{self as raw, Next};
 
 /// Defines the symbol `$name`, and its body.
 macro_rules! export {
@@ -44,9 +44,15 @@ macro_rules! replace {
         $(=> $outcome:expr;)? $($body:block)?)*) => {
         #[allow(non_upper_case_globals)]
         mod symbol {
-            use super::Original;
-            $(pub(super) static $name: Original = Original::new(concat!(stringify!($name), "\0"));)*
-            pub(super) static ALL: &[&Original] = &[$(&$name),*];
+            use std::ffi::CStr;
+
+            use crate::sys::symbol::Next;
+            $(pub(super) static $name: Next = {
+                let name = concat!(stringify!($name), "\0").as_bytes();
+                let Ok(name) = CStr::from_bytes_with_nul(name) else { unreachable!() };
+                Next::new(name)
+            };)*
+            pub(super) static ALL: &[&Next] = &[$(&$name),*];
         }
 
         /// What the functions of these names would be without vstd.
@@ -276,7 +282,7 @@ export! {
     }
 }
 
-static VFORK: Original = Original::new("vfork\0");
+static VFORK: Next = Next::new(c"vfork");
 
 /// It returns twice on one stack, so no frame may lie between it and its caller.
 #[unsafe(no_mangle)]

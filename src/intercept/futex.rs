@@ -13,8 +13,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use super::pause::Moment;
 use super::tally::Tally;
 use super::{Outcome, can_unmount, duration, error, handlers, with_errno};
-use crate::driver::original::syscall;
 use crate::runtime::{self, Reason, Wait, allocator, current, wait_queue};
+use crate::sys::symbol::syscall;
 
 const ANY_BIT: u32 = u32::MAX;
 

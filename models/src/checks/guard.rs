@@ -1,11 +1,10 @@
 use loom::cell::Cell;
-use loom::sync::atomic::AtomicU8;
 use loom::sync::{Arc, Mutex};
 use loom::thread;
 
 use crate::model;
 
-#[path = "../../../src/context/guard_state.rs"]
+#[path = "../../../src/context/stack/guard_state.rs"]
 mod guard_state;
 
 use guard_state::GuardState;

@@ -24,6 +24,8 @@ macro_rules! detour {
 #[cfg(intercept)]
 pub(crate) use detour;
 
+pub const CACHE_LINE: isize = 64;
+
 /// Offsets of the words that are the same in every thread. Here glibc keeps them in globals.
 pub const SHARED_WORDS: &[usize] = &[];
 

@@ -27,6 +27,8 @@ const STACK_GUARD: usize = 0x28;
 const POINTER_GUARD: usize = 0x30;
 const CET_FEATURES: usize = 0x48;
 
+pub const CACHE_LINE: isize = 64;
+
 /// Offsets of the words that are the same in every thread of a threaded process.
 pub const SHARED_WORDS: &[usize] = &[MULTIPLE_THREADS, STACK_GUARD, POINTER_GUARD, CET_FEATURES];
 

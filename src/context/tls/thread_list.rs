@@ -21,8 +21,9 @@ use once_cell::sync::OnceCell;
 
 use super::block::Block;
 use super::layout::{Layout, layout};
-use super::os::{self, Mapping};
-use crate::sys::modules;
+use crate::sys::mapping::Mapping;
+use crate::sys::poison::lock;
+use crate::sys::{modules, os_thread};
 
 #[repr(C)]
 struct Link {
@@ -35,7 +36,7 @@ static TEMPLATE: OnceCell<usize> = OnceCell::new();
 static WRITER: Mutex<()> = Mutex::new(());
 
 /// Builds the template and the closer, and lists them.
-pub(super) fn open(layout: &Layout) -> io::Result<()> {
+pub fn open(layout: &Layout) -> io::Result<()> {
     let build = || {
         let len = layout.below + layout.align + layout.above;
         let start = Mapping::new(2 * len)?.leak().start;
@@ -57,8 +58,8 @@ pub(super) fn open(layout: &Layout) -> io::Result<()> {
 }
 
 /// A block that never runs, so that its thread-locals keep their initial values.
-pub(super) fn template() -> Block {
-    Block(*TEMPLATE.get().expect("the roster is open") as *mut u8)
+pub fn template() -> Block {
+    Block(*TEMPLATE.get().expect("the list is open") as *mut u8)
 }
 
 unsafe fn insert_after(previous: *mut Link, link: *mut Link) {
@@ -73,18 +74,18 @@ unsafe fn insert_after(previous: *mut Link, link: *mut Link) {
 
 /// # Safety
 /// The blocks are described and unlisted, and stay mapped until they are removed.
-pub(super) unsafe fn add(blocks: impl Iterator<Item = Block>) {
+pub unsafe fn add(blocks: impl Iterator<Item = Block>) {
     let list = layout().list;
-    let _writer = os::lock(&WRITER);
+    let _writer = lock(&WRITER);
     // SAFETY: the caller's promise.
     blocks.for_each(|block| unsafe { insert_after(template().at(list), block.at(list)) });
 }
 
 /// # Safety
 /// The blocks are listed, and stay as they are until [`wait_for_readers`] has succeeded.
-pub(super) unsafe fn remove(blocks: impl Iterator<Item = Block>) {
+pub unsafe fn remove(blocks: impl Iterator<Item = Block>) {
     let list = layout().list;
-    let _writer = os::lock(&WRITER);
+    let _writer = lock(&WRITER);
     for block in blocks {
         // SAFETY: a listed block has listed neighbours.
         unsafe {
@@ -97,7 +98,7 @@ pub(super) unsafe fn remove(blocks: impl Iterator<Item = Block>) {
 }
 
 /// Returns once glibc can no longer be looking at a removed block.
-pub(super) fn wait_for_readers() -> io::Result<()> {
+pub fn wait_for_readers() -> io::Result<()> {
     // To list a new thread, glibc takes the lock that its readers hold.
-    os::on_bare_thread(|| ())
+    os_thread::run_bare(|| ())
 }

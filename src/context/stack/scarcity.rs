@@ -3,11 +3,11 @@
 //! That is so under a limit on address space or data, after `mlockall`, and where the kernel does
 //! not overcommit. Stacks are then mapped one at a time, and unmapped as their threads end.
 
-use std::fs;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::os::{self, Mapping};
+use crate::sys::limits;
+use crate::sys::mapping::Mapping;
 
 const LIMITED: u8 = 1;
 const LOCKED: u8 = 2;
@@ -28,20 +28,19 @@ fn note(cause: u8, applies: bool) {
     }
 }
 
-pub(super) fn look_at_overcommit() {
-    let mode = fs::read_to_string("/proc/sys/vm/overcommit_memory");
-    note(NO_OVERCOMMIT, mode.is_ok_and(|mode| mode.trim() == "2"));
+pub fn look_at_overcommit() {
+    note(NO_OVERCOMMIT, limits::is_overcommit_strict());
 }
 
 /// Says whether there is one.
-pub(super) fn look_for_limits() -> bool {
+pub fn look_for_limits() -> bool {
     let is_limited =
-        [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|it| os::limit(it).is_some());
+        [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|it| limits::soft(it).is_some());
     note(LIMITED, is_limited);
     is_limited
 }
 
-pub(super) fn look_for_locking(fresh: &mut Mapping) {
+pub fn look_for_locking(fresh: &mut Mapping) {
     // SAFETY: the mapping holds nothing yet. The advice is refused only for locked memory.
     let refused = unsafe { libc::madvise(fresh.range().start as _, 1, libc::MADV_DONTNEED) != 0 };
     note(LOCKED, refused);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// Maps the end of each run to its start.
 #[derive(Default)]
-pub(super) struct Ranges(BTreeMap<usize, usize>);
+pub struct Ranges(BTreeMap<usize, usize>);
 
 impl Ranges {
     pub const fn new() -> Self {
@@ -45,6 +45,30 @@ impl Ranges {
         }
         if start < range.start {
             self.0.insert(range.start, start);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn ranges_agree_with_a_plain_set() {
+        let (mut ranges, mut plain) = (Ranges::new(), BTreeSet::new());
+        for step in 0..10_000usize {
+            let number = step * step / 7 % 41;
+            if step % 5 == 0 {
+                assert_eq!(ranges.take(1), plain.pop_first());
+            } else if plain.insert(number) {
+                ranges.insert(number..number + 1);
+            } else {
+                plain.remove(&number);
+                ranges.remove(number..number + 1);
+            }
+            assert!(ranges.runs().flatten().eq(plain.iter().copied()));
         }
     }
 }

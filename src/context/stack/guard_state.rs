@@ -8,13 +8,13 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::AtomicU8;
+use crate::sys::atomic::AtomicU8;
 
 const UNGUARDED: u8 = 0;
 const HELD: u8 = 1;
 const IDLE: u8 = 2;
 
-pub(super) struct GuardState(AtomicU8);
+pub struct GuardState(AtomicU8);
 
 impl GuardState {
     pub fn unguarded() -> Self {

@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::slot::{Class, Slot};
-use super::{guard, os, pool, roster, scarcity};
-
-/// Slots released at a time, which bounds how long any lock is held, the kernel's included.
-const STEP: usize = 512;
-
-/// The idle stacks of one class that may stay while memory is scarce. glibc keeps 40 MiB in all.
-const SCARCE_SURPLUS: usize = 8 << 20;
+use super::guard::rotation;
+use super::size_class::Class;
+use super::slot::Slot;
+use super::{build, memory, pool, scarcity};
+use crate::context::tls::layout::layout;
+use crate::context::tls::thread_list;
+use crate::context::tuning::{SCARCE_SURPLUS, TRIM_STEP};
+use crate::sys::poison::lock;
 
 /// Releases the slots that have lain unused since the previous call, which can take seconds. True
 /// while others remain.
@@ -21,16 +21,16 @@ pub(crate) fn trim() -> bool {
     for (class, slots) in idle {
         release(class, slots);
     }
-    if released > STEP {
+    if released > TRIM_STEP {
         // Each slot had a table of modules on the heap, and each thread its records.
         // SAFETY: no preconditions.
         unsafe { libc::malloc_trim(0) };
     }
-    Class::all().any(|class| !os::lock(&pool::of(class).stock).warm.is_empty())
+    Class::all().any(|class| !lock(&pool::of(class).stock).warm.is_empty())
 }
 
 /// Releases a pool's slots at once, unless they are few.
-pub(super) fn release_surplus(class: Class) {
+pub fn release_surplus(class: Class) {
     if pool::spare_credits(class) * class.stride() > SCARCE_SURPLUS {
         release(class, take_warm(class, |_| usize::MAX));
     }
@@ -38,7 +38,7 @@ pub(super) fn release_surplus(class: Class) {
 
 /// Takes the slots that were used longest ago. `wanted` is told how many are idle.
 fn take_warm(class: Class, wanted: impl FnOnce(usize) -> usize) -> Vec<Slot> {
-    let mut stock = os::lock(&pool::of(class).stock);
+    let mut stock = lock(&pool::of(class).stock);
     let count = pool::take_credits(class, wanted(stock.idle).min(stock.warm.len()));
     let recent = stock.warm.split_off(count);
     stock.idle = recent.len();
@@ -49,7 +49,7 @@ fn release(class: Class, slots: Vec<Slot>) {
     if !slots.is_empty() {
         dismantle(class, slots);
     }
-    let mut stock = os::lock(&pool::of(class).stock);
+    let mut stock = lock(&pool::of(class).stock);
     if stock.arena.has_vacancies() {
         let vacant =
             stock.arena.take_vacant(class.stride(), |slots| pool::take_credits(class, slots));
@@ -60,21 +60,22 @@ fn release(class: Class, slots: Vec<Slot>) {
 }
 
 fn dismantle(class: Class, mut slots: Vec<Slot>) {
-    let stride = class.stride();
     slots.sort_unstable_by_key(|slot| slot.address());
     // SAFETY: the slots are ours alone. They are dismantled only once nothing can reach them.
     unsafe {
-        slots.chunks(STEP).for_each(|step| roster::remove(step.iter().map(|slot| slot.block)));
-        if roster::wait_for_readers().is_err() {
+        slots
+            .chunks(TRIM_STEP)
+            .for_each(|step| thread_list::remove(step.iter().map(|slot| slot.block)));
+        if thread_list::wait_for_readers().is_err() {
             // Out of threads. A library may have been loaded while the blocks were unlisted.
-            roster::add(slots.iter().map(|slot| slot.block));
-            slots.iter().for_each(|slot| slot.block.reset_all(super::layout::layout()));
+            thread_list::add(slots.iter().map(|slot| slot.block));
+            slots.iter().for_each(|slot| slot.block.reset_all(layout()));
             return pool::give_slots(class, slots.into_iter());
         }
-        guard::forget(&slots);
-        let shortest_hole = os::lock(&pool::of(class).stock).arena.shortest_hole();
-        for step in slots.chunks(STEP) {
-            let ranges: Vec<_> = step.iter().map(|slot| slot.dismantle(stride)).collect();
+        rotation::forget(&slots);
+        let shortest_hole = lock(&pool::of(class).stock).arena.shortest_hole();
+        for step in slots.chunks(TRIM_STEP) {
+            let ranges: Vec<_> = step.iter().map(|&slot| build::dismantle(slot)).collect();
             pool::BUILT.fetch_sub(step.len(), Relaxed);
             for run in ranges.chunk_by(|low, high| low.end == high.start) {
                 give_back(class, run[0].start..run[run.len() - 1].end, run.len() >= shortest_hole);
@@ -90,8 +91,8 @@ fn dismantle(class: Class, mut slots: Vec<Slot>) {
 unsafe fn give_back(class: Class, run: Range<usize>, unmap: bool) {
     let slots = run.len() / class.stride();
     // SAFETY: the caller's promise.
-    let is_still_ours = unsafe { os::discard(run.clone(), !unmap) };
-    let mut stock = os::lock(&pool::of(class).stock);
+    let is_still_ours = unsafe { memory::discard(run.clone(), !unmap) };
+    let mut stock = lock(&pool::of(class).stock);
     if is_still_ours {
         stock.arena.vacate(run);
         pool::give_credits(class, slots);

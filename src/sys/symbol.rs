@@ -1,21 +1,19 @@
-//! Reaches the libc functions whose names the `intercept` feature takes over.
+//! Finds libc's functions at run time: those whose names this crate takes over, and private ones.
 
 use std::ffi::{CStr, c_void};
-use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, ptr};
 
 /// The next definition of a symbol: libc's, or that of a preloaded library.
-pub(crate) struct Original {
+pub(crate) struct Next {
     name: &'static CStr,
     address: AtomicPtr<c_void>,
 }
 
-impl Original {
-    /// `name` ends with a zero byte.
-    pub(crate) const fn new(name: &'static str) -> Original {
-        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("not a C string") };
-        Original { name, address: AtomicPtr::new(ptr::null_mut()) }
+impl Next {
+    pub(crate) const fn new(name: &'static CStr) -> Next {
+        Next { name, address: AtomicPtr::new(ptr::null_mut()) }
     }
 
     /// `None` if this libc is too old to have the function. Async-signal-safe once it has been found.
@@ -23,6 +21,15 @@ impl Original {
     pub(crate) fn address(&self) -> Option<*mut c_void> {
         let known = self.address.load(Relaxed);
         if known.is_null() { self.look_up() } else { Some(known) }
+    }
+
+    /// # Safety
+    /// `F` is the function's type.
+    #[inline]
+    pub(crate) unsafe fn get<F>(&self) -> Option<F> {
+        const { assert!(size_of::<F>() == size_of::<*mut c_void>()) };
+        // SAFETY: the caller's promise.
+        self.address().map(|address| unsafe { mem::transmute_copy(&address) })
     }
 
     #[cold]
@@ -40,11 +47,13 @@ impl Original {
     }
 }
 
-pub(crate) static SYSCALL: Original = Original::new("syscall\0");
+#[cfg(intercept)]
+pub(crate) static SYSCALL: Next = Next::new(c"syscall");
 
 /// libc's `syscall`.
+#[cfg(intercept)]
 #[inline]
 pub(crate) fn syscall() -> unsafe extern "C-unwind" fn(libc::c_long, ...) -> libc::c_long {
     // SAFETY: that is its type.
-    unsafe { std::mem::transmute(SYSCALL.address().expect("every libc has `syscall`")) }
+    unsafe { mem::transmute(SYSCALL.address().expect("every libc has `syscall`")) }
 }

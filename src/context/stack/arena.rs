@@ -3,20 +3,12 @@
 use std::io;
 use std::ops::Range;
 
-use super::os::Mapping;
 use super::ranges::Ranges;
-use super::scarcity;
-
-/// An arena grows by this fraction. What it maps ahead counts against any limit that is set later.
-const GROWTH: usize = 8;
-const MOST_SLOTS_AT_ONCE: usize = 32 << 10;
-/// What stacks leave to the heap under a limit. A spawn can fail, but an allocation aborts.
-const HEADROOM: usize = 2 << 20;
-/// Each hole costs the process a mapping, so a trim makes at most this many.
-const MOST_HOLES: usize = 1024;
+use super::{memory, scarcity};
+use crate::context::tuning::{ARENA_GROWTH, HEAP_HEADROOM, MOST_HOLES, MOST_SLOTS_MAPPED_AT_ONCE};
 
 /// The slots that are mapped, and those of them that hold no memory.
-pub(super) struct Arena {
+pub struct Arena {
     slots: usize,
     vacant: Ranges,
 }
@@ -28,19 +20,19 @@ impl Arena {
 
     /// Maps some more slots, and returns how many.
     pub fn grow(&mut self, stride: usize) -> io::Result<usize> {
-        let headroom = if scarcity::look_for_limits() { HEADROOM } else { 0 };
-        let ahead = if scarcity::is_on() { 0 } else { self.slots / GROWTH };
-        let mut slots = ahead.clamp(1, MOST_SLOTS_AT_ONCE);
-        let mut memory = loop {
-            match Mapping::for_stacks(slots * stride + headroom) {
-                Ok(memory) => break memory,
+        let headroom = if scarcity::look_for_limits() { HEAP_HEADROOM } else { 0 };
+        let ahead = if scarcity::is_on() { 0 } else { self.slots / ARENA_GROWTH };
+        let mut slots = ahead.clamp(1, MOST_SLOTS_MAPPED_AT_ONCE);
+        let mut mapping = loop {
+            match memory::map(slots * stride + headroom) {
+                Ok(mapping) => break mapping,
                 Err(error) if slots == 1 => return Err(error),
                 Err(_) => slots /= 2,
             }
         };
-        memory.keep_last(slots * stride);
-        scarcity::look_for_locking(&mut memory);
-        self.vacant.insert(memory.leak());
+        mapping.keep_last(slots * stride);
+        scarcity::look_for_locking(&mut mapping);
+        self.vacant.insert(mapping.leak());
         self.slots += slots;
         Ok(slots)
     }

@@ -7,21 +7,16 @@
 
 use std::cell::Cell;
 use std::mem;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::os;
-use super::slot::{self, Slot};
+use super::geometry::top_len;
+use super::slot::Slot;
+use crate::context::tuning::{
+    FEW_FAULTS, KEPT_STACK, QUIET_ROUNDS_TO_STOP, RUSHED_ROUND, SCRUB_ROUND,
+};
+use crate::sys::mapping::page_size;
 
-/// How much stack stays with a slot.
-const KEEP: usize = 32 << 10;
-/// The choice is made afresh after this many exits.
-const ROUND: u32 = 32;
-const RUSH: Duration = Duration::from_micros(10 * ROUND as u64);
-/// A round with fewer page faults is quiet.
-const FEW_FAULTS: libc::c_long = 16;
-const QUIET_ROUNDS_TO_STOP: u32 = 32;
-
-pub(super) struct Scrubber {
+pub struct Scrubber {
     exits_left: Cell<u32>,
     is_on: Cell<bool>,
     round_began: Cell<Instant>,
@@ -58,8 +53,8 @@ impl Scrubber {
     /// Nothing uses the slot's stack.
     #[inline(never)]
     unsafe fn scrub(&self, slot: Slot) {
-        let bottom = slot.start + os::page_size();
-        let kept = slot::top_len() + KEEP.next_multiple_of(os::page_size());
+        let bottom = slot.start + page_size();
+        let kept = top_len() + KEPT_STACK.next_multiple_of(page_size());
         let len = slot.start + slot.class.stride() - kept - bottom;
         let start = Instant::now();
         // SAFETY: the caller's promise.
@@ -71,14 +66,14 @@ impl Scrubber {
     #[inline(never)]
     fn begin_round(&self) {
         let now = Instant::now();
-        let is_rush = now - self.round_began.replace(now) < RUSH;
+        let is_rush = now - self.round_began.replace(now) < RUSHED_ROUND;
         if !is_rush {
             let faults = page_faults();
             let is_quiet = faults - self.faults.replace(faults) < FEW_FAULTS;
             self.quiet_rounds.update(|rounds| if is_quiet { rounds.saturating_add(1) } else { 0 });
         }
         self.is_on.set(!is_rush && self.quiet_rounds.get() < QUIET_ROUNDS_TO_STOP);
-        self.exits_left.set(ROUND);
+        self.exits_left.set(SCRUB_ROUND);
     }
 }
 

@@ -1,25 +1,18 @@
-//! What glibc and the kernel do for a thread when it starts and when it ends.
+//! What glibc does for a thread when it starts and when it ends.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
 use super::block::Block;
-use super::layout::{KEYS_PER_GROUP, KeyValue, Layout, layout};
-use super::signal_stack;
+use super::layout::{KEYS_PER_GROUP, KeyValue, Layout, NAME_SERVERS, OPTIONS, layout};
 
 /// POSIX's `PTHREAD_DESTRUCTOR_ITERATIONS`.
 const KEY_ROUNDS: usize = 4;
 
-/// `nscount` in `<resolv.h>`'s `struct __res_state`, which is zero until the first lookup.
-pub(super) const NAME_SERVERS: isize = 16;
-/// `options`, in the same structure.
-const OPTIONS: isize = 8;
-
 /// Clears what an earlier thread left in libc's thread-locals.
 #[inline]
-pub(super) fn begin_thread() {
+pub fn begin_thread() {
     const GLOBAL_LOCALE: libc::locale_t = -1isize as _;
     // SAFETY: both calls write only to the calling thread's block.
     unsafe {
@@ -45,13 +38,9 @@ pub(crate) fn run_destructors() {
     }
 }
 
-/// Leaves the calling virtual thread's block owning nothing.
+/// Frees what libc keeps for the calling virtual thread, whose destructors have run.
 #[inline]
-pub(super) fn end_thread() {
-    // Even freeing memory after the thread's own call can make an allocator set a key again.
-    run_destructors();
-    // The thread has done this too, but those last destructors may have left more.
-    detach_from_kernel();
+pub fn end_thread() {
     let (layout, block) = (layout(), Block::current());
     // SAFETY: the offsets lie in the calling thread's block, and it runs nothing after this.
     unsafe {
@@ -121,53 +110,4 @@ unsafe fn destroy_key_values(layout: &Layout, block: Block) -> bool {
         }
     }
     has_called
-}
-
-/// The kernel's `struct robust_list_head`.
-#[repr(C)]
-struct RobustHead {
-    first: usize,
-    futex_offset: isize,
-}
-
-/// Does for the calling virtual thread what the kernel does for a pthread, before a join can return.
-#[inline]
-pub(crate) fn detach_from_kernel() {
-    if signal_stack::has_own() {
-        signal_stack::give_up_own();
-    }
-    abandon_robust_mutexes();
-}
-
-/// Marks each robust mutex that the calling virtual thread holds as having a dead owner.
-#[inline]
-fn abandon_robust_mutexes() {
-    let Some(head) = layout().robust_head else { return };
-    let head = Block::current().at::<RobustHead>(head);
-    // SAFETY: this is the calling thread's own list.
-    unsafe {
-        if (*head).first != head as usize {
-            abandon_each(head);
-        }
-    }
-}
-
-#[cold]
-unsafe fn abandon_each(head: *mut RobustHead) {
-    const WAITERS: u32 = 1 << 31;
-    const OWNER_DIED: u32 = 1 << 30;
-    const INHERITS_PRIORITY: usize = 1;
-    // SAFETY: each entry is inside a mutex that this thread holds, until its word is changed.
-    unsafe {
-        let mut entry = mem::replace(&mut (*head).first, head as usize) & !INHERITS_PRIORITY;
-        while entry != head as usize {
-            let word = entry.wrapping_add_signed((*head).futex_offset) as *mut u32;
-            entry = *(entry as *const usize) & !INHERITS_PRIORITY;
-            let old = AtomicU32::from_ptr(word)
-                .update(Release, Relaxed, |old| old & WAITERS | OWNER_DIED);
-            if old & WAITERS != 0 {
-                libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE, 1);
-            }
-        }
-    }
 }

@@ -9,18 +9,22 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::{io, iter, mem};
 
-use super::arch::Modes;
 use super::arena::Arena;
-use super::layout::layout;
-use super::os;
-use super::slot::{self, CLASSES, Class, Slot};
+use super::build::build;
+use super::geometry::top_len;
+use super::size_class::{CLASSES, Class};
+use super::slot::Slot;
+use crate::context::arch::Modes;
+use crate::context::tls::layout::layout;
+use crate::context::tuning::SLOTS_PER_SPARE;
+use crate::sys::poison::lock;
 
-pub(super) struct Pool {
+pub struct Pool {
     credits: AtomicUsize,
     pub stock: Mutex<Stock>,
 }
 
-pub(super) struct Stock {
+pub struct Stock {
     pub arena: Arena,
     /// Slots that hold memory, the most recently used last.
     pub warm: Vec<Slot>,
@@ -34,7 +38,7 @@ static POOLS: [Pool; CLASSES] = [const {
 }; CLASSES];
 
 /// How many slots hold memory.
-pub(super) static BUILT: AtomicUsize = AtomicUsize::new(0);
+pub static BUILT: AtomicUsize = AtomicUsize::new(0);
 
 static EVER_MAPPED: AtomicUsize = AtomicUsize::new(0);
 
@@ -48,7 +52,7 @@ pub(crate) fn stacks_ever_mapped() -> usize {
 pub(crate) fn stack_bytes() -> usize {
     match BUILT.load(Relaxed) {
         0 => 0,
-        built => built * slot::top_len(),
+        built => built * top_len(),
     }
 }
 
@@ -58,14 +62,14 @@ pub(crate) struct Reservation(Class, Modes);
 impl Reservation {
     /// Wraps a credit that the caller, which is the spawner, gives up.
     #[inline(always)]
-    pub(super) fn from_credit(class: Class, has_keys: bool) -> Self {
+    pub fn from_credit(class: Class, has_keys: bool) -> Self {
         let mut modes = Modes::default();
         modes.save(has_keys);
         Self(class, modes)
     }
 
     #[inline(always)]
-    pub(super) fn into_credit(self) -> (Class, Modes) {
+    pub fn into_credit(self) -> (Class, Modes) {
         let this = mem::ManuallyDrop::new(self);
         (this.0, this.1)
     }
@@ -84,34 +88,34 @@ pub(crate) fn reserve(stack_size: usize) -> io::Result<Reservation> {
 }
 
 #[inline]
-pub(super) fn class_for(stack_size: usize) -> io::Result<Class> {
+pub fn class_for(stack_size: usize) -> io::Result<Class> {
     Class::holding(stack_size).ok_or_else(|| io::Error::from_raw_os_error(libc::ENOMEM))
 }
 
-pub(super) fn of(class: Class) -> &'static Pool {
+pub fn of(class: Class) -> &'static Pool {
     &POOLS[class.index()]
 }
 
 /// Takes as many of the `wanted` credits as there are.
-pub(super) fn take_credits(class: Class, wanted: usize) -> usize {
+pub fn take_credits(class: Class, wanted: usize) -> usize {
     of(class).credits.update(AcqRel, Acquire, |credits| credits.saturating_sub(wanted)).min(wanted)
 }
 
-pub(super) fn spare_credits(class: Class) -> usize {
+pub fn spare_credits(class: Class) -> usize {
     of(class).credits.load(Relaxed)
 }
 
-pub(super) fn give_credits(class: Class, count: usize) {
+pub fn give_credits(class: Class, count: usize) {
     of(class).credits.fetch_add(count, Release);
 }
 
 /// Takes between one and `wanted` credits, growing the arena if there are none.
-pub(super) fn obtain_credits(class: Class, wanted: usize) -> io::Result<usize> {
+pub fn obtain_credits(class: Class, wanted: usize) -> io::Result<usize> {
     let take = || Some(take_credits(class, wanted)).filter(|&taken| taken > 0);
     if let Some(taken) = take() {
         return Ok(taken);
     }
-    let mut stock = os::lock(&of(class).stock);
+    let mut stock = lock(&of(class).stock);
     if let Some(taken) = take() {
         return Ok(taken);
     }
@@ -122,11 +126,11 @@ pub(super) fn obtain_credits(class: Class, wanted: usize) -> io::Result<usize> {
 }
 
 /// Takes between one and `most` slots, the warmest last. The caller gives up one credit.
-pub(super) fn take_slots(class: Class, most: usize) -> Vec<Slot> {
-    let mut stock = os::lock(&of(class).stock);
+pub fn take_slots(class: Class, most: usize) -> Vec<Slot> {
+    let mut stock = lock(&of(class).stock);
     let warm = stock.warm.len();
     // Building in batches saves system calls, but a small program should not pay for spares.
-    let wanted = most.min(if warm > 0 { warm } else { 1 + BUILT.load(Relaxed) / 8 });
+    let wanted = most.min(if warm > 0 { warm } else { 1 + BUILT.load(Relaxed) / SLOTS_PER_SPARE });
     let count = 1 + take_credits(class, wanted - 1);
     if warm > 0 {
         stock.idle = stock.idle.min(warm - count);
@@ -138,12 +142,12 @@ pub(super) fn take_slots(class: Class, most: usize) -> Vec<Slot> {
     drop(stock);
     BUILT.fetch_add(count, Relaxed);
     // SAFETY: the slots were vacant, and no longer are.
-    unsafe { Slot::build(class, &starts) }
+    unsafe { build(class, &starts) }
 }
 
 /// Returns unmounted slots, the warmest first, and their credits.
-pub(super) fn give_slots(class: Class, slots: impl Iterator<Item = Slot>) {
-    let mut stock = os::lock(&of(class).stock);
+pub fn give_slots(class: Class, slots: impl Iterator<Item = Slot>) {
+    let mut stock = lock(&of(class).stock);
     let before = stock.warm.len();
     stock.warm.extend(slots);
     stock.warm[before..].reverse();

@@ -3,29 +3,14 @@
 //! Among thousands of connections, a woken thread finds its stack and thread-locals in neither the
 //! cache nor the TLB. Misses that are started early, for many threads at once, overlap.
 
-use std::cell::Cell;
 use std::ops::Range;
-use std::ptr;
 
-use super::arch;
-use super::host::Context;
-use super::layout::layout;
-use super::slot::{SMALLEST_STACK, Slot, header_distance};
-
-const LINE: isize = 64;
-
-thread_local! {
-    /// The linker puts this among the crate's other thread-locals.
-    static MARK: Cell<u8> = const { Cell::new(0) };
-}
-
-/// Offsets from a thread pointer that cover its header, libc's thread-locals and this crate's.
-pub(super) fn busiest_lines(libc_locals: &Range<isize>) -> [isize; 9] {
-    let own = MARK.with(Cell::as_ptr).addr().wrapping_sub(arch::thread_pointer().addr()) as isize;
-    let [first, last] = [libc_locals.start, libc_locals.end - 1];
-    let [a, b, c, d, e] = [-2, -1, 0, 1, 2].map(|lines| own + lines * LINE);
-    [0, first, first.midpoint(last), last, a, b, c, d, e]
-}
+use super::arch::{self, CACHE_LINE};
+use super::coroutine::Context;
+use super::stack::geometry::header_distance;
+use super::stack::slot::Slot;
+use super::tls::layout::layout;
+use super::tuning::SMALLEST_STACK;
 
 /// Starts to bring `address` into the cache. It need not be valid.
 #[inline(always)]
@@ -34,7 +19,7 @@ pub(crate) fn prefetch(address: usize) {
     // SAFETY: a prefetch never faults, and every x86-64 CPU has it.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(ptr::without_provenance(address));
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address));
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
@@ -97,7 +82,7 @@ pub(crate) fn prefetch_for_end() {
 
 #[inline(always)]
 fn around(middle: usize, lines: Range<isize>) {
-    lines.for_each(|line| prefetch(middle.wrapping_add_signed(line * LINE)));
+    lines.for_each(|line| prefetch(middle.wrapping_add_signed(line * CACHE_LINE)));
 }
 
 /// Fetches what every switch touches: the slot's header, the base of its stack, and its block.

@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::{ptr, slice};
 
 use super::layout::{Layout, Lent};
-use super::{arch, os, tid};
+use super::tid;
+use crate::context::arch;
+use crate::sys::stderr;
 
 /// A block, named by the thread pointer that selects it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Block(pub *mut u8);
+pub struct Block(pub *mut u8);
 
 impl Block {
     #[inline(always)]
@@ -42,7 +44,7 @@ impl Block {
         self.0.wrapping_offset(offset).cast()
     }
 
-    /// Clears the block and gives it an identity, which is enough for it to join the roster.
+    /// Clears the block and gives it an identity, which is enough for it to join the list of threads.
     ///
     /// # Safety
     /// The block's whole extent is ours to write. `stack` is its slot, or empty if it never runs.
@@ -94,7 +96,7 @@ impl Block {
     unsafe fn allocate_locals(self, layout: &Layout) {
         // SAFETY: the caller passes a described block that owns no table of modules.
         if unsafe { (layout.allocate_tls)(self.0) }.is_null() {
-            os::die(format_args!("memory allocation for a thread's locals failed\n"));
+            stderr::die(format_args!("memory allocation for a thread's locals failed\n"));
         }
     }
 

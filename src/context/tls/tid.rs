@@ -16,8 +16,8 @@ use std::{io, ptr};
 
 use once_cell::sync::OnceCell;
 
-use super::os::{self, Mapping};
-use crate::sys::modules;
+use crate::sys::mapping::Mapping;
+use crate::sys::{modules, stderr};
 
 /// Real ids are below this, the kernel's `PID_MAX_LIMIT`.
 const FIRST: usize = 1 << 22;
@@ -35,7 +35,7 @@ struct Runs {
 static RUNS_OF_PROCESS: OnceCell<&Runs> = OnceCell::new();
 
 /// Finds the runs that another copy of this crate has made, or makes them.
-pub(super) fn open() -> io::Result<()> {
+pub fn open() -> io::Result<()> {
     let find_or_make = || {
         let mut known = ptr::null_mut::<Runs>();
         for_each_copy(|word| known = known.max(word.load(Relaxed)));
@@ -93,7 +93,7 @@ fn runs() -> &'static Runs {
 }
 
 /// The first id of a run that is now the caller's.
-pub(super) fn take_run() -> c_int {
+pub fn take_run() -> c_int {
     let runs = runs();
     let candidates = (0..RUNS).map(|_| (runs.next.fetch_add(1, Relaxed) % RUNS as u64) as usize);
     for run in candidates {
@@ -102,18 +102,18 @@ pub(super) fn take_run() -> c_int {
             return (FIRST + run * RUN) as c_int;
         }
     }
-    os::die(format_args!("vstd: no process can have more than {RUNS} stacks\n"))
+    stderr::die(format_args!("vstd: no process can have more than {RUNS} stacks\n"))
 }
 
 /// Gives back the run of `id`.
-pub(super) fn free_run(id: c_int) {
+pub fn free_run(id: c_int) {
     let run = (id as usize - FIRST) / RUN;
     runs().taken[run / 64].fetch_and(!(1 << (run % 64)), Relaxed);
 }
 
 /// The id to use after `id`, whose run is the caller's.
 #[inline(always)]
-pub(super) fn after(id: c_int) -> c_int {
+pub fn after(id: c_int) -> c_int {
     #[cold]
     #[inline(never)]
     fn trade(id: c_int) -> c_int {

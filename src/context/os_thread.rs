@@ -1,0 +1,20 @@
+//! The runtime's own OS threads.
+
+use std::io;
+
+use super::arch::Modes;
+use crate::sys::os_thread;
+
+/// Starts an OS thread with every signal blocked, and the floating-point modes of a new program. Its
+/// creator's could make the runtime's arithmetic trap. If `body` panics, the process aborts.
+pub(crate) fn spawn_os_thread(
+    name: String,
+    stack_size: usize,
+    body: impl FnOnce() + Send + 'static,
+) -> io::Result<()> {
+    os_thread::spawn(name, stack_size, move || {
+        // SAFETY: nothing has run yet.
+        unsafe { Modes::initial(false).restore(false) };
+        body();
+    })
+}

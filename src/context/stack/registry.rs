@@ -1,0 +1,54 @@
+//! Numbers the slots that hold memory, so that an observer can find them all.
+
+use std::ptr::NonNull;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Acquire;
+
+use super::ranges::Ranges;
+use super::slot::Slot;
+use crate::context::tuning::REGISTRY_STEP;
+use crate::sys::poison::lock;
+
+/// Every slot that holds memory, by its serial number.
+static SLOTS: Mutex<Vec<Option<Slot>>> = Mutex::new(Vec::new());
+
+/// Serial numbers that were in use and are free again, and the first that never was.
+static SERIALS: Mutex<(Ranges, usize)> = Mutex::new((Ranges::new(), 0));
+
+pub fn take_serial() -> usize {
+    let (freed, next) = &mut *lock(&SERIALS);
+    freed.take(1).unwrap_or_else(|| std::mem::replace(next, *next + 1))
+}
+
+pub fn add(slot: Slot) {
+    let mut slots = lock(&SLOTS);
+    if slots.len() <= slot.serial {
+        slots.resize(slot.serial + 1, None);
+    }
+    slots[slot.serial] = Some(slot);
+}
+
+/// Forgets a slot that is about to lose its memory, and frees its number.
+pub fn remove(slot: Slot) {
+    lock(&SLOTS)[slot.serial] = None;
+    lock(&SERIALS).0.insert(slot.serial..slot.serial + 1);
+}
+
+/// The slot whose stack `address` is in. It stays valid only while its thread lives.
+pub fn slot_holding(address: usize) -> Option<Slot> {
+    lock(&SLOTS).iter().flatten().copied().find(|slot| slot.above_guard().contains(&address))
+}
+
+/// Visits the argument that each context was bound with, unless it has been recycled.
+pub(crate) fn for_each_argument(mut visit: impl FnMut(NonNull<()>)) {
+    let mut found = Vec::with_capacity(REGISTRY_STEP);
+    for start in (0..).step_by(REGISTRY_STEP) {
+        let slots = lock(&SLOTS);
+        let Some(rest) = slots.get(start..) else { return };
+        let arguments =
+            rest.iter().take(REGISTRY_STEP).flatten().map(|slot| slot.argument.load(Acquire));
+        found.extend(arguments.filter_map(NonNull::new));
+        drop(slots);
+        found.drain(..).for_each(&mut visit);
+    }
+}

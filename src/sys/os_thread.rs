@@ -1,0 +1,108 @@
+//! OS threads, made without std.
+
+use std::ffi::c_void;
+use std::sync::Barrier;
+use std::{io, mem, ptr};
+
+use super::mapping::page_size;
+use super::symbol::Next;
+
+/// The kernel's name for the calling OS thread, padded with zeros.
+pub(crate) fn name() -> [u8; 16] {
+    let mut name = [0; _];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, &raw mut name) };
+    name
+}
+
+/// Sets as much of `name` as the kernel keeps.
+pub(crate) fn set_name(name: &[u8]) {
+    let mut padded = [0_u8; 16];
+    padded.iter_mut().zip(name).take(15).for_each(|(to, from)| *to = *from);
+    // SAFETY: the last byte is zero.
+    unsafe { libc::prctl(libc::PR_SET_NAME, &raw const padded) };
+}
+
+/// Starts a joinable pthread that takes no signals, and has run nothing before `run`.
+///
+/// # Safety
+/// `run` may be called with `argument` on another thread.
+unsafe fn create(
+    stack_size: usize,
+    run: extern "C" fn(*mut c_void) -> *mut c_void,
+    argument: *mut c_void,
+) -> io::Result<libc::pthread_t> {
+    type MinStack = unsafe extern "C" fn(*const libc::pthread_attr_t) -> usize;
+    static MIN_STACK: Next = Next::new(c"__pthread_get_minstack");
+
+    // SAFETY: each value is written before it is read, and that is the function's type.
+    unsafe {
+        let (mut thread, mut attributes, mut all, mut previous) = mem::zeroed();
+        libc::pthread_attr_init(&mut attributes);
+        // glibc takes the thread's locals out of its stack, and they can be of any size.
+        let locals = MIN_STACK.get::<MinStack>().map_or(0, |min_stack| min_stack(&attributes));
+        libc::pthread_attr_setstacksize(
+            &mut attributes,
+            (stack_size + locals).next_multiple_of(page_size()),
+        );
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
+        let error = libc::pthread_create(&mut thread, &attributes, run, argument);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut());
+        libc::pthread_attr_destroy(&mut attributes);
+        if error == 0 { Ok(thread) } else { Err(io::Error::from_raw_os_error(error)) }
+    }
+}
+
+/// Starts an OS thread with every signal blocked. If `body` panics, the process aborts.
+///
+/// A thread of std's would abort the process if it found no mapping left for its signal stack.
+pub(crate) fn spawn<F: FnOnce() + Send + 'static>(
+    name: String,
+    stack_size: usize,
+    body: F,
+) -> io::Result<()> {
+    extern "C" fn os_thread_main<F: FnOnce()>(job: *mut c_void) -> *mut c_void {
+        // SAFETY: the creator gave up the box.
+        let job = unsafe {
+            let job = Box::from_raw(job.cast::<(String, F)>());
+            set_name(job.0.as_bytes());
+            libc::pthread_detach(libc::pthread_self());
+            job
+        };
+        // The box is freed afterwards: a carrier must be pinned before it enters the allocator.
+        (job.1)();
+        ptr::null_mut()
+    }
+
+    let job = Box::into_raw(Box::new((name, body)));
+    // SAFETY: the job is `Send`, and is ours again if no thread starts.
+    unsafe {
+        let created = create(stack_size, os_thread_main::<F>, job.cast());
+        created.map(drop).inspect_err(|_| drop(Box::from_raw(job)))
+    }
+}
+
+/// Runs `body` on a new pthread that has run nothing else and takes no signals, and waits for it.
+pub(crate) fn run_bare<F: FnOnce() -> R + Send, R: Send>(body: F) -> io::Result<R> {
+    type Job<'a, F, R> = (Option<F>, Option<R>, &'a Barrier);
+
+    extern "C" fn run<F: FnOnce() -> R, R>(job: *mut c_void) -> *mut c_void {
+        // SAFETY: the creator lends its `job` until it has joined us.
+        let (body, result, done) = unsafe { &mut *job.cast::<Job<F, R>>() };
+        *result = body.take().map(|body| body());
+        done.wait();
+        ptr::null_mut()
+    }
+
+    let done = Barrier::new(2);
+    let mut job: Job<F, R> = (Some(body), None, &done);
+    // SAFETY: `job` outlives the thread.
+    unsafe {
+        let thread = create(256 << 10, run::<F, R>, (&raw mut job).cast())?;
+        // A join writes to the thread's descriptor, which `body` may be watching.
+        done.wait();
+        libc::pthread_join(thread, ptr::null_mut());
+    }
+    Ok(job.1.expect("the thread has run"))
+}
