@@ -221,7 +221,9 @@ impl<'a> Resolver<'a> {
             if homes.iter().all(|home| home.module.is_none_or(|home| home == to)) {
                 continue;
             }
-            let is_unique = methods().filter(|(_, other)| other.name == *name).count() == 1;
+            let is_same =
+                |other: &Method| other.owner.as_ref().and_then(|it| it.last()) == owner.last();
+            let is_unique = methods().all(|(_, other)| other.name != *name || is_same(other));
             let scope = &modules[to].path[..*privacy];
             for (from, caller) in modules.iter().enumerate() {
                 let calls = caller.calls.iter().filter(|call| {

@@ -8,7 +8,7 @@
 //!
 //! It expands no macros and infers no types. Paths in a macro belong to the file where they are
 //! written. A call of a method whose `impl` is apart from its type counts as an import of the
-//! `impl`'s file, if it is made on `self` or by the type's name, or if no other method has its name.
+//! `impl`'s file, if it is made on `self` or by the type's name, or if no other type has one of its name.
 
 mod circles;
 mod imports;

@@ -163,7 +163,7 @@ fn a_macro_in_scope_from_an_ancestor_is_imported() {
 fn a_method_defined_apart_from_its_type_is_imported() {
     let is_circle = |body: &str| {
         let a = format!(
-            "pub struct A; struct Z; impl Z {{ fn twin() {{}} }} impl A {{ fn f() {{ {body} }} }}"
+            "pub struct A; impl A {{ #[cfg(windows)] fn far() {{}} }} struct Z; impl Z {{ fn twin() {{}} }} impl A {{ fn f() {{ {body} }} }}"
         );
         let b = "impl crate::a::A { pub fn far(&self) {} pub fn twin(&self) {} fn len(&self) {} }";
         !headlines(&[("lib.rs", "mod a; mod b;"), ("a.rs", &a), ("b.rs", b)]).is_empty()

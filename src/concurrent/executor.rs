@@ -2,9 +2,9 @@
 
 use std::{fmt, io, mem, thread};
 
+use super::error::{TaskError, TrySubmitError};
 use super::limit::{Limit, Place};
 use super::task::{self, Launcher, Task};
-use super::{TaskError, TrySubmitError};
 use crate::runtime::family::{Family, Kind};
 use crate::runtime::{OnCancel, Wake, cancel};
 

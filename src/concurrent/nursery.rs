@@ -5,9 +5,10 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::{fmt, io};
 
+use super::Cancelled;
+use super::error::TaskError;
 use super::scoped_value::Bindings;
 use super::task::{self, Launcher, Outcome, Task};
-use super::{Cancelled, TaskError};
 use crate::runtime::family::Family;
 use crate::runtime::{Lock, cancel};
 

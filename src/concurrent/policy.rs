@@ -5,10 +5,11 @@ use std::marker::PhantomData;
 use std::ops::ControlFlow;
 use std::panic::{self, AssertUnwindSafe};
 
+use super::error::TaskError;
 use super::nursery::{Ending, Lifetimes, Nursery, Verdict};
 use super::referee::Referee;
+use super::scope::ScopeBuilder;
 use super::task::Outcome;
-use super::{ScopeBuilder, TaskError};
 
 /// Decides when a scope has seen enough, and makes its result from those of its subtasks.
 ///

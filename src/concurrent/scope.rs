@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
-use super::TaskError;
+use super::error::TaskError;
 use super::nursery::{Ending, Lifetimes, Nursery, Verdict};
 use super::task::{Outcome, Task, Unwound};
 use crate::runtime::family::Kind;

@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
-use super::{Cancelled, TaskError};
+use super::Cancelled;
+use super::error::TaskError;
 use crate::runtime::family::Family;
 use crate::runtime::spawn::{self, Options, Spawned};
 use crate::runtime::{__rust_begin_short_backtrace, Wake, cancel, current, deadline_after};

@@ -4,8 +4,9 @@ use std::net::{self, SocketAddr, ToSocketAddrs};
 
 use socket2::SockRef;
 
-use super::TcpStream;
-use super::socket::{Socket, delegate, socket_type};
+use super::socket::Socket;
+use super::socket::macros::{delegate, socket_type};
+use super::tcp_stream::TcpStream;
 use crate::runtime::may_block;
 
 socket_type! {

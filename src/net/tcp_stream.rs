@@ -2,7 +2,8 @@ use std::io;
 use std::net::{self, Shutdown, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
-use super::socket::{connect, delegate, socket_type, stream_io, timeout_methods};
+use super::socket::connect;
+use super::socket::macros::{delegate, socket_type, stream_io, timeout_methods};
 
 socket_type! {
     /// A TCP connection, like [`std::net::TcpStream`]. Dropping its last handle closes it.

@@ -1,7 +1,8 @@
 use std::io;
 use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
-use super::socket::{Socket, address, delegate, socket_type, timeout_methods};
+use super::socket::macros::{delegate, socket_type, timeout_methods};
+use super::socket::{Socket, address};
 use crate::runtime::may_block;
 
 socket_type! {

@@ -9,6 +9,9 @@ use std::time::Duration;
 
 use super::text::is_unprintable;
 
+/// The version of the JSON in dumps and recordings. New fields do not change it.
+pub(super) const FORMAT_VERSION: u32 = 1;
+
 pub(super) trait Json {
     fn write(&self, out: &mut String);
 

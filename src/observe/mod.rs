@@ -23,12 +23,10 @@ pub use stats::stats;
 /// [`subscribe`](crate::runtime::subscribe) report.
 pub mod diagnostics {
     pub use super::dump::{CarrierDump, Dump, ScopeDump, State, ThreadDump, WaitDump};
-    pub use super::events::{Activity, Detail, Event, EventKind, Pinning, Subscription};
+    pub use super::events::{
+        Activity, Detail, Event, EventKind, Pinning, Subscription, TraceStyle,
+    };
     pub use super::identity::Identity;
-    pub use super::settings::TraceStyle;
     pub use super::stack::{Frame, Stack};
     pub use super::stats::Stats;
 }
-
-/// The version of the JSON in dumps and recordings. New fields do not change it.
-const FORMAT_VERSION: u32 = 1;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, io};
 
-use super::events::{self, EventKind, PINNED_THRESHOLD};
+use super::events::{self, EventKind, PINNED_THRESHOLD, TraceStyle};
 use crate::runtime::settings::bad_value;
 use crate::runtime::{Builder, Lock};
 
@@ -18,15 +18,6 @@ const TRACE: &str = "VSTD_TRACE_PINNED";
 
 const OFF: [&str; 4] = ["0", "false", "no", "off"];
 const ON: [&str; 4] = ["1", "true", "yes", "on"];
-
-/// How much of a pinned thread's stack is printed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TraceStyle {
-    /// Only the user's frames.
-    Short,
-    /// Those of vstd, std and the C library too.
-    Full,
-}
 
 impl Builder {
     /// Whether `vstd dump` and `vstd top` may look into this process (`VSTD_ATTACH`). Only its own

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{LockResult, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::MutexGuard;
+use super::mutex::MutexGuard;
 use super::raw::condvar::RawCondvar;
 use crate::runtime::wait_queue::Outcome;
 use crate::runtime::{cancel, checkpoint, deadline_after};

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::{fmt, hint, mem};
 
-use super::Once;
+use super::once::Once;
 use super::once_lock::describe_cell;
 
 /// A value that is made on first use, and can be shared. Mirrors [`std::sync::LazyLock`].

@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use super::Once;
+use super::once::Once;
 
 /// A cell that is written once, and can be shared. Mirrors [`std::sync::OnceLock`].
 ///

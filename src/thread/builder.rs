@@ -2,7 +2,7 @@
 
 use std::{fmt, io};
 
-use super::JoinHandle;
+use super::join_handle::JoinHandle;
 use crate::runtime::spawn::{self, Options};
 
 /// Sets a thread's name, stack size and kind before it starts.

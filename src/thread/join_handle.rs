@@ -5,7 +5,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Result, Thread};
+use super::Result;
+use super::identity::Thread;
 use crate::runtime::spawn::Spawned;
 use crate::runtime::{Wake, cancel};
 

@@ -6,7 +6,10 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use super::{Builder, JoinHandle, Result, Thread, current};
+use super::Result;
+use super::builder::Builder;
+use super::identity::{Thread, current};
+use super::join_handle::JoinHandle;
 use crate::runtime::cancel;
 use crate::runtime::family::{Family, Kind};
 use crate::runtime::group::Group;

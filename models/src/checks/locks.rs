@@ -8,9 +8,9 @@ use crate::runtime::wait_queue::{self, Outcome};
 use crate::runtime::{PINNED_ONCE, Reason, Wait};
 use crate::sync::raw::barrier::{Passage, RawBarrier};
 use crate::sync::raw::condvar::RawCondvar;
+use crate::sync::raw::fairness::STARVING;
 use crate::sync::raw::mutex::RawMutex;
 use crate::sync::raw::once::{RawOnce, Stop};
-use crate::sync::raw::patience::STARVING;
 use crate::sync::raw::rwlock::RawRwLock;
 
 fn with_and_without_handover(scenario: impl Fn()) {

@@ -131,7 +131,7 @@ macro_rules! timeout_methods {
             self.0.set_timeout(direction, timeout, <$std>::set_write_timeout)
         }
 
-        $crate::net::socket::delegate! {
+        $crate::net::socket::macros::delegate! {
             /// The limit on reads, as the kernel rounded it.
             fn read_timeout(&self) -> Option<std::time::Duration>;
             /// The limit on writes, as the kernel rounded it.

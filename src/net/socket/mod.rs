@@ -8,7 +8,7 @@ mod accept;
 pub(crate) mod address;
 pub(crate) mod connect;
 mod datagram;
-mod macros;
+pub(crate) mod macros;
 mod stream;
 
 use std::io;
@@ -17,7 +17,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::call::{Attempt, Call};
-pub(crate) use self::macros::{delegate, socket_type, stream_io, timeout_methods};
 use self::shared::{Knowledge, Shared};
 pub(crate) use crate::driver::transfer::Direction;
 use crate::driver::transfer::Transfer;

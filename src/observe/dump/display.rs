@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::fmt::{self, Display, Formatter};
 use std::hash::Hash;
 
-use super::{Dump, ScopeDump, State, ThreadDump, WaitDump};
-use crate::observe::FORMAT_VERSION;
+use super::snapshot::{Dump, ScopeDump, State, ThreadDump, WaitDump};
+use crate::observe::json::FORMAT_VERSION;
 use crate::observe::text::{Plain, counted, span};
 
 /// How many threads of a group or a scope are named.

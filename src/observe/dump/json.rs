@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{CarrierDump, Dump, ScopeDump, ThreadDump, WaitDump};
-use crate::observe::FORMAT_VERSION;
-use crate::observe::json::{Array, Json, Object, Shown};
+use super::snapshot::{CarrierDump, Dump, ScopeDump, ThreadDump, WaitDump};
+use crate::observe::json::{Array, FORMAT_VERSION, Json, Object, Shown};
 
 impl Dump {
     /// The dump as one JSON object, in which threads refer to stacks and scopes that they share.

@@ -1,10 +1,10 @@
 //! What `vstd top` shows.
 
-use super::ThreadDump;
-use super::collect::{Depth, collect};
+use super::collect::collect;
+use super::collector::Depth;
 use super::json::Entry;
-use crate::observe::FORMAT_VERSION;
-use crate::observe::json::{Array, Json, Object};
+use super::snapshot::ThreadDump;
+use crate::observe::json::{Array, FORMAT_VERSION, Json, Object};
 
 const MOST_WAITS: usize = 200;
 

@@ -3,16 +3,16 @@
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use std::{fmt, io, mem, ptr, thread};
+use std::{io, mem, ptr, thread};
 
-use super::{Detail, Event, EventKind};
+use super::event::{Detail, Event, EventKind};
 use crate::observe::identity::Identity;
 use crate::runtime::per_process::PerProcess;
 use crate::runtime::record::Record;
 use crate::runtime::sink::{self, Notice};
-use crate::runtime::{Lock, current, current_carrier, pinned, survey};
+use crate::runtime::{Lock, current, current_carrier, survey};
 
 /// Events beyond this many are dropped, and counted.
 const CAPACITY: usize = 1 << 16;
@@ -22,9 +22,6 @@ const RESERVED: usize = 1 << 10;
 
 /// A listener's rest between batches, which spares the program a wake-up for each event.
 const REST: Duration = Duration::from_millis(1);
-
-/// How long an exiting process waits for its listeners.
-const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The monitor tries again every millisecond for as long as carriers are short.
 const CARRIER_FAILURE_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,8 +34,8 @@ struct Listeners {
 
 static LISTENERS: PerProcess<Lock<Listeners>> = PerProcess::new();
 
-struct Listener {
-    kinds: Vec<EventKind>,
+pub(super) struct Listener {
+    pub kinds: Vec<EventKind>,
     queue: Mutex<Queue>,
     changed: Condvar,
 }
@@ -61,55 +58,16 @@ pub(super) struct Batch<'a> {
     pub is_last: bool,
 }
 
-/// Keeps a handler subscribed. Dropping it waits until the handler has had the events so far.
-#[must_use = "the handler is unsubscribed when this is dropped"]
-pub struct Subscription(Arc<Listener>);
-
-/// Calls `handler` with each event of the given `kinds`, in order, on an OS thread of its own.
-///
-/// The program never waits for the handler. If that falls 65,536 events behind, new ones are
-/// dropped and [counted](Subscription::dropped). A panic in it skips only that event.
-///
-/// ```
-/// use vstd::runtime::diagnostics::{Detail, EventKind};
-///
-/// let subscription = vstd::runtime::subscribe(&[EventKind::Pinned], |event| {
-///     if let (Some(thread), Detail::Pinned(pinning)) = (&event.thread, &event.detail) {
-///         eprintln!("{thread} held its carrier for {:?}", pinning.duration);
-///     }
-/// })?;
-/// # Ok::<(), std::io::Error>(())
-/// ```
-///
-/// # Errors
-/// Fails if an OS thread cannot be started.
-pub fn subscribe(
-    kinds: &[EventKind],
-    mut handler: impl FnMut(&Event) + Send + 'static,
-) -> io::Result<Subscription> {
-    listen(kinds, move |batch| {
-        for event in batch.events {
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| handler(event)));
-        }
-    })
-}
-
-pub(super) fn listen(
+pub(super) fn add(
     kinds: &[EventKind],
     handler: impl FnMut(Batch<'_>) + Send + 'static,
-) -> io::Result<Subscription> {
+) -> io::Result<Arc<Listener>> {
     let (queue, changed) = Default::default();
     let listener = Arc::new(Listener { kinds: kinds.to_vec(), queue, changed });
     let theirs = listener.clone();
     survey::start_os_thread("vstd-events".into(), move || theirs.serve(handler))?;
     change_listeners(|all| all.push(listener.clone()));
-    let subscription = Subscription(listener);
-    #[cfg(virtual_threads)]
-    if kinds.contains(&EventKind::Pinned) {
-        super::pinning::watch()?;
-    }
-    flush_at_exit();
-    Ok(subscription)
+    Ok(listener)
 }
 
 fn change_listeners(change: impl FnOnce(&mut Vec<Arc<Listener>>)) {
@@ -172,6 +130,10 @@ pub(super) fn publish(event: &Event) {
 }
 
 impl Listener {
+    pub(super) fn dropped(&self) -> u64 {
+        self.queue().dropped
+    }
+
     fn queue(&self) -> MutexGuard<'_, Queue> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -199,9 +161,7 @@ impl Listener {
 }
 
 /// Stops the listeners that `is_chosen` picks, and waits for their last batches.
-fn close(is_chosen: impl Fn(&Arc<Listener>) -> bool, patience: Duration) {
-    #[cfg(virtual_threads)]
-    super::pinning::report_all();
+pub(super) fn close(is_chosen: impl Fn(&Arc<Listener>) -> bool, timeout: Duration) {
     let mut chosen = Vec::new();
     change_listeners(|all| chosen.extend(all.extract_if(.., |listener| is_chosen(listener))));
     #[cfg(virtual_threads)]
@@ -212,47 +172,7 @@ fn close(is_chosen: impl Fn(&Arc<Listener>) -> bool, patience: Duration) {
     }
     let start = Instant::now();
     for listener in chosen.iter().filter(|it| Arc::as_ptr(it) != OWN_LISTENER.get()) {
-        let left = patience.saturating_sub(start.elapsed());
+        let left = timeout.saturating_sub(start.elapsed());
         drop(listener.changed.wait_timeout_while(listener.queue(), left, |it| !it.is_drained));
-    }
-}
-
-fn flush_at_exit() {
-    unsafe extern "C" {
-        safe fn atexit(function: extern "C" fn()) -> std::ffi::c_int;
-    }
-
-    extern "C" fn flush() {
-        pinned(|| close(|_| true, EXIT_PATIENCE));
-    }
-
-    static REGISTERED: Once = Once::new();
-    if cfg!(all(any(unix, windows), not(miri))) {
-        REGISTERED.call_once(|| _ = atexit(flush));
-    }
-}
-
-impl Subscription {
-    /// How many events have been dropped because the handler was too far behind.
-    #[must_use]
-    pub fn dropped(&self) -> u64 {
-        pinned(|| self.0.queue().dropped)
-    }
-
-    /// Keeps the handler subscribed until the process exits, when it gets the last events.
-    pub fn detach(self) {
-        mem::forget(self);
-    }
-}
-
-impl Drop for Subscription {
-    fn drop(&mut self) {
-        pinned(|| close(|listener| Arc::ptr_eq(listener, &self.0), Duration::MAX));
-    }
-}
-
-impl fmt::Debug for Subscription {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscription").field("kinds", &self.0.kinds).finish_non_exhaustive()
     }
 }

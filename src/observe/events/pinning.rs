@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
+use super::event::{Activity, Detail, Event, EventKind, PINNED_THRESHOLD, Pinning};
 use super::listeners::{is_wanted, publish};
-use super::{Activity, Detail, Event, EventKind, PINNED_THRESHOLD, Pinning};
 use crate::observe::identity::Identity;
 use crate::observe::stack::{self, Stack, Target, Unwinder};
 use crate::runtime::per_process::PerProcess;

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use std::process;
 use std::time::Instant;
 
-use super::listeners::{Batch, listen};
-use super::{Detail, Event, EventKind};
-use crate::observe::FORMAT_VERSION;
-use crate::observe::json::{Array, Json, Object, Shown};
+use super::event::{Detail, Event, EventKind};
+use super::listeners::Batch;
+use super::subscription::listen;
+use crate::observe::json::{Array, FORMAT_VERSION, Json, Object, Shown};
 use crate::runtime::warn;
 
 const END: &str = "\n]\n";

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::fmt::Write;
 use std::io;
 
-use super::{Activity, Detail, Event, EventKind, Pinning, subscribe};
+use super::event::{Activity, Detail, Event, EventKind, Pinning, TraceStyle};
+use super::subscription::subscribe;
 use crate::observe::identity::Identity;
-use crate::observe::settings::TraceStyle;
 use crate::observe::text::{Plain, span};
 use crate::runtime::warn;
 

@@ -10,6 +10,7 @@
 
 #[cfg(virtual_threads)]
 mod modules;
+pub(super) mod own;
 #[cfg(virtual_threads)]
 mod running;
 #[cfg(virtual_threads)]
@@ -26,16 +27,3 @@ pub(super) use symbols::Symbols;
 pub use symbols::{Frame, Stack};
 #[cfg(virtual_threads)]
 pub(super) use unwind::Unwinder;
-
-/// A runaway recursion is cut off here.
-const MOST_FRAMES: usize = 1024;
-
-/// The calling thread's own stack.
-pub(super) fn own_addresses() -> Vec<usize> {
-    let mut addresses = Vec::new();
-    backtrace::trace(|frame| {
-        addresses.push(frame.ip().addr());
-        addresses.len() < MOST_FRAMES
-    });
-    addresses
-}

@@ -106,7 +106,7 @@ pub(in crate::observe) fn sight(
     };
     let first_look = |target: &Target| {
         if Some(target.os_id) == survey::os_id() {
-            return Sighting { is_asleep: false, addresses: super::own_addresses() };
+            return Sighting { is_asleep: false, addresses: super::own::addresses() };
         }
         let without_stack = || Sighting { is_asleep: is_asleep(target.os_id), addresses: vec![] };
         asleep(target, unwinder).unwrap_or_else(without_stack)

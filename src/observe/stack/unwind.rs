@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-use super::MOST_FRAMES;
 use super::modules::{self, Rule};
+use super::own::MOST_FRAMES;
 use crate::runtime::survey::inspection::Parked;
 
 const WORD: usize = size_of::<usize>();

@@ -11,7 +11,7 @@
 use std::ptr;
 use std::time::Instant;
 
-use super::patience::spin_for_notification;
+use super::spin::spin_for_notification;
 use crate::runtime::atomic::Ordering::Relaxed;
 use crate::runtime::atomic::{AtomicU32, const_fn};
 use crate::runtime::wait_queue::{self, Outcome};

@@ -17,7 +17,8 @@
 use std::ptr;
 use std::time::Duration;
 
-use super::patience::{Backoff, Turn};
+use super::fairness::Fairness;
+use super::spin::spin_for_lock;
 use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::runtime::atomic::{AtomicU8, const_fn};
 use crate::runtime::wait_queue::{self, Outcome, Request};
@@ -76,7 +77,7 @@ impl RawMutex {
 
     #[cold]
     fn lock_contended(&self) {
-        let mut turn = Turn::new();
+        let mut fairness = Fairness::new();
         let mut once_locked = HELD;
         while !self.spin_to_lock_as(once_locked) {
             let is_pinned = is_pinned();
@@ -85,14 +86,14 @@ impl RawMutex {
             }
             let terms = terms_for(Reason::Object("mutex", self.address()), is_pinned);
             let mark_contended = |state: u8| (state != FREE).then_some(state.max(CONTENDED));
-            let entry = turn.entry(Request::LockMutex);
+            let entry = fairness.entry(Request::LockMutex);
             match wait_queue::wait_as(self.address(), entry, terms, |_| {
                 self.state.try_update(Relaxed, Relaxed, mark_contended).is_ok()
             }) {
                 Outcome::Granted if self.take_offer() => return,
                 Outcome::Woken { others_remain } => {
                     once_locked = if others_remain { CONTENDED } else { HELD };
-                    turn.woken();
+                    fairness.woken();
                 }
                 _ => {}
             }
@@ -100,16 +101,12 @@ impl RawMutex {
     }
 
     fn spin_to_lock_as(&self, once_locked: u8) -> bool {
-        let mut backoff = Backoff::patient();
-        loop {
-            match self.state.load(Relaxed) {
-                FREE if self.try_lock_as(once_locked) => return true,
-                // Others have already found that spinning does not pay.
-                CONTENDED | OFFERED => return false,
-                _ if !backoff.spin() => return false,
-                _ => {}
-            }
-        }
+        spin_for_lock(|| match self.state.load(Relaxed) {
+            FREE if self.try_lock_as(once_locked) => Some(true),
+            // Others have already found that spinning does not pay.
+            CONTENDED | OFFERED => Some(false),
+            _ => None,
+        })
     }
 
     /// Another thread may have freed the mutex by now, so this touches it only on behalf of a

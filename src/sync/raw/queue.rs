@@ -20,7 +20,7 @@ use std::ptr::{self, NonNull};
 use std::sync::mpsc::{TryRecvError, TrySendError};
 
 use super::block::{Block, Position, Shape, Slot};
-use super::patience::{Backoff, Spinner};
+use super::spin::{Backoff, Spinner};
 use crate::runtime::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::runtime::atomic::{AtomicPtr, AtomicU64, UnsafeCell};
 use crate::runtime::wait_queue::{self, Entry, Outcome, Request};

@@ -18,8 +18,9 @@
 
 use std::ptr;
 
+use super::fairness::Fairness;
 use super::mutex::terms_for;
-use super::patience::{Backoff, Turn};
+use super::spin::spin_for_lock;
 use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::runtime::atomic::{AtomicU32, const_fn};
 use crate::runtime::wait_queue::{self, Outcome, Queue, Request};
@@ -121,14 +122,15 @@ impl RawRwLock {
 
     #[cold]
     fn read_contended(&self) {
-        let mut turn = Turn::new();
+        let mut fairness = Fairness::new();
         while !self.spin_until(|| self.try_read()) {
             let room = self.state.load(Relaxed).checked_add(READER);
             assert!(room.is_some(), "too many active read locks on RwLock");
             let mark = |state| (!admits_readers(state)).then_some(state | READERS_QUEUED);
             let (address, is_pinned) = (self.readers_address(), is_pinned());
             if (is_pinned && self.barge_in_to_read())
-                || self.wait("rwlock read", address, &mut turn, mark, is_pinned) == Outcome::Granted
+                || self.wait("rwlock read", address, &mut fairness, mark, is_pinned)
+                    == Outcome::Granted
             {
                 return;
             }
@@ -137,7 +139,7 @@ impl RawRwLock {
 
     #[cold]
     fn write_contended(&self) {
-        let mut turn = Turn::new();
+        let mut fairness = Fairness::new();
         let mut once_locked = WRITER;
         while !self.spin_until(|| self.try_write_as(once_locked)) {
             let mark = |state| (!is_free(state)).then_some(state | WRITERS_QUEUED);
@@ -145,7 +147,8 @@ impl RawRwLock {
             if is_pinned && barge_in() {
                 return;
             }
-            match self.wait("rwlock write", self.writers_address(), &mut turn, mark, is_pinned) {
+            match self.wait("rwlock write", self.writers_address(), &mut fairness, mark, is_pinned)
+            {
                 Outcome::Granted if barge_in() => return,
                 Outcome::Woken { others_remain: true } => once_locked = WRITER | WRITERS_QUEUED,
                 _ => {}
@@ -154,13 +157,8 @@ impl RawRwLock {
     }
 
     fn spin_until(&self, attempt: impl Fn() -> bool) -> bool {
-        let mut backoff = Backoff::patient();
-        while !attempt() {
-            if self.state.load(Relaxed) & QUEUED != 0 || !backoff.spin() {
-                return false;
-            }
-        }
-        true
+        let is_queued = || self.state.load(Relaxed) & QUEUED != 0;
+        spin_for_lock(|| if attempt() { Some(true) } else { is_queued().then_some(false) })
     }
 
     /// Waits on `address`, if `mark` finds the lock unavailable and sets the `QUEUED` bit.
@@ -168,16 +166,17 @@ impl RawRwLock {
         &self,
         kind: &'static str,
         address: usize,
-        turn: &mut Turn,
+        fairness: &mut Fairness,
         mark: impl FnMut(u32) -> Option<u32>,
         is_pinned: bool,
     ) -> Outcome {
         let terms = terms_for(Reason::Object(kind, self.writers_address()), is_pinned);
-        let outcome = wait_queue::wait_as(address, turn.entry(Request::LockRwLock), terms, |_| {
-            self.state.try_update(Relaxed, Relaxed, mark).is_ok()
-        });
+        let outcome =
+            wait_queue::wait_as(address, fairness.entry(Request::LockRwLock), terms, |_| {
+                self.state.try_update(Relaxed, Relaxed, mark).is_ok()
+            });
         if outcome != Outcome::Refused {
-            turn.woken();
+            fairness.woken();
         }
         outcome
     }

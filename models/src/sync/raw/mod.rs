@@ -6,14 +6,15 @@ pub(crate) mod block;
 pub(crate) mod channel;
 #[path = "../../../../src/sync/raw/condvar.rs"]
 pub(crate) mod condvar;
+pub(crate) mod fairness;
 #[path = "../../../../src/sync/raw/mutex.rs"]
 pub(crate) mod mutex;
 #[path = "../../../../src/sync/raw/once.rs"]
 pub(crate) mod once;
-pub(crate) mod patience;
 #[path = "../../../../src/sync/raw/queue.rs"]
 pub(crate) mod queue;
 #[path = "../../../../src/sync/raw/rendezvous.rs"]
 pub(crate) mod rendezvous;
 #[path = "../../../../src/sync/raw/rwlock.rs"]
 pub(crate) mod rwlock;
+mod spin;

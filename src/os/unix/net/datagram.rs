@@ -3,7 +3,8 @@ use std::net::Shutdown;
 use std::os::unix::net::{self, SocketAddr};
 use std::path::Path;
 
-use crate::net::socket::{Socket, address, delegate, socket_type, timeout_methods};
+use crate::net::socket::macros::{delegate, socket_type, timeout_methods};
+use crate::net::socket::{Socket, address};
 
 socket_type! {
     /// A socket for messages within one host, like [`std::os::unix::net::UnixDatagram`].

@@ -2,8 +2,9 @@ use std::io;
 use std::os::unix::net::{self, SocketAddr};
 use std::path::Path;
 
-use super::UnixStream;
-use crate::net::socket::{Socket, socket_type};
+use super::stream::UnixStream;
+use crate::net::socket::Socket;
+use crate::net::socket::macros::socket_type;
 
 socket_type! {
     /// A socket that accepts connections within one host, like

@@ -3,7 +3,8 @@ use std::net::Shutdown;
 use std::os::unix::net::{self, SocketAddr};
 use std::path::Path;
 
-use crate::net::socket::{Socket, connect, delegate, socket_type, stream_io, timeout_methods};
+use crate::net::socket::macros::{delegate, socket_type, stream_io, timeout_methods};
+use crate::net::socket::{Socket, connect};
 
 socket_type! {
     /// A connection within one host, like [`std::os::unix::net::UnixStream`].

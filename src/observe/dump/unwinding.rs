@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Collector, Depth, describe_wait};
-use crate::observe::dump::{CarrierDump, State};
+use super::collector::{Collector, Depth, describe_wait};
+use super::snapshot::{CarrierDump, State};
 use crate::observe::events::Activity;
 use crate::observe::stack::{self, Sighting, Target, Unwinder};
 use crate::runtime::record::ThreadRef;

@@ -1,24 +1,17 @@
 //! Gathers a dump, one thread at a time.
 
-#[cfg(virtual_threads)]
-mod unwinding;
-
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{CarrierDump, Dump, ScopeDump, State, ThreadDump, WaitDump};
+use super::snapshot::{CarrierDump, Dump, ScopeDump, State, ThreadDump, WaitDump};
 use crate::observe::identity::Identity;
 use crate::observe::stack::{Stack, Symbols};
-use crate::observe::stats::stats;
+use crate::observe::stats::Stats;
+use crate::runtime::Reason;
 use crate::runtime::family::{Family, Kind};
-use crate::runtime::per_process::PerProcess;
 use crate::runtime::record::Record;
 use crate::runtime::survey::{self, Waiting};
-use crate::runtime::{Lock, Reason};
-
-/// A thread that one dump holds would look runnable to another.
-static ONE_AT_A_TIME: PerProcess<Lock<()>> = PerProcess::new();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Depth {
@@ -49,38 +42,42 @@ impl Stacks {
     }
 }
 
-struct Collector {
-    depth: Depth,
+pub(super) struct Collector {
+    pub(super) depth: Depth,
     threads: Vec<ThreadDump>,
     scopes: BTreeMap<u64, ScopeDump>,
-    carriers: Vec<CarrierDump>,
+    pub(super) carriers: Vec<CarrierDump>,
     stacks: Stacks,
 }
 
-pub(super) fn collect(depth: Depth) -> Dump {
-    let turn = ONE_AT_A_TIME.get().lock();
-    let stats = stats();
-    let mut collector = Collector {
-        depth,
-        threads: Vec::with_capacity(stats.live + stats.platform_threads),
-        scopes: BTreeMap::new(),
-        carriers: Vec::new(),
-        stacks: Stacks::default(),
-    };
-    collector.add_all();
-    drop(turn);
-
-    let Collector { mut threads, scopes, carriers, stacks, .. } = collector;
-    threads.sort_by_cached_key(|thread| thread.identity.id);
-    let mut symbols = Symbols::default();
-    for stack in stacks.all.values() {
-        stack.resolve(&mut symbols);
-    }
-    Dump { stats, threads, scopes: scopes.into_values().collect(), carriers }
-}
-
 impl Collector {
-    fn add(&mut self, thread: &Record, state: State, addresses: &[usize]) -> &mut ThreadDump {
+    pub(super) fn new(depth: Depth, threads: usize) -> Collector {
+        Collector {
+            depth,
+            threads: Vec::with_capacity(threads),
+            scopes: BTreeMap::new(),
+            carriers: Vec::new(),
+            stacks: Stacks::default(),
+        }
+    }
+
+    /// Sorts the threads, and names their frames.
+    pub(super) fn finish(self, stats: Stats) -> Dump {
+        let Collector { mut threads, scopes, carriers, stacks, .. } = self;
+        threads.sort_by_cached_key(|thread| thread.identity.id);
+        let mut symbols = Symbols::default();
+        for stack in stacks.all.values() {
+            stack.resolve(&mut symbols);
+        }
+        Dump { stats, threads, scopes: scopes.into_values().collect(), carriers }
+    }
+
+    pub(super) fn add(
+        &mut self,
+        thread: &Record,
+        state: State,
+        addresses: &[usize],
+    ) -> &mut ThreadDump {
         let mut family = thread.cancel.family().cloned();
         let scope = family.as_ref().map(|family| family.id);
         while let Some(unseen) = family.filter(|family| !self.scopes.contains_key(&family.id)) {
@@ -92,18 +89,23 @@ impl Collector {
         self.threads.last_mut().expect("it was just added")
     }
 
-    fn add_platform(&mut self, thread: &survey::PlatformThread, state: State, stack: &[usize]) {
+    pub(super) fn add_platform(
+        &mut self,
+        thread: &survey::PlatformThread,
+        state: State,
+        stack: &[usize],
+    ) {
         let wait = thread.waiting.map(|waiting| describe_wait(waiting, self.depth));
         let state = if wait.is_some() { State::Parked } else { state };
         self.add(&thread.thread, state, stack).wait = wait;
     }
 
     #[cfg(not(virtual_threads))]
-    fn add_all(&mut self) {
+    pub(super) fn add_all(&mut self) {
         let caller = crate::runtime::current::with_record(|record| record.id);
         for platform in survey::platform_threads() {
             let has_stack = self.depth == Depth::Full && caller == Some(platform.thread.id);
-            let stack = has_stack.then(crate::observe::stack::own_addresses).unwrap_or_default();
+            let stack = has_stack.then(crate::observe::stack::own::addresses).unwrap_or_default();
             self.add_platform(&platform, State::Running, &stack);
         }
     }
@@ -125,7 +127,7 @@ fn describe_scope(family: &Family, parent: Option<&Arc<Family>>) -> ScopeDump {
 }
 
 #[cfg_attr(not(linux_kernel), allow(unused_variables))]
-fn describe_wait(Waiting { wait, since }: Waiting, depth: Depth) -> WaitDump {
+pub(super) fn describe_wait(Waiting { wait, since }: Waiting, depth: Depth) -> WaitDump {
     let of_kind = |kind| WaitDump {
         kind,
         object: None,

@@ -1,10 +1,8 @@
-//! How long a thread spins before it parks, and how long it lets others overtake it.
+//! How long a thread spins before it parks.
 
 use std::hint::spin_loop;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
-use crate::runtime::wait_queue::{Entry, Request};
 use crate::runtime::{can_unmount, cancel, spin_is_useful};
 
 /// Pauses that double in length, so that a spinner leaves the cache line to the thread at work.
@@ -24,13 +22,13 @@ impl Backoff {
     /// Starts with a long pause. Looking again at once would pull the cache line back for every
     /// single step of the other thread, where this lets it take dozens.
     #[inline]
-    pub(super) fn patient() -> Backoff {
+    fn patient() -> Backoff {
         Backoff { round: Self::ROUNDS - 3 }
     }
 
     /// Pauses and returns true, unless it is time to park.
     #[inline]
-    pub(super) fn spin(&mut self) -> bool {
+    fn spin(&mut self) -> bool {
         let worthwhile = self.round < Self::ROUNDS && spin_is_useful();
         if worthwhile {
             self.after_collision();
@@ -50,6 +48,19 @@ impl Backoff {
     #[cold]
     pub(super) fn for_straggler(&mut self) {
         if self.round < Self::ROUNDS { self.after_collision() } else { std::thread::yield_now() }
+    }
+}
+
+/// Repeats `look` until it says whether the lock was taken. False, too, once it is time to park.
+#[inline]
+pub(super) fn spin_for_lock(look: impl Fn() -> Option<bool>) -> bool {
+    let mut backoff = Backoff::patient();
+    loop {
+        match look() {
+            Some(is_taken) => return is_taken,
+            None if !backoff.spin() => return false,
+            None => {}
+        }
     }
 }
 
@@ -110,36 +121,4 @@ pub(super) fn spin_for_notification(has_come: impl Fn() -> bool) -> bool {
     // Only a wait notices a cancellation, and prompt notifications could put that off for ever.
     let may_spin = !can_unmount() && !cancel::is_cancellable();
     may_spin && SPINNER.with(|it| it.spin_if_it_pays(|| has_come().then_some(()))).is_some()
-}
-
-/// A waiter's standing with a lock that running threads may take ahead of it.
-///
-/// Without a limit, a thread that only ever pauses while holding the lock would starve the others
-/// of its processor, since they never run while it is free.
-pub(super) struct Turn {
-    was_woken: bool,
-    first_overtaken: Option<Instant>,
-}
-
-impl Turn {
-    /// A handover leaves the lock idle until its new owner runs, so it has to be rare.
-    const LIMIT: Duration = Duration::from_millis(1);
-
-    pub(super) fn new() -> Turn {
-        Turn { was_woken: false, first_overtaken: None }
-    }
-
-    pub(super) fn woken(&mut self) {
-        self.was_woken = true;
-    }
-
-    /// How to queue now. Asks for `handover` once the waiter has been overtaken for too long.
-    pub(super) fn entry(&mut self, handover: Request) -> Entry {
-        let starving = self.was_woken && {
-            let now = Instant::now();
-            now - *self.first_overtaken.get_or_insert(now) >= Self::LIMIT
-        };
-        let request = if starving { handover } else { Request::Nothing };
-        Entry { request, at_front: self.was_woken }
-    }
 }
