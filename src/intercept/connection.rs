@@ -9,8 +9,8 @@ use std::sync::Arc;
 use socket2::SockRef;
 
 use super::descriptor::{blocking_flags, opened, status};
-use super::exports::original;
-use super::{Outcome, error, hand_over, is_errno, loan};
+use super::original;
+use super::{Outcome, error, foreign_fd, hand_over, is_errno};
 use crate::driver::syscall::check;
 use crate::driver::transfer::Direction;
 use crate::runtime::Lock;
@@ -36,14 +36,14 @@ pub(super) unsafe fn connect(
     peer: *const libc::sockaddr,
     peer_len: libc::socklen_t,
 ) -> Outcome {
-    let fd = loan::borrow(fd)?;
+    let fd = foreign_fd::borrow(fd)?;
     blocking_flags(fd)?;
     if SockRef::from(&fd).r#type().ok()? == socket2::Type::DGRAM {
         return None;
     }
     // How the kernel first said "not yet", which is also how it reports a timeout.
     let mut unfinished = None;
-    let result = loan::with_call("connect", fd, Direction::Write, |call| {
+    let result = foreign_fd::with_call("connect", fd, Direction::Write, |call| {
         call.run_on(|fd, _| {
             // SAFETY: the caller's promise.
             let attempt = || check(unsafe { original::connect(fd.as_raw_fd(), peer, peer_len) });
@@ -82,13 +82,13 @@ pub(super) fn with_valid_flags(fd: c_int, flags: c_int) -> Option<c_int> {
 }
 
 pub(super) fn accept(fd: c_int, accept: impl Fn(c_int) -> c_int) -> Outcome {
-    let fd = loan::borrow(fd)?;
+    let fd = foreign_fd::borrow(fd)?;
     blocking_flags(fd)?;
     if !SockRef::from(&fd).is_listener().ok()? {
         return None;
     }
     Some(with_gate(status(fd)?.st_ino, |gate| {
-        loan::with_call("accept", fd, Direction::Read, |call| {
+        foreign_fd::with_call("accept", fd, Direction::Read, |call| {
             call.run_on(|fd: BorrowedFd<'_>, _| {
                 gate.attempt(fd, || check(opened(accept(fd.as_raw_fd()))))
             })

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use super::{handlers, hints, loan, with_errno};
+use super::{foreign_fd, handlers, hints, with_errno};
 use crate::runtime::{self, current};
 
 /// Notes that `fd` names something new, and returns it.
@@ -18,7 +18,7 @@ pub(super) fn opened(fd: c_int) -> c_int {
 #[inline]
 pub(super) fn closing(fd: c_int) {
     hints::forget(fd);
-    if let Some((reactor, fd)) = runtime::reactor().zip(loan::borrow(fd))
+    if let Some((reactor, fd)) = runtime::reactor().zip(foreign_fd::borrow(fd))
         && reactor.is_observed(fd)
         && !current::is_pinned()
         && !handlers::is_running()

@@ -8,7 +8,7 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on its caller's promises")]
 
 use std::ffi::{c_char, c_int, c_long, c_uint, c_void};
-use std::{mem, ptr};
+use std::ptr;
 
 use libc::{
     addrinfo, clockid_t, epoll_event, fd_set, hostent, iovec, mmsghdr, msghdr, nfds_t, off_t,
@@ -16,6 +16,7 @@ use libc::{
 };
 
 use super::descriptor::{closing, opened};
+use super::original::originals;
 use super::{
     can_unmount, connection, futex, hand_over, handlers, message, pause, poll, read_write,
     with_errno,
@@ -42,31 +43,10 @@ macro_rules! export {
 macro_rules! replace {
     ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) -> $returned:ty
         $(=> $outcome:expr;)? $($body:block)?)*) => {
-        #[allow(non_upper_case_globals)]
-        mod symbol {
-            use std::ffi::CStr;
-
-            use crate::sys::symbol::Next;
-            $(pub(super) static $name: Next = {
-                let name = concat!(stringify!($name), "\0").as_bytes();
-                let Ok(name) = CStr::from_bytes_with_nul(name) else { unreachable!() };
-                Next::new(name)
-            };)*
-            pub(super) static ALL: &[&Next] = &[$(&$name),*];
-        }
-
-        /// What the functions of these names would be without vstd.
-        #[allow(clippy::too_many_arguments)]
-        pub(super) mod original {
+        #[allow(dead_code, reason = "not every replacement calls its original here")]
+        mod original {
             use super::*;
-            $(#[inline]
-            pub(in crate::intercept) unsafe fn $name($($arg: $type),*) -> $returned {
-                type Function = unsafe extern "C-unwind" fn($($type),*) -> $returned;
-                match symbol::$name.address() {
-                    Some(at) => unsafe { mem::transmute::<*mut c_void, Function>(at)($($arg),*) },
-                    None => missing() as $returned,
-                }
-            })*
+            originals! { $(fn $name($($arg: $type),*) -> $returned;)* }
         }
 
         $(export! {
@@ -301,19 +281,15 @@ unsafe extern "C" fn vfork() -> pid_t {
 #[unsafe(link_section = ".init_array")]
 static PREPARE: extern "C" fn() = {
     extern "C" fn prepare() {
-        for symbol in symbol::ALL.iter().chain([&&raw::SYSCALL, &&VFORK]) {
+        for symbol in
+            [original::ALL, super::original::ALL, &[&raw::SYSCALL, &VFORK]].into_iter().flatten()
+        {
             symbol.address();
         }
         futex::prepare();
     }
     prepare
 };
-
-#[cold]
-fn missing() -> isize {
-    unsafe { libc::__errno_location().write(libc::ENOSYS) };
-    -1
-}
 
 fn slice(start: *const c_void, len: usize) -> iovec {
     iovec { iov_base: start.cast_mut(), iov_len: len }

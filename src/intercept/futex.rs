@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::pause::Moment;
-use super::tally::Tally;
+use super::waiter_count::WaiterCount;
 use super::{Outcome, can_unmount, duration, error, handlers, with_errno};
 use crate::runtime::{self, Reason, Wait, allocator, current, wait_queue};
 use crate::sys::symbol::syscall;
@@ -20,9 +20,9 @@ const ANY_BIT: u32 = u32::MAX;
 
 const WAIT_BY_REAL_TIME: c_int = libc::FUTEX_WAIT_BITSET | libc::FUTEX_CLOCK_REALTIME;
 
-const TALLY_BITS: u32 = 14;
+const HASH_BITS: u32 = 14;
 
-static TALLIES: [Tally; 1 << TALLY_BITS] = [const { Tally::new() }; _];
+static WAITER_COUNTS: [WaiterCount; 1 << HASH_BITS] = [const { WaiterCount::new() }; _];
 
 /// False in a library that was loaded later, where some callers have libc's `syscall`.
 static SEES_EVERY_WAKE: AtomicBool = AtomicBool::new(false);
@@ -35,8 +35,8 @@ pub(super) fn prepare() {
 }
 
 #[inline]
-fn tally(address: usize) -> &'static Tally {
-    &TALLIES[address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (usize::BITS - TALLY_BITS)]
+fn waiter_count(address: usize) -> &'static WaiterCount {
+    &WAITER_COUNTS[address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (usize::BITS - HASH_BITS)]
 }
 
 /// An address that no object of vstd's has, so the two kinds of waiter never share a line.
@@ -73,7 +73,7 @@ pub(super) unsafe extern "C-unwind" fn call(
         }
         libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
             let woken = in_kernel();
-            if woken < 0 || !tally(address).may_have_waiters() {
+            if woken < 0 || !waiter_count(address).may_have_waiters() {
                 return woken;
             }
             // The kernel wakes one even if it is asked for none.
@@ -86,8 +86,10 @@ pub(super) unsafe extern "C-unwind" fn call(
                 return woken;
             }
             let second = (command == libc::FUTEX_WAKE_OP).then_some(second_address);
-            let addresses =
-                [address].into_iter().chain(second).filter(|&it| tally(it).may_have_waiters());
+            let addresses = [address]
+                .into_iter()
+                .chain(second)
+                .filter(|&it| waiter_count(it).may_have_waiters());
             woken + addresses.map(|address| wake(address, usize::MAX)).sum::<usize>() as c_long
         }
         _ => in_kernel(),
@@ -122,7 +124,7 @@ unsafe fn wait(
 
     let terms = Wait::new(Reason::Object("futex", address));
     let mut has_waited = false;
-    let result = tally(address).counting(|| {
+    let result = waiter_count(address).counting(|| {
         loop {
             let terms = end.map_or(terms, |end| end.limit(terms));
             match wait_queue::wait(key(address), terms, || word.load(Acquire) == expected) {
@@ -147,7 +149,7 @@ fn wake_rest(address: usize, unused: usize) -> usize {
     if unused > 0 {
         return wake(address, unused);
     }
-    if tally(address).pass_over() {
+    if waiter_count(address).pass_over() {
         wake(address, 1);
     }
     0

@@ -12,7 +12,7 @@ use std::{hint, mem, process, ptr};
 
 use libc::{sighandler_t, siginfo_t};
 
-use super::exports::original;
+use super::original;
 
 type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
 

@@ -8,8 +8,8 @@ use libc::{MSG_DONTWAIT, iovec, mmsghdr, msghdr, sockaddr, socklen_t};
 use socket2::{SockRef, Type};
 
 use super::descriptor::blocking_flags;
-use super::exports::original;
-use super::loan::{self, Loan};
+use super::foreign_fd::{self, ForeignFd};
+use super::original;
 use super::slices::{LONGEST_TRANSFER, rest, total_len};
 use super::{Outcome, hand_over, is_errno};
 use crate::driver::syscall::{check, low_water_mark};
@@ -82,8 +82,9 @@ pub(super) unsafe fn receive(fd: c_int, header: &mut msghdr, flags: c_int) -> Ou
     };
     // SAFETY: it is asked only after an attempt has got as far as finding no data.
     let must_finish = |fd: BorrowedFd<'_>| awaits_exec(fd, total_len(unsafe { slices_of(&asked) }));
-    let loan = Loan::new(loan::borrow(fd)?, Direction::Read).finishing_if(&must_finish);
-    Some(loan.call("read", |call| {
+    let foreign =
+        ForeignFd::new(foreign_fd::borrow(fd)?, Direction::Read).finishing_if(&must_finish);
+    Some(foreign.call("read", |call| {
         let first = call.run_on(|fd, how| attempt(fd, header, how));
         if first.is_err() && !is_errno(&first, libc::EAGAIN) {
             return first;
@@ -134,7 +135,7 @@ impl ShortRead<'_> {
     /// The kernel has accepted `asked`, and filled in `header`.
     unsafe fn read_on(
         self,
-        call: &mut Call<'_, Loan<'_>>,
+        call: &mut Call<'_, ForeignFd<'_>>,
         attempt: impl Fn(BorrowedFd<'_>, &mut msghdr, Attempt) -> io::Result<usize>,
     ) -> usize {
         let ShortRead { asked, header, received, goal } = self;
@@ -161,7 +162,7 @@ impl ShortRead<'_> {
     /// As for [`read_on`](Self::read_on).
     unsafe fn peek_on(
         self,
-        call: &mut Call<'_, Loan<'_>>,
+        call: &mut Call<'_, ForeignFd<'_>>,
         attempt: impl Fn(BorrowedFd<'_>, &mut msghdr, Attempt) -> io::Result<usize>,
     ) -> usize {
         let ShortRead { asked, header, mut received, goal } = self;
@@ -231,22 +232,22 @@ pub(super) unsafe fn send_to(
 /// # Safety
 /// As for `sendmsg`.
 pub(super) unsafe fn send(number: c_int, header: &msghdr, flags: c_int) -> Outcome {
-    let fd = loan::borrow(number).filter(|_| flags & MSG_DONTWAIT == 0)?;
+    let fd = foreign_fd::borrow(number).filter(|_| flags & MSG_DONTWAIT == 0)?;
     if flags & INDIVISIBLE != 0 {
         return in_kernel(fd);
     }
     // SAFETY: the caller's promise.
-    let send = |call: &mut Call<'_, Loan<'_>>| unsafe { send_all(call, header, flags) };
+    let send = |call: &mut Call<'_, ForeignFd<'_>>| unsafe { send_all(call, header, flags) };
     // Standard output is a socket under systemd, and `println!` panics on an error.
     Some(if matches!(number, libc::STDOUT_FILENO | libc::STDERR_FILENO) {
-        loan::with_shielded_call("write", fd, Direction::Write, send)
+        foreign_fd::with_shielded_call("write", fd, Direction::Write, send)
     } else {
-        loan::with_call("write", fd, Direction::Write, send)
+        foreign_fd::with_call("write", fd, Direction::Write, send)
     })
 }
 
 unsafe fn send_all(
-    call: &mut Call<'_, Loan<'_>>,
+    call: &mut Call<'_, ForeignFd<'_>>,
     header: &msghdr,
     flags: c_int,
 ) -> io::Result<usize> {
@@ -278,7 +279,7 @@ pub(super) unsafe fn receive_many(
     flags: c_int,
     has_timeout: bool,
 ) -> Outcome {
-    let fd = loan::borrow(fd).filter(|_| flags & NEVER_WAITS == 0)?;
+    let fd = foreign_fd::borrow(fd).filter(|_| flags & NEVER_WAITS == 0)?;
     if has_timeout || is_stream(fd) {
         return in_kernel(fd);
     }
@@ -297,7 +298,7 @@ pub(super) unsafe fn send_many(
     count: c_uint,
     flags: c_int,
 ) -> Outcome {
-    let fd = loan::borrow(fd).filter(|_| flags & MSG_DONTWAIT == 0)?;
+    let fd = foreign_fd::borrow(fd).filter(|_| flags & MSG_DONTWAIT == 0)?;
     if is_stream(fd) {
         return in_kernel(fd);
     }
@@ -316,7 +317,7 @@ fn many(
     goal: c_uint,
     attempt: impl Fn(c_int, c_int, usize) -> c_int,
 ) -> Outcome {
-    Some(loan::with_call(name, fd, direction, |call| {
+    Some(foreign_fd::with_call(name, fd, direction, |call| {
         let moved = call.run_on(|fd, how| check(attempt(fd.as_raw_fd(), how.flags(), 0)))?;
         Ok(call.go_on(moved, goal as usize, |fd, how, done| {
             // An error is kept for the next call, and an attempt would use it up.

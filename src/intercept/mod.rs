@@ -8,17 +8,18 @@
 mod connection;
 mod descriptor;
 mod exports;
+mod foreign_fd;
 mod futex;
 mod handlers;
 mod hints;
-mod loan;
 mod message;
+mod original;
 mod pause;
 mod pipe;
 mod poll;
 mod read_write;
 mod slices;
-mod tally;
+mod waiter_count;
 
 use std::io;
 use std::time::Duration;

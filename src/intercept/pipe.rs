@@ -12,8 +12,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use libc::iovec;
 
 use super::descriptor::blocking_flags;
-use super::exports::original;
-use super::loan::with_shielded_call;
+use super::foreign_fd::with_shielded_call;
+use super::original;
 use super::slices::{LONGEST_TRANSFER, rest, total_len};
 use super::{Outcome, is_errno};
 use crate::driver::syscall::{check, poll_now};

@@ -9,8 +9,8 @@ use std::{io, ptr, slice};
 use libc::{fd_set, pollfd};
 
 use super::descriptor::status;
-use super::exports::original;
-use super::loan::{self, Loan};
+use super::foreign_fd::{self, ForeignFd};
+use super::original;
 use super::{Outcome, duration, hand_over, handlers, hints, is_errno, with_errno};
 use crate::driver::syscall::check;
 use crate::runtime::io::{Backoff, Waiting, wait_for_any};
@@ -107,7 +107,8 @@ fn is_socket(fd: BorrowedFd<'_>) -> bool {
 /// As for `poll`.
 pub(super) unsafe fn poll(entries: *mut pollfd, count: libc::nfds_t, end: Deadline) -> Outcome {
     // `POLL*` and `EPOLL*` have the same values.
-    let interest = |entry: &pollfd| Some((loan::borrow(entry.fd)?, (entry.events as u16).into()));
+    let interest =
+        |entry: &pollfd| Some((foreign_fd::borrow(entry.fd)?, (entry.events as u16).into()));
     // SAFETY: the caller's promise. The entries are read only after the kernel has accepted them.
     unsafe {
         let interests = || match count {
@@ -170,7 +171,7 @@ pub(super) unsafe fn select_until(count: c_int, sets: [*mut fd_set; 3], end: Dea
         let is_in =
             |set: &Vec<u64>| set.get(fd as usize / 64).is_some_and(|it| it >> (fd % 64) & 1 != 0);
         let events: c_int = wanted.iter().zip(EVENTS).filter(|it| is_in(it.0)).map(|it| it.1).sum();
-        loan::borrow(fd).filter(|_| events != 0).map(|fd| (fd, events as u32))
+        foreign_fd::borrow(fd).filter(|_| events != 0).map(|fd| (fd, events as u32))
     };
     let result = until_ready("select", end, ask, || (0..count).filter_map(interest).collect());
     // A call that fails leaves its sets as they were.
@@ -189,14 +190,14 @@ pub(super) unsafe fn epoll(
 ) -> Outcome {
     runtime::checkpoint();
     let wait = Wait::new(Reason::Descriptor("epoll_wait", fd)).until(deadline);
-    let mut loan = Loan::of_epoll(loan::borrow(fd)?);
+    let mut foreign = ForeignFd::of_epoll(foreign_fd::borrow(fd)?);
     let is_large = hints::files_watched_by(fd) > MOST_FILES_TO_NEST;
     let mut is_last = false;
     loop {
         // SAFETY: the caller's promise.
-        match check(unsafe { original::epoll_wait(loan.fd().as_raw_fd(), events, room, 0) }) {
+        match check(unsafe { original::epoll_wait(foreign.fd().as_raw_fd(), events, room, 0) }) {
             Ok(0) if is_large => return hand_over(),
-            Ok(0) if !is_last => is_last = loan.wait(wait) == Wake::TimedOut,
+            Ok(0) if !is_last => is_last = foreign.wait(wait) == Wake::TimedOut,
             result => return Some(result),
         }
     }

@@ -8,7 +8,7 @@ use libc::iovec;
 use super::descriptor::status;
 use super::hints::{self, Hint};
 use super::slices::total_len;
-use super::{Outcome, is_errno, loan, message, pipe};
+use super::{Outcome, foreign_fd, is_errno, message, pipe};
 use crate::driver::transfer::{Direction, MOST_SLICES};
 
 /// # Safety
@@ -23,7 +23,7 @@ pub(super) unsafe fn transfer(
     if hint == Some(Hint::Other) {
         return None;
     }
-    let fd = loan::borrow(number)?;
+    let fd = foreign_fd::borrow(number)?;
     if slices.is_null() || !(1..=MOST_SLICES).contains(&(count as usize)) {
         return None;
     }

@@ -2,8 +2,8 @@
 
 #[path = "../../../src/runtime/wait_queue/notes.rs"]
 mod notes;
-#[path = "../../../src/intercept/tally.rs"]
-mod tally;
+#[path = "../../../src/intercept/waiter_count.rs"]
+mod waiter_count;
 
 use loom::sync::Arc;
 use loom::thread;
@@ -12,12 +12,12 @@ use crate::model;
 use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::runtime::atomic::{AtomicBool, AtomicUsize};
 use notes::Notes;
-use tally::Tally;
+use waiter_count::WaiterCount;
 
 #[test]
 fn a_waiter_sees_the_new_word_or_is_seen() {
     model(|| {
-        let shared = Arc::new((Tally::new(), AtomicBool::new(false)));
+        let shared = Arc::new((WaiterCount::new(), AtomicBool::new(false)));
         let theirs = shared.clone();
         let waker = thread::spawn(move || {
             theirs.1.store(true, Relaxed);

@@ -12,18 +12,18 @@ use crate::runtime::atomic::Ordering::{Relaxed, SeqCst};
 use crate::runtime::atomic::{AtomicU32, const_fn, fence};
 
 /// After so many wakes that the kernel used up, one goes to the queue as well.
-const PATIENCE: u32 = 31;
+const QUEUE_EVERY: u32 = 31;
 
 /// Stands for all the addresses that hash to it.
-pub(crate) struct Tally {
+pub(crate) struct WaiterCount {
     waiters: AtomicU32,
     passed_over: AtomicU32,
 }
 
-impl Tally {
+impl WaiterCount {
     const_fn! {
-        pub(crate) fn new() -> Tally {
-            Tally { waiters: AtomicU32::new(0), passed_over: AtomicU32::new(0) }
+        pub(crate) fn new() -> WaiterCount {
+            WaiterCount { waiters: AtomicU32::new(0), passed_over: AtomicU32::new(0) }
         }
     }
 
@@ -44,6 +44,6 @@ impl Tally {
 
     /// Notes a wake that went to OS threads alone, and says whether that has happened too often.
     pub(crate) fn pass_over(&self) -> bool {
-        self.passed_over.fetch_add(1, Relaxed) % PATIENCE == PATIENCE - 1
+        self.passed_over.fetch_add(1, Relaxed) % QUEUE_EVERY == QUEUE_EVERY - 1
     }
 }

@@ -11,7 +11,7 @@ use crate::runtime::io::shared::{Knowledge, Shared};
 use crate::runtime::io::{Backoff, Waiting, wait_for_one};
 use crate::runtime::{self, OnCancel, Wait, Wake, cancel};
 
-pub(super) struct Loan<'a> {
+pub(super) struct ForeignFd<'a> {
     fd: BorrowedFd<'a>,
     /// A duplicate, once the owner has closed `fd`. A call in the kernel, too, keeps its file open.
     heir: Option<Arc<OwnedFd>>,
@@ -38,9 +38,9 @@ pub(super) fn with_call<R>(
     name: &'static str,
     fd: BorrowedFd<'_>,
     direction: Direction,
-    body: impl FnOnce(&mut Call<'_, Loan<'_>>) -> R,
+    body: impl FnOnce(&mut Call<'_, ForeignFd<'_>>) -> R,
 ) -> R {
-    Loan::new(fd, direction).call(name, body)
+    ForeignFd::new(fd, direction).call(name, body)
 }
 
 /// Like [`with_call`], but a cancellation does not end the call.
@@ -48,12 +48,12 @@ pub(super) fn with_shielded_call<R>(
     name: &'static str,
     fd: BorrowedFd<'_>,
     direction: Direction,
-    body: impl FnOnce(&mut Call<'_, Loan<'_>>) -> R,
+    body: impl FnOnce(&mut Call<'_, ForeignFd<'_>>) -> R,
 ) -> R {
     cancel::shield(|| with_call(name, fd, direction, body))
 }
 
-impl<'a> Loan<'a> {
+impl<'a> ForeignFd<'a> {
     pub(super) fn new(fd: BorrowedFd<'a>, direction: Direction) -> Self {
         Self {
             fd,
@@ -79,7 +79,7 @@ impl<'a> Loan<'a> {
     pub(super) fn call<R>(
         self,
         name: &'static str,
-        body: impl FnOnce(&mut Call<'_, Loan<'_>>) -> R,
+        body: impl FnOnce(&mut Call<'_, ForeignFd<'_>>) -> R,
     ) -> R {
         runtime::checkpoint();
         let (shared, direction) = (Shared::new(Knowledge::Exposed), self.direction);
@@ -107,7 +107,7 @@ impl<'a> Loan<'a> {
     }
 }
 
-impl Waiting for Loan<'_> {
+impl Waiting for ForeignFd<'_> {
     fn fd(&self) -> BorrowedFd<'_> {
         self.heir.as_ref().map_or(self.fd, AsFd::as_fd)
     }
