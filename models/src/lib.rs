@@ -7,9 +7,9 @@
 #![allow(dead_code, unused_imports, reason = "the models use only part of each file")]
 
 mod checks;
+#[path = "../../src/concurrent/combiner.rs"]
+mod combiner;
 mod context;
-#[path = "../../src/concurrent/referee.rs"]
-mod referee;
 mod runtime;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 mod stacks;

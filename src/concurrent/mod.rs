@@ -29,13 +29,13 @@
 //! moment, the call returns it instead. Waits for a lock go on. `docs/concurrency.md` lists each call.
 
 mod cancellation;
+mod combiner;
 mod error;
 mod executor;
 mod inheritable;
 mod limit;
 mod nursery;
 mod policy;
-mod referee;
 mod scope;
 mod scoped_value;
 mod task;

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use std::ops::ControlFlow;
 use std::panic::{self, AssertUnwindSafe};
 
+use super::combiner::Combiner;
 use super::error::TaskError;
 use super::nursery::{Ending, Lifetimes, Nursery, Verdict};
-use super::referee::Referee;
 use super::scope::ScopeBuilder;
 use super::task::Outcome;
 
@@ -149,14 +149,14 @@ impl ScopeBuilder {
         E: From<TaskError> + Send + 'env,
     {
         self.open(|nursery| {
-            let referee = Referee::new(policy);
-            let scope = PolicyScope { nursery, referee, lifetimes: PhantomData };
+            let combiner = Combiner::new(policy);
+            let scope = PolicyScope { nursery, combiner, lifetimes: PhantomData };
             match scope.nursery.run(|| body(&scope)) {
                 Ok(()) | Err(Ending::Decided(Verdict::Satisfied)) => {
-                    scope.referee.dismiss().finish()
+                    scope.combiner.take_state().finish()
                 }
                 Err(Ending::Decided(Verdict::Failed(error))) => Err(error),
-                Err(Ending::Overdue) => scope.referee.dismiss().on_timeout(),
+                Err(Ending::Overdue) => scope.combiner.take_state().on_timeout(),
             }
         })
     }
@@ -167,7 +167,7 @@ impl ScopeBuilder {
 // The parameters outlive `'env` for the reason given at `Scope`.
 pub struct PolicyScope<'scope, 'env: 'scope, T: 'env, E: 'env, P: 'env = FirstSuccess<T, E>> {
     nursery: Nursery<E>,
-    referee: Referee<P, Result<T, E>>,
+    combiner: Combiner<P, Result<T, E>>,
     lifetimes: Lifetimes<'scope, 'env>,
 }
 
@@ -182,7 +182,7 @@ impl<'scope, T: Send, E: From<TaskError> + Send, P: Policy<T, E>> PolicyScope<'s
     {
         let report = move |outcome: Outcome<Result<T, E>>| {
             let result = outcome.unwrap_or_else(|unwound| Err(TaskError::from(unwound).into()));
-            self.referee.submit(result, |policy, result| self.show(policy, result));
+            self.combiner.submit(result, |policy, result| self.show(policy, result));
             Ok(())
         };
         // SAFETY: `'scope` covers the call to `run`, and the handle is dropped here.

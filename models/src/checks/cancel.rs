@@ -7,8 +7,8 @@ use loom::sync::atomic::AtomicUsize;
 use loom::sync::atomic::Ordering::Relaxed;
 use loom::thread;
 
+use crate::combiner::Combiner;
 use crate::model;
-use crate::referee::Referee;
 use crate::runtime::blocker::Blocker;
 use crate::runtime::group::Group;
 use crate::runtime::signal::Signal;
@@ -162,14 +162,35 @@ fn a_cancelled_owner_still_outlasts_members_that_fork_members() {
 #[test]
 fn a_policy_sees_every_result_once_and_alone() {
     model(|| {
-        let referee = Arc::new(Referee::new(UnsafeCell::new(0)));
+        let combiner = Arc::new(Combiner::new(UnsafeCell::new(0)));
         let submitters = [1, 10, 100].map(|result| {
-            let referee = referee.clone();
+            let combiner = combiner.clone();
             // SAFETY: loom checks that this access is exclusive.
             let add = |sum: &mut UnsafeCell<u32>, n| sum.with_mut(|sum| unsafe { *sum += n });
-            thread::spawn(move || referee.submit(result, add))
+            thread::spawn(move || combiner.submit(result, add))
         });
         submitters.into_iter().for_each(|submitter| submitter.join().unwrap());
-        assert_eq!(referee.dismiss().into_inner(), 111);
+        assert_eq!(combiner.take_state().into_inner(), 111);
+    });
+}
+
+#[test]
+fn a_policy_sees_whole_results_in_their_order_of_arrival() {
+    model(|| {
+        let combiner = Arc::new(Combiner::new(Vec::new()));
+        let submit = |combiner: &Combiner<Vec<u32>, UnsafeCell<u32>>, n| {
+            let result = UnsafeCell::new(0);
+            // SAFETY: loom checks that this write happens before the read.
+            result.with_mut(|result| unsafe { *result = n });
+            // SAFETY: as above.
+            combiner.submit(result, |seen, result| seen.push(result.with(|n| unsafe { *n })));
+        };
+        let theirs = combiner.clone();
+        let other = thread::spawn(move || submit(&theirs, 0));
+        (1..=3).for_each(|n| submit(&combiner, n));
+        other.join().unwrap();
+        let mut seen = combiner.take_state();
+        assert_eq!(seen.extract_if(.., |n| *n == 0).count(), 1);
+        assert_eq!(seen, [1, 2, 3]);
     });
 }
