@@ -98,14 +98,19 @@ fn command_for(program: &Path) -> Command {
     command
 }
 
-/// The command for one of the examples, which `cargo test` builds along with the tests.
-pub fn example(name: &str) -> Command {
+/// The file of one of the examples, which `cargo test` builds along with the tests.
+pub fn example_path(name: &str) -> PathBuf {
     // A test is in PROFILE/build/PACKAGE/HASH/out, or in PROFILE/deps if an older cargo built it.
     let this = this_program();
     let folder = this.ancestors().map(|it| it.join("examples")).find(|it| it.is_dir());
     let program = folder.expect("cargo's folder of examples").join(name);
     assert!(program.exists(), "{program:?} is missing: run `cargo build --examples`");
-    command_for(&program)
+    program
+}
+
+/// The command for one of the examples.
+pub fn example(name: &str) -> Command {
+    command_for(&example_path(name))
 }
 
 /// The command that runs the calling test, and no other.

@@ -4,5 +4,9 @@
 mod identity;
 mod limits;
 mod memory;
+mod quotas;
+mod registers;
+mod signal_stack;
 mod stack;
 mod support;
+mod walks;

@@ -11,7 +11,7 @@ use vstd::thread::{self, Builder};
 use crate::support::{Crowd, change_carrier, on_thread, threads_are_virtual, use_stack};
 
 #[track_caller]
-fn assert_overflowed(outcome: &Outcome, name: &str) {
+pub fn assert_overflowed(outcome: &Outcome, name: &str) {
     assert_eq!(outcome.status.signal(), Some(libc::SIGABRT), "{outcome:?}");
     let said = |text: &str| outcome.stderr.contains(text);
     assert!(
@@ -22,7 +22,7 @@ fn assert_overflowed(outcome: &Outcome, name: &str) {
 }
 
 /// Returns the signal that killed the child, if any.
-fn in_forked_child(body: fn()) -> Option<i32> {
+pub fn in_forked_child(body: fn()) -> Option<i32> {
     // SAFETY: the child ends without returning.
     unsafe {
         let (child, mut status) = (libc::fork(), 0);
@@ -114,15 +114,23 @@ fn rust_min_stack_sets_the_default() {
     isolated(&[("RUST_MIN_STACK", "16777216")], || on_thread(|| use_stack(16_000_000)));
 }
 
-#[test]
-fn pthread_getattr_np_gives_the_bounds_of_the_stack() {
+/// The bottom and length of the caller's stack.
+fn own_stack() -> (usize, usize) {
     // SAFETY: the attributes are filled before they are read.
-    let check = || unsafe {
+    unsafe {
         let (mut attributes, mut bottom, mut len) = (mem::zeroed(), ptr::null_mut(), 0);
         assert_eq!(libc::pthread_getattr_np(libc::pthread_self(), &mut attributes), 0);
         assert_eq!(libc::pthread_attr_getstack(&attributes, &mut bottom, &mut len), 0);
         libc::pthread_attr_destroy(&mut attributes);
-        let room = (&raw const len).addr() - bottom.addr();
+        (bottom.addr(), len)
+    }
+}
+
+#[test]
+fn pthread_getattr_np_gives_the_bounds_of_the_stack() {
+    let check = || {
+        let (bottom, len) = own_stack();
+        let room = (&raw const len).addr() - bottom;
         assert!(room < len && room > 200_000, "{room} of {len}");
         use_stack(room - 8192);
     };
@@ -138,7 +146,49 @@ fn pthread_getattr_np_gives_the_bounds_of_the_stack() {
 }
 
 #[test]
-fn a_backtrace_runs_from_the_caller_to_the_root_of_the_os_thread() {
+fn glibc_s_allocas_suit_the_size_of_the_stack() {
+    // SAFETY: that is the function's type. glibc asks it before an `alloca` of over a few pages.
+    let allows: extern "C" fn(usize) -> libc::c_int = unsafe {
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"__libc_alloca_cutoff".as_ptr());
+        assert!(!found.is_null());
+        mem::transmute(found)
+    };
+    // A pthread may get a larger stack than it asked for, from glibc's cache.
+    let check = move || {
+        let most = (1..=1024).take_while(|kib| allows(kib << 10) != 0).count();
+        let len = own_stack().1 >> 10;
+        // glibc counts the guard too.
+        let leeway = if cfg!(target_arch = "aarch64") { 17 } else { 2 };
+        assert!(most.abs_diff((len / 4).min(64)) <= leeway, "{most} KiB of a stack of {len}");
+    };
+    isolated(&[], || {
+        for kib in [64, 80, 128, 256, 2048, 64] {
+            Builder::new().stack_size(kib << 10).spawn(check).unwrap().join().unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_long_variable_can_be_set_on_a_small_stack_that_is_half_full() {
+    #[inline(never)]
+    fn set(value: &str) {
+        let filler = [0u8; 32 << 10];
+        black_box(&filler);
+        // SAFETY: nothing else reads the environment meanwhile.
+        unsafe { std::env::set_var("PADDED", value) };
+        black_box(&filler);
+    }
+    isolated(&[], || {
+        for len in (8_000..70_000).step_by(6_000) {
+            let small = Builder::new().stack_size(64 << 10);
+            small.spawn(move || set(&"v".repeat(len))).unwrap().join().unwrap();
+            assert_eq!(std::env::var("PADDED").unwrap().len(), len);
+        }
+    });
+}
+
+#[test]
+fn a_backtrace_runs_from_the_caller_to_the_root_of_its_own_thread() {
     #[inline(never)]
     fn outer_frame() -> String {
         black_box(inner_frame())
@@ -149,7 +199,8 @@ fn a_backtrace_runs_from_the_caller_to_the_root_of_the_os_thread() {
         black_box(Backtrace::force_capture().to_string())
     }
     let trace = within_deadline(|| thread::spawn(outer_frame).join().unwrap());
-    let root = if threads_are_virtual() { "os_thread_main" } else { "thread_start" };
-    let positions = ["inner_frame", "outer_frame", root].map(|name| trace.find(name));
+    let positions = ["inner_frame", "outer_frame"].map(|name| trace.find(name));
     assert!(positions[0].is_some() && positions.is_sorted(), "{trace}");
+    let reaches_an_os_thread = trace.contains("thread_start") || trace.contains("os_thread_main");
+    assert_eq!(reaches_an_os_thread, !threads_are_virtual(), "{trace}");
 }

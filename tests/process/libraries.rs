@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::io::Write;
+use std::path::Path;
 use std::process::Command;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
@@ -9,38 +10,60 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use std::{env, mem};
 
+use tempfile::{NamedTempFile, TempPath};
 use test_support::{eventually, isolated, within_deadline};
 use vstd::net::ToSocketAddrs;
 use vstd::thread;
 
 use crate::support::{change_carrier, on_thread};
 
-struct Library(usize);
+/// Makes a shared library of `source`, which is C++ unless `flags` say otherwise.
+pub fn compile(source: &str, flags: &[&str]) -> TempPath {
+    let mut file = NamedTempFile::with_suffix(".cpp").unwrap();
+    file.write_all(source.as_bytes()).unwrap();
+    let library = NamedTempFile::with_suffix(".so").unwrap().into_temp_path();
+    let mut compile = Command::new(env::var("TEST_SUPPORT_CXX").unwrap_or("c++".to_owned()));
+    compile.args(["-shared", "-fPIC"]).args(flags).arg("-o");
+    test_support::run(compile.arg(&library).arg(file.path())).assert_success();
+    library
+}
+
+pub struct Library(usize);
 
 impl Library {
-    fn load(tls_model: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let (source, library) = (folder.path().join("a.cpp"), folder.path().join("a.so"));
-        std::fs::File::create(&source).unwrap().write_all(include_bytes!("library.cpp")).unwrap();
-        let mut compile = Command::new(env::var("TEST_SUPPORT_CXX").unwrap_or("c++".to_owned()));
-        compile.args(["-shared", "-fPIC", &format!("-ftls-model={tls_model}"), "-o"]);
-        test_support::run(compile.arg(&library).arg(&source)).assert_success();
-        let path = CString::new(library.into_os_string().into_encoded_bytes()).unwrap();
-        // SAFETY: the library has no constructors.
+    pub fn build(tls_model: &str) -> TempPath {
+        compile(include_str!("library.cpp"), &[&format!("-ftls-model={tls_model}")])
+    }
+
+    pub fn open(path: &Path) -> Result<Self, String> {
+        let path = CString::new(path.as_os_str().as_encoded_bytes()).unwrap();
+        // SAFETY: the tests' libraries can be loaded at any time.
         unsafe {
             let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL);
-            assert!(!handle.is_null(), "{:?}", CStr::from_ptr(libc::dlerror()));
-            Self(handle as usize)
+            if handle.is_null() {
+                return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned());
+            }
+            Ok(Self(handle as usize))
         }
     }
 
+    fn load(tls_model: &str) -> Self {
+        Self::open(&Self::build(tls_model)).unwrap()
+    }
+
+    /// Nothing of the library's may be in use.
+    pub unsafe fn close(self) {
+        // SAFETY: the caller's promise.
+        assert_eq!(unsafe { libc::dlclose(self.0 as *mut c_void) }, 0);
+    }
+
     /// `F` must be the function's type.
-    unsafe fn function<F>(&self, name: &CStr) -> F {
+    pub unsafe fn function<F>(&self, name: &CStr) -> F {
         // SAFETY: the caller's promise.
         unsafe { mem::transmute_copy(&libc::dlsym(self.0 as *mut c_void, name.as_ptr())) }
     }
 
-    fn assert_counts_from_its_initial_value(&self) {
+    pub fn assert_counts_from_its_initial_value(&self) {
         // SAFETY: as declared in the library.
         let next: extern "C" fn() -> i64 = unsafe { self.function(c"next_count") };
         assert_eq!(next(), 42);
@@ -89,7 +112,7 @@ fn a_library_loaded_before_the_first_spawn_works_and_can_be_replaced() {
             let library = Library::load(model);
             (0..20).for_each(|_| on_thread(|| library.assert_counts_from_its_initial_value()));
             // SAFETY: nothing of the library's is in use.
-            on_thread(|| assert_eq!(unsafe { libc::dlclose(library.0 as *mut c_void) }, 0));
+            on_thread(|| unsafe { library.close() });
         }
     });
 }

@@ -4,8 +4,15 @@
 mod allocator;
 mod children;
 mod credentials;
+mod entry_points;
+mod executable_stacks;
+mod forks;
 mod libraries;
+mod plugin;
 mod pthread;
+mod raw_child;
+mod real_threads;
 mod signals;
 #[path = "../context/support.rs"]
 mod support;
+mod thread_ids;

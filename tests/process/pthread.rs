@@ -17,10 +17,10 @@ type Configure = unsafe extern "C" fn(*mut libc::pthread_mutexattr_t, c_int) -> 
 
 /// A mutex that is never destroyed.
 #[derive(Clone, Copy)]
-struct RawMutex(usize);
+pub struct RawMutex(usize);
 
 impl RawMutex {
-    fn new(settings: &[(Configure, c_int)]) -> Self {
+    pub fn new(settings: &[(Configure, c_int)]) -> Self {
         Self(Box::into_raw(Box::new(libc::PTHREAD_MUTEX_INITIALIZER)) as usize).init(settings)
     }
 
@@ -35,7 +35,10 @@ impl RawMutex {
         self
     }
 
-    fn call(self, operation: unsafe extern "C" fn(*mut libc::pthread_mutex_t) -> c_int) -> c_int {
+    pub fn call(
+        self,
+        operation: unsafe extern "C" fn(*mut libc::pthread_mutex_t) -> c_int,
+    ) -> c_int {
         // SAFETY: the mutex is initialised, and stays where it is.
         unsafe { operation(self.0 as _) }
     }

@@ -10,6 +10,9 @@ mod overhead;
 mod pipes;
 mod polling;
 mod processes;
+#[path = "../../../tests/process/raw_child.rs"]
+mod raw_child;
+mod raw_children;
 mod signals;
 mod sleeping;
 mod sockets;
