@@ -42,20 +42,13 @@ mod context;
 mod driver;
 #[cfg(intercept)]
 mod intercept;
-mod observe;
-
-/// The part of `vstd::runtime` that is built on the runtime, which names no layer above itself.
-macro_rules! observers {
-    () => {
-        use crate::observe::start as start_observers;
-        pub use crate::observe::{diagnostics, dump, stats, subscribe};
-    };
-}
-
 pub mod net;
+mod observe;
 pub mod os;
 #[cfg(virtual_threads)]
 pub mod panic;
+#[expect(hidden_glob_reexports, reason = "no stable program can name std's `rt`")]
+mod rt;
 pub mod runtime;
 pub mod sync;
 mod sys;

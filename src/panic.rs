@@ -2,4 +2,4 @@
 
 pub use std::panic::*;
 
-pub use crate::runtime::panic_hook::take_hook;
+pub use crate::rt::process::panic_hook::take_hook;

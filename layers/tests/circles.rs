@@ -31,7 +31,6 @@ fn uses_b(a: &str) -> bool {
 }
 
 #[test]
-#[ignore = "the runtime and the context still have circles"]
 fn vstd_has_no_circles() {
     let package = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let problems = within_deadline(|| layers::check(&package, &[])).unwrap();

@@ -1,6 +1,6 @@
 //! Checks vstd's atomic protocols with loom.
 //!
-//! `runtime` includes the real source files beside small stand-ins for what they import, so a
+//! The module tree mirrors the crate's. It has the real source files beside small stand-ins for what they import, so a
 //! change to a protocol is a change to its model. Loom reports a lost wake-up as a deadlock.
 
 #![cfg(test)]
@@ -10,7 +10,7 @@ mod checks;
 #[path = "../../src/concurrent/combiner.rs"]
 mod combiner;
 mod context;
-mod runtime;
+mod rt;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 mod stacks;
 mod sync;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Cancelled;
-use crate::runtime::{self, Reason, Wait, Wake, cancel};
+use crate::rt::{self, Reason, Wait, Wake, cancel};
 
 /// Whether the caller has been asked to stop. False in a [`shield`], and outside tasks and scopes.
 #[must_use]
@@ -58,7 +58,7 @@ pub fn shield<R>(f: impl FnOnce() -> R) -> R {
 /// Like `thread::sleep`, but reports a cancellation instead of unwinding. So it can be cancelled
 /// under `panic = "abort"` too.
 pub fn sleep(duration: Duration) -> Result<(), Cancelled> {
-    runtime::checkpoint();
+    rt::checkpoint();
     match Wait::new(Reason::Sleep).cancellable().expire_after(duration) {
         Wake::Cancelled => Err(Cancelled),
         _ => Ok(()),

@@ -11,8 +11,8 @@
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr;
 
-use crate::runtime::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::runtime::atomic::{AtomicPtr, UnsafeCell};
+use crate::sys::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sys::atomic::{AtomicPtr, UnsafeCell};
 
 pub(crate) struct Combiner<S, T> {
     head: AtomicPtr<Node<T>>,

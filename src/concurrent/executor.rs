@@ -5,8 +5,8 @@ use std::{fmt, io, mem, thread};
 use super::error::{TaskError, TrySubmitError};
 use super::limit::{Limit, Place};
 use super::task::{self, Launcher, Task};
-use crate::runtime::family::{Family, Kind};
-use crate::runtime::{OnCancel, Wake, cancel};
+use crate::rt::wake::family::{Family, Kind};
+use crate::rt::{OnCancel, Wake, cancel};
 
 /// Runs each task on a new virtual thread. Closing or dropping it waits for them all.
 ///

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::scoped_value::Key;
-use crate::runtime::inherit;
+use crate::rt::thread::inherit;
 
 /// A thread-local that each thread spawned by vstd starts with its parent's value of.
 ///

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::runtime::semaphore::{MAX_PERMITS, RawSemaphore};
-use crate::runtime::{Wake, cancel};
+use crate::rt::wait::semaphore::{MAX_PERMITS, RawSemaphore};
+use crate::rt::{Wake, cancel};
 
 pub(super) struct Limit(Arc<RawSemaphore>);
 

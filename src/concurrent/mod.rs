@@ -40,7 +40,7 @@ mod scope;
 mod scoped_value;
 mod task;
 
-pub use crate::runtime::cancel::Cancelled;
+pub use crate::rt::cancel::Cancelled;
 pub use cancellation::{check_cancelled, is_cancelled, shield, sleep};
 pub use error::{Panic, TaskError, TrySubmitError};
 pub use executor::{Executor, ExecutorBuilder};

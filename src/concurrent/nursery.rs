@@ -9,8 +9,8 @@ use super::Cancelled;
 use super::error::TaskError;
 use super::scoped_value::Bindings;
 use super::task::{self, Launcher, Outcome, Task};
-use crate::runtime::family::Family;
-use crate::runtime::{Lock, cancel};
+use crate::rt::wake::family::Family;
+use crate::rt::{Lock, cancel};
 
 /// Both lifetimes are invariant: a shorter `'scope` would let a subtask borrow a local of the body.
 pub(super) type Lifetimes<'scope, 'env> = PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::error::TaskError;
 use super::nursery::{Ending, Lifetimes, Nursery, Verdict};
 use super::task::{Outcome, Task, Unwound};
-use crate::runtime::family::Kind;
-use crate::runtime::{cancel, current, deadline_after};
+use crate::rt::wake::family::Kind;
+use crate::rt::{cancel, current, deadline_after};
 
 /// Runs `body` with a [`Scope`] in which all must succeed, and waits for its subtasks.
 ///

@@ -11,9 +11,11 @@ use std::{fmt, io, thread};
 
 use super::Cancelled;
 use super::error::TaskError;
-use crate::runtime::family::Family;
-use crate::runtime::spawn::{self, Options, Spawned};
-use crate::runtime::{__rust_begin_short_backtrace, Wake, cancel, current, deadline_after};
+use crate::rt::spawn::handle::{Options, Spawned};
+use crate::rt::spawn::packet::__rust_begin_short_backtrace;
+use crate::rt::wake::family::Family;
+use crate::rt::{Wake, cancel, current, deadline_after};
+use crate::runtime;
 
 /// What a task's thread leaves for the handle.
 pub(super) type Outcome<T> = Result<T, Unwound>;
@@ -106,7 +108,7 @@ impl Launcher {
         };
         // SAFETY: a thread leaves its family only once its closure is gone, and its result too
         // unless the handle has it. The rest is the caller's promise.
-        let spawned = unsafe { spawn::spawn(options, body) }?;
+        let spawned = unsafe { runtime::spawn(options, body) }?;
         Ok(Task { spawned: Some(spawned), result: PhantomData })
     }
 }

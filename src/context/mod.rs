@@ -52,6 +52,3 @@ pub(crate) use stack::scarcity::is_on as is_memory_scarce;
 pub(crate) use stack::trim::trim;
 pub(crate) use start::start;
 pub(crate) use tls::destructors::run_destructors;
-
-pub(crate) use crate::sys::limits::soft as limit;
-pub(crate) use crate::sys::symbol::Next as Hidden;

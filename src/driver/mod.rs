@@ -20,9 +20,6 @@ pub(crate) mod uring;
 #[cfg(virtual_threads)]
 pub(crate) use uring::probe_uring;
 
-#[cfg(intercept)]
-pub(crate) use crate::sys::symbol as original;
-
 /// How virtual threads' socket reads and writes reach the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Backend {

@@ -9,6 +9,10 @@ use std::time::Duration;
 /// The only reason for which a call on the runtime's own descriptors fails.
 pub(crate) const CLOSED: &str = "one of vstd's own descriptors was closed by other code";
 
+pub(crate) fn would_block() -> io::Error {
+    io::Error::from_raw_os_error(libc::EAGAIN)
+}
+
 /// Turns C's "negative, see `errno`" into a `Result`.
 #[inline]
 pub(crate) fn check(returned: impl TryInto<usize>) -> io::Result<usize> {

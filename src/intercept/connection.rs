@@ -12,10 +12,10 @@ use super::descriptor::{blocking_flags, opened, status};
 use super::original;
 use super::{Outcome, error, foreign_fd, hand_over, is_errno};
 use crate::driver::syscall::check;
+use crate::driver::syscall::would_block;
 use crate::driver::transfer::Direction;
-use crate::runtime::Lock;
-use crate::runtime::io::Gate;
-use crate::runtime::io::call::would_block;
+use crate::rt::Lock;
+use crate::rt::io::Gate;
 
 /// Gives up the processor, unless `host` needs no lookup.
 ///

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use super::{foreign_fd, handlers, hints, with_errno};
-use crate::runtime::{self, current};
+use crate::rt;
 
 /// Notes that `fd` names something new, and returns it.
 #[inline]
@@ -18,9 +18,9 @@ pub(super) fn opened(fd: c_int) -> c_int {
 #[inline]
 pub(super) fn closing(fd: c_int) {
     hints::forget(fd);
-    if let Some((reactor, fd)) = runtime::reactor().zip(foreign_fd::borrow(fd))
+    if let Some((reactor, fd)) = rt::io::reactor::reactor().zip(foreign_fd::borrow(fd))
         && reactor.is_observed(fd)
-        && !current::is_pinned()
+        && !rt::is_pinned()
         && !handlers::is_running()
     {
         let bequeath = || {

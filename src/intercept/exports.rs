@@ -221,14 +221,6 @@ replace! {
         opened_pair(original::pipe2(ends, flags), ends)
     }
 
-    fn clone(
-        run: *mut c_void, stack: *mut c_void, flags: c_int, argument: *mut c_void,
-        parent_id: *mut pid_t, locals: *mut c_void, child_id: *mut pid_t,
-    ) -> c_int {
-        handlers::expect_clone(flags);
-        original::clone(run, stack, flags, argument, parent_id, locals, child_id)
-    }
-
     fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
         handlers::set_action(number, new, old)
     }

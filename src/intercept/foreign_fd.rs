@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use crate::driver::syscall::poll_now;
 use crate::driver::transfer::Direction;
-use crate::runtime::io::call::{Call, Kind};
-use crate::runtime::io::shared::{Knowledge, Shared};
-use crate::runtime::io::{Backoff, Waiting, wait_for_one};
-use crate::runtime::{self, OnCancel, Wait, Wake, cancel};
+use crate::rt::io::borrowed::wait_for_one;
+use crate::rt::io::call::{Call, Kind};
+use crate::rt::io::shared::{Knowledge, Shared};
+use crate::rt::io::{Backoff, Waiting};
+use crate::rt::{self, OnCancel, Wait, Wake, cancel};
 
 pub(super) struct ForeignFd<'a> {
     fd: BorrowedFd<'a>,
@@ -81,7 +82,7 @@ impl<'a> ForeignFd<'a> {
         name: &'static str,
         body: impl FnOnce(&mut Call<'_, ForeignFd<'_>>) -> R,
     ) -> R {
-        runtime::checkpoint();
+        rt::checkpoint();
         let (shared, direction) = (Shared::new(Knowledge::Exposed), self.direction);
         body(&mut Call::with_waiter(name, self, direction, Kind::Foreign, &shared))
     }
@@ -97,7 +98,7 @@ impl<'a> ForeignFd<'a> {
             return self.pause(wait);
         }
         self.was_woken = true;
-        let waited = runtime::reactor().and_then(|reactor| {
+        let waited = rt::io::reactor::reactor().and_then(|reactor| {
             wait_for_one(reactor, self.fd(), events as u32, self.is_epoll, wait).ok()
         });
         let Some((wake, heir)) = waited else { return self.pause(wait) };

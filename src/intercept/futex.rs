@@ -13,7 +13,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use super::pause::Moment;
 use super::waiter_count::WaiterCount;
 use super::{Outcome, can_unmount, duration, error, handlers, with_errno};
-use crate::runtime::{self, Reason, Wait, allocator, current, wait_queue};
+use crate::intercept::allocator;
+use crate::rt::{self, Reason, Wait, wait_queue};
 use crate::sys::symbol::syscall;
 
 const ANY_BIT: u32 = u32::MAX;
@@ -139,7 +140,7 @@ unsafe fn wait(
     });
     // A loop of waits that all end at once would otherwise never give way.
     if result.is_err() {
-        runtime::checkpoint();
+        rt::checkpoint();
     }
     Some(result)
 }
@@ -159,8 +160,8 @@ fn wake_rest(address: usize, unused: usize) -> usize {
 fn wake(address: usize, limit: usize) -> usize {
     let wake = || {
         // A forked child has the tallies of its parent's threads, but not the threads.
-        runtime::reactor()?;
-        Some(Ok(if current::is_pinned() || handlers::is_running() {
+        rt::io::reactor::reactor()?;
+        Some(Ok(if rt::is_pinned() || handlers::is_running() {
             wait_queue::wake_without_waiting(key(address), limit)
         } else {
             wait_queue::wake(key(address), limit)

@@ -23,29 +23,18 @@ static HANDLERS: [[AtomicUsize; 2]; 65] = [const { [const { AtomicUsize::new(0) 
 const WRAPPERS: [Handler; 2] = [wrapper::<0>, wrapper::<1>];
 
 const IN_VFORK: usize = 1;
-/// A child goes on sharing these thread-locals, for all that we know for ever.
-const SHARED: usize = 2;
 
 thread_local! {
-    /// An address in the frame of the innermost wrapper, [`IN_VFORK`], [`SHARED`], or zero.
+    /// An address in the frame of the innermost wrapper, [`IN_VFORK`], or zero.
     static FRAME: Cell<usize> = const { Cell::new(0) };
     /// The process that called `vfork`.
     static PARENT: Cell<u32> = const { Cell::new(0) };
 }
 
 pub(super) fn expect_vfork() {
-    if !is_running() && FRAME.get() != SHARED {
+    if !is_running() {
         PARENT.set(process::id());
         FRAME.set(IN_VFORK);
-    }
-}
-
-pub(super) fn expect_clone(flags: c_int) {
-    if flags & (libc::CLONE_VM | libc::CLONE_SETTLS | libc::CLONE_THREAD) == libc::CLONE_VM {
-        expect_vfork();
-        if flags & libc::CLONE_VFORK == 0 && FRAME.get() == IN_VFORK {
-            FRAME.set(SHARED);
-        }
     }
 }
 
@@ -63,7 +52,6 @@ fn has_jumped_out() -> bool {
     let here = 0_u8;
     let depth = FRAME.get().wrapping_sub(hint::black_box(ptr::from_ref(&here)).addr());
     let is_out = match FRAME.get() {
-        SHARED => return process::id() == PARENT.get(),
         IN_VFORK => process::id() == PARENT.get(),
         _ => depth > DEEPEST_HANDLER,
     };

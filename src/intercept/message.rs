@@ -12,9 +12,10 @@ use super::foreign_fd::{self, ForeignFd};
 use super::original;
 use super::slices::{LONGEST_TRANSFER, rest, total_len};
 use super::{Outcome, hand_over, is_errno};
+use crate::driver::syscall::would_block;
 use crate::driver::syscall::{check, low_water_mark};
 use crate::driver::transfer::{Direction, MOST_SLICES};
-use crate::runtime::io::call::{Attempt, Call, has_ended, would_block};
+use crate::rt::io::call::{Attempt, Call, has_ended};
 
 const NEVER_WAITS: c_int = MSG_DONTWAIT | libc::MSG_ERRQUEUE;
 

@@ -5,6 +5,7 @@
 //! *original*. Otherwise it asks one of the other modules for an [`Outcome`]. None of them leaves
 //! a descriptor changed, and no result depends on what an earlier call learnt about one.
 
+mod allocator;
 mod connection;
 mod descriptor;
 mod exports;
@@ -21,10 +22,12 @@ mod read_write;
 mod slices;
 mod waiter_count;
 
+pub(crate) use allocator::examine as examine_allocators;
+
 use std::io;
 use std::time::Duration;
 
-use crate::runtime;
+use crate::rt;
 
 /// What a call returns, or `None` to leave it to the original. So whatever is unusual or invalid
 /// gets the kernel's own answer.
@@ -32,7 +35,7 @@ type Outcome = Option<io::Result<usize>>;
 
 #[inline]
 fn can_unmount() -> bool {
-    runtime::can_unmount() && !handlers::is_running()
+    rt::can_unmount() && !handlers::is_running()
 }
 
 /// Makes a replaced call in C's terms: -1 and `errno` for an error, and otherwise `errno` as it
@@ -64,7 +67,8 @@ extern "C" fn with_errno(call: impl FnOnce() -> Outcome, returned: &mut isize) -
 
 /// Leaves a call that will block unseen to the original, and the processor to other threads.
 fn hand_over() -> Outcome {
-    runtime::blocking(|| None)
+    rt::sched::release_processor();
+    None
 }
 
 fn error(errno: i32) -> io::Error {

@@ -4,7 +4,8 @@ use std::ffi::c_int;
 use std::time::Duration;
 
 use super::{Outcome, duration};
-use crate::runtime::{self, Event, Reason, Wait, allocator, deadline_after};
+use crate::intercept::allocator;
+use crate::rt::{self, Event, Reason, Wait, deadline_after};
 
 /// Allocators back off by sleeping for less than this.
 const BACKOFF: Duration = Duration::from_micros(100);
@@ -73,7 +74,7 @@ fn sleep(time: Duration) -> Outcome {
 }
 
 fn until(moment: Moment) -> Outcome {
-    runtime::checkpoint();
+    rt::checkpoint();
     while !moment.has_come() {
         let _timed_out = Event::new().wait(moment.limit(Wait::new(Reason::Sleep)));
     }
@@ -82,5 +83,5 @@ fn until(moment: Moment) -> Outcome {
 
 /// jemalloc and mimalloc yield with locks held, which the scheduler's own allocations need.
 pub(super) fn give_way() -> Outcome {
-    (!allocator::is_replaced()).then(runtime::yield_now).map(|()| Ok(0))
+    (!allocator::is_replaced()).then(rt::yield_now).map(|()| Ok(0))
 }

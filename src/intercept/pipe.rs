@@ -18,7 +18,7 @@ use super::slices::{LONGEST_TRANSFER, rest, total_len};
 use super::{Outcome, is_errno};
 use crate::driver::syscall::{check, poll_now};
 use crate::driver::transfer::Direction;
-use crate::runtime::{self, pinned};
+use crate::rt::{self, pinned};
 
 /// A cancellation does not end it: `println!` would panic.
 ///
@@ -87,8 +87,11 @@ unsafe fn attempt(fd: BorrowedFd<'_>, direction: Direction, slices: &[iovec]) ->
     // `poll` is no guide to the rest: a pipe that it calls full may have room in its last page.
     match flags.map(|flags| pinned(|| reopen(fd, direction, flags))) {
         Some(Ok(twin)) => plain(twin.as_raw_fd()),
-        Some(Err(_)) => runtime::blocking(|| plain(fd.as_raw_fd())),
-        None => runtime::may_block(|| plain(fd.as_raw_fd())),
+        Some(Err(_)) => {
+            rt::sched::release_processor();
+            plain(fd.as_raw_fd())
+        }
+        None => rt::may_block(|| plain(fd.as_raw_fd())),
     }
 }
 

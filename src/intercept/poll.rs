@@ -13,8 +13,9 @@ use super::foreign_fd::{self, ForeignFd};
 use super::original;
 use super::{Outcome, duration, hand_over, handlers, hints, is_errno, with_errno};
 use crate::driver::syscall::check;
-use crate::runtime::io::{Backoff, Waiting, wait_for_any};
-use crate::runtime::{self, OnCancel, Reason, Wait, Wake, cancel, current, deadline_after};
+use crate::rt::io::borrowed::wait_for_any;
+use crate::rt::io::{Backoff, Waiting};
+use crate::rt::{self, OnCancel, Reason, Wait, Wake, cancel, deadline_after};
 
 /// A wait that ends within this, for nothing, is followed by a pause.
 const AT_ONCE: Duration = Duration::from_millis(1);
@@ -67,7 +68,7 @@ fn until_ready<'a>(
             return result;
         }
     };
-    runtime::checkpoint();
+    rt::checkpoint();
     if let found @ 1.. = ask()? {
         return Ok(found);
     }
@@ -79,7 +80,8 @@ fn until_ready<'a>(
     let mut is_spinning = false;
     loop {
         // epoll refuses some files, and reports hang-ups that `select` ignores.
-        let (reactor, start) = (runtime::reactor().filter(|_| !is_spinning), Instant::now());
+        let (reactor, start) =
+            (rt::io::reactor::reactor().filter(|_| !is_spinning), Instant::now());
         let wake = reactor.and_then(|reactor| wait_for_any(reactor, &interests, wait).ok());
         is_spinning = wake.is_some() && start.elapsed() < AT_ONCE;
         if wake.is_some() && !is_spinning {
@@ -188,7 +190,7 @@ pub(super) unsafe fn epoll(
     room: c_int,
     Deadline(deadline): Deadline,
 ) -> Outcome {
-    runtime::checkpoint();
+    rt::checkpoint();
     let wait = Wait::new(Reason::Descriptor("epoll_wait", fd)).until(deadline);
     let mut foreign = ForeignFd::of_epoll(foreign_fd::borrow(fd)?);
     let is_large = hints::files_watched_by(fd) > MOST_FILES_TO_NEST;
@@ -221,8 +223,8 @@ fn add_to_epoll(add: impl Fn() -> c_int) -> c_int {
     let call = || {
         let first = check(add());
         let is_refused = is_errno(&first, libc::EINVAL) || is_errno(&first, libc::ELOOP);
-        let may_lock = || !current::is_pinned() && !handlers::is_running();
-        let reactor = runtime::reactor().filter(|_| is_refused && may_lock());
+        let may_lock = || !rt::is_pinned() && !handlers::is_running();
+        let reactor = rt::io::reactor::reactor().filter(|_| is_refused && may_lock());
         reactor.and_then(|reactor| reactor.make_way(|| check(add()))).or(Some(first))
     };
     let mut returned = 0;

@@ -8,8 +8,8 @@
 //! | 0 | Whoever waits from now on sees the word as it is | a waiter, on its way in |
 //! | more | So many threads wait, or are about to | each of them, on its way out |
 
-use crate::runtime::atomic::Ordering::{Relaxed, SeqCst};
-use crate::runtime::atomic::{AtomicU32, const_fn, fence};
+use crate::sys::atomic::Ordering::{Relaxed, SeqCst};
+use crate::sys::atomic::{AtomicU32, const_fn, fence};
 
 /// After so many wakes that the kernel used up, one goes to the queue as well.
 const QUEUE_EVERY: u32 = 31;

@@ -7,7 +7,7 @@ use socket2::SockRef;
 use super::socket::Socket;
 use super::socket::macros::{delegate, socket_type};
 use super::tcp_stream::TcpStream;
-use crate::runtime::may_block;
+use crate::rt::may_block;
 
 socket_type! {
     /// A socket that accepts TCP connections, like [`std::net::TcpListener`].

@@ -3,7 +3,7 @@ use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 use super::socket::macros::{delegate, socket_type, timeout_methods};
 use super::socket::{Socket, address};
-use crate::runtime::may_block;
+use crate::rt::may_block;
 
 socket_type! {
     /// A UDP socket, like [`std::net::UdpSocket`].

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use std::{fs, process, thread};
 
 use super::dump::{dump, overview};
-use crate::runtime::survey::start_os_thread;
+use crate::rt::sched::start_os_thread;
 
 const MOST_CLIENTS: usize = 8;
 const LONGEST_REQUEST: u64 = 64;

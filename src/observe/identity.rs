@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::Location;
 
 use super::json::{Json, Object};
-use crate::runtime::record::Record;
+use crate::rt::thread::record::Record;
 
 /// A thread. It displays as `#7 "name"`.
 #[derive(Clone, Debug)]

@@ -9,14 +9,13 @@ mod dump;
 mod events;
 mod identity;
 mod json;
-mod settings;
+pub(crate) mod settings;
 mod stack;
 mod stats;
 mod text;
 
 pub use dump::dump;
 pub use events::subscribe;
-pub(crate) use settings::start;
 pub use stats::stats;
 
 /// What [`dump`](crate::runtime::dump), [`stats`](crate::runtime::stats) and

@@ -1,53 +1,26 @@
 //! Starts the observers that the program or the environment asks for.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 use std::{env, io};
 
 use super::events::{self, EventKind, PINNED_THRESHOLD, TraceStyle};
-use crate::runtime::settings::bad_value;
-use crate::runtime::{Builder, Lock};
+use crate::rt::Lock;
+use crate::rt::process::settings::bad_value;
 
-const ATTACH: &str = "VSTD_ATTACH";
-const RECORD: &str = "VSTD_RECORD";
-const RECORD_EVENTS: &str = "VSTD_RECORD_EVENTS";
-const THRESHOLD: &str = "VSTD_PINNED_THRESHOLD";
-const TRACE: &str = "VSTD_TRACE_PINNED";
+pub(crate) const ATTACH: &str = "VSTD_ATTACH";
+pub(crate) const RECORD: &str = "VSTD_RECORD";
+pub(crate) const RECORD_EVENTS: &str = "VSTD_RECORD_EVENTS";
+pub(crate) const THRESHOLD: &str = "VSTD_PINNED_THRESHOLD";
+pub(crate) const TRACE: &str = "VSTD_TRACE_PINNED";
+
+/// What the program has set, in the form of the variables that it wins over.
+pub(crate) type Variables = BTreeMap<&'static str, OsString>;
 
 const OFF: [&str; 4] = ["0", "false", "no", "off"];
 const ON: [&str; 4] = ["1", "true", "yes", "on"];
-
-impl Builder {
-    /// Whether `vstd dump` and `vstd top` may look into this process (`VSTD_ATTACH`). Only its own
-    /// user and root are answered. Linux only.
-    pub fn attach(self, accept: bool) -> Builder {
-        self.with_variable(ATTACH, if accept { ON[0] } else { OFF[0] })
-    }
-
-    /// Writes events to a file that Perfetto and `vstd events` open (`VSTD_RECORD`).
-    pub fn record(self, file: impl AsRef<Path>) -> Builder {
-        self.with_variable(RECORD, file.as_ref())
-    }
-
-    /// The kinds of event to record (`VSTD_RECORD_EVENTS`). The default is pinned and submit-failed.
-    pub fn record_events(self, kinds: &[EventKind]) -> Builder {
-        let names: Vec<_> = kinds.iter().map(|kind| kind.name()).chain(["none"]).collect();
-        self.with_variable(RECORD_EVENTS, names.join(","))
-    }
-
-    /// Whether to print pinned events to stderr, once for each place (`VSTD_TRACE_PINNED`).
-    pub fn trace_pinned(self, style: Option<TraceStyle>) -> Builder {
-        self.with_variable(TRACE, style.map_or(OFF[0].to_owned(), |style| format!("{style:?}")))
-    }
-
-    /// How long a thread holds its carrier before that is an event, from 1 ms to an hour
-    /// (`VSTD_PINNED_THRESHOLD`, in milliseconds). The default is 20 ms.
-    pub fn pinned_threshold(self, threshold: Duration) -> Builder {
-        self.with_variable(THRESHOLD, (threshold.as_micros() as f64 / 1e3).to_string())
-    }
-}
 
 /// A program with more privileges than its caller must not write where the caller says.
 fn trusts_environment() -> bool {
@@ -58,21 +31,21 @@ fn trusts_environment() -> bool {
     true
 }
 
-fn value(builder: &Builder, name: &str) -> Option<OsString> {
+fn value(given: &Variables, name: &str) -> Option<OsString> {
     let from_environment = || {
         let value = env::var_os(name).filter(|_| trusts_environment())?;
         Some(value.to_str().map_or(value.clone(), |text| text.trim().into()))
     };
-    builder.given_variable(name).or_else(from_environment).filter(|value| !value.is_empty())
+    given.get(name).cloned().or_else(from_environment).filter(|value| !value.is_empty())
 }
 
 fn parsed<T>(
-    builder: &Builder,
+    given: &Variables,
     name: &str,
     expected: &str,
     parse: impl FnOnce(&str) -> Option<T>,
 ) -> io::Result<Option<T>> {
-    let Some(value) = value(builder, name) else { return Ok(None) };
+    let Some(value) = value(given, name) else { return Ok(None) };
     let text = value.to_string_lossy();
     parse(&text.to_lowercase()).map(Some).ok_or_else(|| bad_value(name, &text, expected))
 }
@@ -105,16 +78,16 @@ fn parse_threshold(text: &str) -> Option<u64> {
 }
 
 /// Called as the runtime starts, and again if that failed.
-pub(crate) fn start(builder: &Builder) -> io::Result<()> {
+pub(crate) fn start(given: &Variables) -> io::Result<()> {
     static STARTED: Lock<Vec<&str>> = Lock::new(Vec::new());
 
-    let attach = parsed(builder, ATTACH, "1 or 0", parse_switch)? == Some(true);
-    let style = parsed(builder, TRACE, "one of short, full, off", parse_style)?.flatten();
+    let attach = parsed(given, ATTACH, "1 or 0", parse_switch)? == Some(true);
+    let style = parsed(given, TRACE, "one of short, full, off", parse_style)?.flatten();
     let expected = "all, or a list of thread-start, thread-end, pinned, submit-failed";
-    let kinds = parsed(builder, RECORD_EVENTS, expected, parse_kinds)?;
+    let kinds = parsed(given, RECORD_EVENTS, expected, parse_kinds)?;
     let kinds = kinds.as_deref().unwrap_or(&[EventKind::Pinned, EventKind::SubmitFailed]);
     let expected = "a number of milliseconds from 1 to 3600000";
-    if let Some(threshold) = parsed(builder, THRESHOLD, expected, parse_threshold)? {
+    if let Some(threshold) = parsed(given, THRESHOLD, expected, parse_threshold)? {
         PINNED_THRESHOLD.store(threshold, Relaxed);
     }
 
@@ -122,7 +95,7 @@ pub(crate) fn start(builder: &Builder) -> io::Result<()> {
         let mut started = STARTED.lock();
         if started.contains(&name) { Ok(()) } else { start().map(|()| started.push(name)) }
     };
-    if let Some(path) = value(builder, RECORD).map(PathBuf::from) {
+    if let Some(path) = value(given, RECORD).map(PathBuf::from) {
         once(RECORD, &|| events::recording::start(&path, kinds))?;
     }
     if let Some(style) = style {

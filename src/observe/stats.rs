@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::json::{Json, Object, Shown};
 use super::text::{counted, span};
-use crate::runtime::{Backend, survey};
+use crate::driver::Backend;
+use crate::rt::thread::registry;
 
 /// The runtime's counters. Each is exact while nothing changes, but they are not read at one instant.
 #[derive(Clone, Debug, Default)]
@@ -50,8 +51,8 @@ pub struct Stats {
 /// ```
 #[must_use]
 pub fn stats() -> Stats {
-    let (platform_threads, spawns) = survey::platform_counts();
-    let backend = survey::started().and_then(|info| info.backend);
+    let (platform_threads, spawns) = registry::platform_counts();
+    let backend = crate::rt::process::setup::started().and_then(|info| info.backend);
     with_virtual_threads(Stats { platform_threads, spawns, backend, ..Stats::default() })
 }
 
@@ -60,9 +61,9 @@ use std::convert::identity as with_virtual_threads;
 
 #[cfg(virtual_threads)]
 fn with_virtual_threads(stats: Stats) -> Stats {
-    use survey::{census, tally};
+    use crate::rt::inspect::census;
 
-    let (carriers, runnable, totals) = (tally::carriers(), census::runnable(), tally::totals());
+    let (carriers, runnable, totals) = (census::carriers(), census::runnable(), census::totals());
     let busy = carriers.iter().filter(|carrier| carrier.is_busy());
     let live = totals.spawns.saturating_sub(totals.ends) as usize;
     let mounted = busy.clone().count().min(live);
@@ -78,7 +79,7 @@ fn with_virtual_threads(stats: Stats) -> Stats {
         pinned_carriers: busy.filter(|carrier| !carrier.has_processor).count(),
         replacements: totals.replacements,
         pinned_time: totals.pinned_time,
-        stack_memory: census::stack_bytes(),
+        stack_memory: crate::context::stack_bytes(),
         ..stats
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::raw::barrier::{Passage, RawBarrier};
-use crate::runtime::cancel;
+use crate::rt::cancel;
 
 /// Holds threads back until a set number have arrived. Mirrors [`std::sync::Barrier`].
 ///

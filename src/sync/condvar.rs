@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::mutex::MutexGuard;
 use super::raw::condvar::RawCondvar;
-use crate::runtime::wait_queue::Outcome;
-use crate::runtime::{cancel, checkpoint, deadline_after};
+use crate::rt::wait_queue::Outcome;
+use crate::rt::{cancel, checkpoint, deadline_after};
 
 /// Lets threads wait until the data behind a mutex changes. Mirrors [`std::sync::Condvar`].
 ///

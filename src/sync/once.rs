@@ -5,7 +5,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::raw::once::{RawOnce, Stop};
-use crate::runtime::cancel;
+use crate::rt::cancel;
 
 /// Runs one initialiser, however many threads ask. Mirrors [`std::sync::Once`].
 ///

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LockResult, PoisonError, TryLockError, TryLockResult};
 use std::thread::panicking;
 
-use crate::runtime::cancel;
+use crate::rt::cancel;
 
 /// Without unwinding nothing is ever poisoned, and the checks compile away.
 const CAN_UNWIND: bool = cfg!(panic = "unwind");

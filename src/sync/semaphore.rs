@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
-use crate::runtime::semaphore::{self, RawSemaphore};
-use crate::runtime::{Wake, cancel, checkpoint, deadline_after};
+use crate::rt::wait::semaphore::{self, RawSemaphore};
+use crate::rt::{Wake, cancel, checkpoint, deadline_after};
 
 /// A stock of permits, handed out first come, first served.
 ///

@@ -4,7 +4,7 @@
 //! that is marked `MADV_WIPEONFORK`. A handler does the same where that advice is ignored.
 
 use std::ops::Deref;
-#[cfg(linux_kernel)]
+#[cfg(virtual_threads)]
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Fills whole pages, of any size that the target has.
@@ -38,7 +38,7 @@ impl<T> Deref for Wiped<T> {
 }
 
 // SAFETY: false is zero, and the readers expect the change.
-#[cfg(linux_kernel)]
+#[cfg(virtual_threads)]
 static HAS_CARRIERS: Wiped<AtomicBool> = unsafe { Wiped::new(AtomicBool::new(false)) };
 #[cfg(virtual_threads)]
 static LINE_HAS_CARRIERS: AtomicBool = AtomicBool::new(false);
@@ -60,14 +60,53 @@ pub(crate) fn has_claimed() -> bool {
 }
 
 /// Whether an ancestor of this process has called [`claim`].
-#[cfg(virtual_threads)]
 #[inline]
 pub(crate) fn is_child() -> bool {
-    LINE_HAS_CARRIERS.load(std::sync::atomic::Ordering::Acquire) && !HAS_CARRIERS.load(Relaxed)
+    #[cfg(not(virtual_threads))]
+    return false;
+    #[cfg(virtual_threads)]
+    {
+        LINE_HAS_CARRIERS.load(std::sync::atomic::Ordering::Acquire) && !HAS_CARRIERS.load(Relaxed)
+    }
 }
 
 /// For the fork handler.
-#[cfg(linux_kernel)]
+#[cfg(virtual_threads)]
 pub(crate) fn note_fork() {
     HAS_CARRIERS.store(false, Relaxed);
 }
+
+/// Differs in each child, also in one that shares its parent's memory. Costs a system call.
+pub(crate) fn process_id() -> u32 {
+    if cfg!(unix) { std::process::id() } else { 0 }
+}
+
+/// Has `handler`, which must be async-signal-safe, run in each child of `fork`.
+#[cfg(linux_kernel)]
+pub(crate) fn in_each_child(handler: extern "C" fn()) {
+    // SAFETY: the handler is a safe function.
+    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
+}
+
+/// Declares a static that has `$register` called before `main`. Some code must refer to it, or a
+/// linker may drop it.
+///
+/// A child runs its handlers in the order of registration, and a program's own may unlock a mutex
+/// whose waiters stayed behind. So ours come first.
+#[cfg(linux_kernel)]
+macro_rules! before_main {
+    ($name:ident, $register:expr) => {
+        // SAFETY: the loader calls each entry of this section as a C function, and this one is.
+        #[unsafe(link_section = ".init_array.00101")]
+        #[used]
+        static $name: extern "C" fn() = {
+            extern "C" fn register() {
+                let register: fn() = $register;
+                register();
+            }
+            register
+        };
+    };
+}
+#[cfg(linux_kernel)]
+pub(crate) use before_main;

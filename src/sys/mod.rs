@@ -1,19 +1,28 @@
 //! Plumbing over the operating system, which knows nothing of threads or of the runtime.
 
-#[cfg(virtual_threads)]
 pub(crate) mod atomic;
 pub(crate) mod fork;
+pub(crate) mod futex;
 #[cfg(virtual_threads)]
 pub(crate) mod limits;
 #[cfg(virtual_threads)]
 pub(crate) mod mapping;
 #[cfg(virtual_threads)]
+pub(crate) mod membarrier;
+#[cfg(virtual_threads)]
 pub(crate) mod modules;
 #[cfg(virtual_threads)]
+pub(crate) mod notify;
+#[cfg(virtual_threads)]
 pub(crate) mod os_thread;
+pub(crate) mod per_process;
 #[cfg(virtual_threads)]
 pub(crate) mod poison;
-#[cfg_attr(not(virtual_threads), allow(dead_code, reason = "only `context` prints"))]
+#[cfg(virtual_threads)]
+pub(crate) mod procfs;
+#[cfg(virtual_threads)]
+pub(crate) mod signal_mask;
 pub(crate) mod stderr;
 #[cfg(virtual_threads)]
 pub(crate) mod symbol;
+pub(crate) mod system_box;

@@ -3,7 +3,8 @@
 use std::{fmt, io};
 
 use super::join_handle::JoinHandle;
-use crate::runtime::spawn::{self, Options};
+use crate::rt::spawn::handle::Options;
+use crate::runtime;
 
 /// Sets a thread's name, stack size and kind before it starts.
 ///
@@ -82,7 +83,7 @@ impl Builder {
         T: Send,
     {
         // SAFETY: the caller's promise.
-        unsafe { spawn::spawn(self.into_options(), f) }.map(JoinHandle::new)
+        unsafe { runtime::spawn(self.into_options(), f) }.map(JoinHandle::new)
     }
 
     #[inline]

@@ -4,8 +4,8 @@ use std::num::NonZero;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::{fmt, ptr};
 
-use crate::runtime::current;
-use crate::runtime::record::ThreadRef;
+use crate::rt::current;
+use crate::rt::thread::record::ThreadRef;
 
 /// Identifies a thread. No two threads of a process ever have the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::Result;
 use super::identity::Thread;
-use crate::runtime::spawn::Spawned;
-use crate::runtime::{Wake, cancel};
+use crate::rt::spawn::handle::Spawned;
+use crate::rt::{Wake, cancel};
 
 /// The right to join a thread. Dropping it lets the thread run on, detached.
 pub struct JoinHandle<T> {

@@ -2,21 +2,21 @@
 
 use std::time::{Duration, Instant};
 
-use crate::runtime::{self, Reason, Wait, Wake, cancel, current, deadline_after};
+use crate::rt::{self, Reason, Wait, Wake, cancel, current, deadline_after};
 
 /// Lets other threads run before the caller goes on.
 #[inline]
 pub fn yield_now() {
-    runtime::yield_now();
+    rt::yield_now();
 }
 
 /// Blocks for at least `dur`. A virtual thread frees its carrier meanwhile.
 pub fn sleep(dur: Duration) {
-    if !runtime::can_unmount() && !cancel::is_cancellable() {
+    if !rt::can_unmount() && !cancel::is_cancellable() {
         let wait = Wait::new(Reason::Sleep).until(deadline_after(dur));
-        return runtime::survey::while_std_waits(wait, || std::thread::sleep(dur));
+        return rt::thread::registry::while_std_waits(wait, || std::thread::sleep(dur));
     }
-    runtime::checkpoint();
+    rt::checkpoint();
     if Wait::new(Reason::Sleep).unwinding().expire_after(dur) == Wake::Cancelled {
         cancel::unwind();
     }
@@ -50,7 +50,7 @@ pub fn park_timeout_ms(ms: u32) {
 }
 
 fn park_until(deadline: Option<Instant>) {
-    runtime::checkpoint();
+    rt::checkpoint();
     let wake = current::with_own_record(|record| {
         let wait = Wait::new(Reason::Park).until(deadline).unwinding_or_spurious();
         let wake = record.unparked.wait(wait);

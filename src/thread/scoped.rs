@@ -10,14 +10,15 @@ use super::Result;
 use super::builder::Builder;
 use super::identity::{Thread, current};
 use super::join_handle::JoinHandle;
-use crate::runtime::cancel;
-use crate::runtime::family::{Family, Kind};
-use crate::runtime::group::Group;
-use crate::runtime::spawn::{self, Options};
+use crate::rt::cancel;
+use crate::rt::spawn::handle::Options;
+use crate::rt::wake::family::{Family, Kind};
+use crate::rt::wake::wait_group::WaitGroup;
+use crate::runtime;
 
 /// Starts threads that end before [`scope`] returns, and so may borrow for `'env`.
 pub struct Scope<'scope, 'env: 'scope> {
-    group: Arc<Group>,
+    group: Arc<WaitGroup>,
     owner: Thread,
     /// Present if the owner can be cancelled. The threads then share its fate.
     family: Option<Arc<Family>>,
@@ -58,7 +59,7 @@ where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
     let run = |family| {
-        let group = Arc::new(Group::new());
+        let group = Arc::new(WaitGroup::new());
         let scope = Scope { group, owner: current(), family, lifetimes: PhantomData };
         (panic::catch_unwind(AssertUnwindSafe(|| f(&scope))), scope.group.close())
     };
@@ -111,8 +112,8 @@ impl Builder {
         // its result are gone: only then does the thread leave the group.
         let spawned = unsafe {
             match scope.family {
-                Some(_) => spawn::spawn(options, || cancel::run_task(f)),
-                None => spawn::spawn(options, f),
+                Some(_) => runtime::spawn(options, || cancel::run_task(f)),
+                None => runtime::spawn(options, f),
             }
         };
         let handle = JoinHandle::new(spawned?);

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use vstd::thread::{self, JoinHandle};
 
-/// The OS threads of a test with no spare carrier: the runner's two, the monitor, the janitor.
+/// The OS threads of a test with no spare carrier: the runner's two, the monitor, the scavenger.
 const BYSTANDERS: usize = 4;
 
 /// Runs `body` on a virtual thread of a new process with `parallelism` processors.

@@ -9,13 +9,13 @@ use loom::thread;
 
 use crate::combiner::Combiner;
 use crate::model;
-use crate::runtime::blocker::Blocker;
-use crate::runtime::group::Group;
-use crate::runtime::signal::Signal;
-use crate::runtime::{Event, Lock, OnCancel, Reason, Wait, Wake};
+use crate::rt::wait::blocker::Blocker;
+use crate::rt::wake::cancel_token::CancelToken;
+use crate::rt::wake::wait_group::WaitGroup;
+use crate::rt::{Event, Lock, OnCancel, Reason, Wait, Wake};
 
 /// Stands for a family's cancellation.
-type Family = Arc<Signal<Listener>>;
+type Family = Arc<CancelToken<Listener>>;
 
 enum Listener {
     Thread(Blocker),
@@ -32,7 +32,7 @@ impl Listener {
 }
 
 fn family() -> Family {
-    Arc::new(Signal::new())
+    Arc::new(CancelToken::new())
 }
 
 fn cancel(family: &Family) {
@@ -47,7 +47,7 @@ fn cancel_from_another_thread(family: &Family) -> thread::JoinHandle<()> {
 /// Runs `f` as a member, which starts to listen only when it first blocks.
 fn as_member<R>(family: &Family, f: impl FnOnce() -> R) -> R {
     // SAFETY: `run_as_task` drops the closure that keeps this reference before it returns.
-    let family: &'static Signal<Listener> = unsafe { &*Arc::as_ptr(family) };
+    let family: &'static CancelToken<Listener> = unsafe { &*Arc::as_ptr(family) };
     let (thread, listening) = (Blocker::enter(), OnceCell::new());
     let listener = thread.clone();
     let ends_wait = move || {
@@ -123,7 +123,7 @@ fn a_join_that_is_cancelled_or_times_out_can_be_repeated() {
 #[test]
 fn a_listener_that_leaves_during_a_cancellation_is_dropped_once() {
     model(|| {
-        let (signal, listener) = (Arc::new(Signal::new()), Arc::new(()));
+        let (signal, listener) = (Arc::new(CancelToken::new()), Arc::new(()));
         let theirs = signal.clone();
         let raiser = thread::spawn(move || theirs.raise().count());
         drop(signal.listen(listener.clone()));
@@ -135,10 +135,10 @@ fn a_listener_that_leaves_during_a_cancellation_is_dropped_once() {
 #[test]
 fn a_cancelled_owner_still_outlasts_members_that_fork_members() {
     model(|| {
-        let (family, shared) = (family(), Arc::new((Group::new(), AtomicUsize::new(0))));
+        let (family, shared) = (family(), Arc::new((WaitGroup::new(), AtomicUsize::new(0))));
         let (group, writes) = &*shared;
         let (child, grandchild, theirs) = (shared.clone(), shared.clone(), family.clone());
-        let end = |(group, writes): &(Group, AtomicUsize)| {
+        let end = |(group, writes): &(WaitGroup, AtomicUsize)| {
             writes.fetch_add(1, Relaxed);
             group.leave(false);
         };

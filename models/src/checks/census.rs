@@ -4,15 +4,15 @@ use loom::cell::Cell;
 use loom::sync::Arc;
 use loom::thread;
 
-use super::hold::{Hold, Inspectors};
-use super::reprieve::Reprieve;
 use crate::model;
-use crate::runtime::atomic::AtomicBool;
-use crate::runtime::atomic::Ordering::{Acquire, Relaxed};
-use crate::runtime::parker::{Parker, Resume};
+use crate::rt::sched::deferred_free::DeferredFree;
+use crate::rt::task::hold::{Hold, Inspectors};
+use crate::rt::task::parker::{Parker, Resume};
+use crate::sys::atomic::AtomicBool;
+use crate::sys::atomic::Ordering::{Acquire, Relaxed};
 
 struct World {
-    reprieve: Reprieve<()>,
+    deferred: DeferredFree<()>,
     is_listed: AtomicBool,
     /// The thread's record. Loom reports any access to it that races.
     times_freed: Cell<usize>,
@@ -27,11 +27,11 @@ impl World {
     }
 
     fn take_census(&self) {
-        self.reprieve.grant();
+        self.deferred.grant();
         if self.is_listed.load(Acquire) {
             assert_eq!(self.times_freed.get(), 0);
         }
-        self.reprieve.revoke().into_iter().for_each(|()| self.free());
+        self.deferred.revoke().into_iter().for_each(|()| self.free());
     }
 }
 
@@ -39,14 +39,14 @@ impl World {
 fn a_thread_is_freed_once_and_never_under_a_census() {
     model(|| {
         let world = Arc::new(World {
-            reprieve: Reprieve::new(),
+            deferred: DeferredFree::new(),
             is_listed: AtomicBool::new(true),
             times_freed: Cell::new(0),
         });
         let censuses =
             [world.clone(), world.clone()].map(|world| thread::spawn(move || world.take_census()));
         world.is_listed.store(false, Relaxed);
-        world.reprieve.retire((), |()| world.free());
+        world.deferred.retire((), |()| world.free());
         censuses.into_iter().for_each(|census| census.join().unwrap());
         assert_eq!(world.times_freed.get(), 1);
     });

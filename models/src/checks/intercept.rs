@@ -1,7 +1,7 @@
 //! No intercepted futex wake is lost.
 
-#[path = "../../../src/runtime/wait_queue/notes.rs"]
-mod notes;
+#[path = "../../../src/rt/wait/queue/owed_addresses.rs"]
+mod owed_addresses;
 #[path = "../../../src/intercept/waiter_count.rs"]
 mod waiter_count;
 
@@ -9,9 +9,9 @@ use loom::sync::Arc;
 use loom::thread;
 
 use crate::model;
-use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::runtime::atomic::{AtomicBool, AtomicUsize};
-use notes::Notes;
+use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::atomic::{AtomicBool, AtomicUsize};
+use owed_addresses::OwedAddresses;
 use waiter_count::WaiterCount;
 
 #[test]
@@ -32,7 +32,7 @@ fn a_waiter_sees_the_new_word_or_is_seen() {
 }
 
 loom::lazy_static! {
-    static ref OWED: Notes<2> = Notes::new([AtomicUsize::new(0), AtomicUsize::new(0)]);
+    static ref OWED: OwedAddresses<2> = OwedAddresses::new([AtomicUsize::new(0), AtomicUsize::new(0)]);
     static ref LOCKED: AtomicBool = AtomicBool::new(false);
     static ref WOKEN: AtomicUsize = AtomicUsize::new(0);
 }

@@ -4,8 +4,8 @@ use loom::sync::atomic::AtomicU32;
 use loom::sync::atomic::Ordering::Relaxed;
 
 use super::parties::{Tally, cancelled, explore};
-use crate::runtime::wait_queue::{self, Outcome};
-use crate::runtime::{PINNED_ONCE, Reason, Wait};
+use crate::rt::wait_queue::{self, Outcome};
+use crate::rt::{PINNED_ONCE, Reason, Wait};
 use crate::sync::raw::barrier::{Passage, RawBarrier};
 use crate::sync::raw::condvar::RawCondvar;
 use crate::sync::raw::fairness::STARVING;

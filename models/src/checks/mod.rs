@@ -1,4 +1,5 @@
 mod cancel;
+mod census;
 mod channels;
 mod guard;
 mod intercept;
@@ -7,4 +8,5 @@ mod park;
 mod parties;
 mod readiness;
 mod sampling;
+mod scheduler;
 mod semaphore;

@@ -6,9 +6,9 @@ use loom::sync::atomic::Ordering::Relaxed;
 use loom::thread;
 
 use crate::model;
-use crate::runtime::blocker::{self, Blocker};
-use crate::runtime::parker::Parker;
-use crate::runtime::{Event, Lock, Reason, Wait, Wake};
+use crate::rt::task::parker::Parker;
+use crate::rt::wait::blocker::{self, Blocker};
+use crate::rt::{Event, Lock, Reason, Wait, Wake};
 
 #[test]
 fn an_event_wakes_its_waiter_and_publishes_earlier_writes() {

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use loom::cell::Cell;
 use loom::thread;
 
-use crate::runtime::blocker::Blocker;
-use crate::runtime::wait_queue;
+use crate::rt::wait::blocker::Blocker;
+use crate::rt::wait_queue;
 
 /// Explores `parties` on a fresh `make()`, and then runs `check` on what they leave.
 ///

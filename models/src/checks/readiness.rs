@@ -8,8 +8,8 @@ use loom::sync::atomic::Ordering::Relaxed;
 use loom::thread;
 
 use crate::model;
-use crate::runtime::readiness::Readiness;
-use crate::runtime::{Reason, Wait, Wake};
+use crate::rt::io::readiness::Readiness;
+use crate::rt::{Reason, Wait, Wake};
 
 struct Socket {
     messages: AtomicUsize,

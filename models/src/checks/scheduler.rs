@@ -7,18 +7,18 @@ use loom::sync::atomic::{AtomicPtr, AtomicUsize, fence};
 use loom::sync::{Condvar, Mutex};
 use loom::thread;
 
-use super::bell::Bell;
-use super::idle::Idle;
-use super::injector::{Injector, Linked};
-use super::run_queue::{End, Key, Place, Queued, RunQueue};
-use super::spin_lock::{Pass, SpinLock};
-use super::standby::Standby;
 use crate::model;
+use crate::rt::sched::idle::Idle;
+use crate::rt::sched::injector::{Injector, Linked};
+use crate::rt::sched::run_queue::{End, Key, Place, Queued, RunQueue};
+use crate::rt::sched::spin_lock::{Pass, SpinLock};
+use crate::rt::sched::standby::Standby;
+use crate::sys::notify::Notify;
 
 /// Stands for a thread. Loom checks that whoever reads `number` has acquired it.
 struct Node {
     number: Cell<u32>,
-    link: AtomicPtr<Node>,
+    link: AtomicPtr<()>,
 }
 
 fn node(number: u32) -> Box<Node> {
@@ -39,7 +39,7 @@ impl Queued for Box<Node> {
 unsafe impl Linked for Box<Node> {
     type Node = Node;
 
-    fn link(node: &Node) -> &AtomicPtr<Node> {
+    fn link(node: &Node) -> &AtomicPtr<()> {
         &node.link
     }
 
@@ -276,19 +276,19 @@ fn a_carrier_that_is_held_up_on_standby_keeps_no_call_from_the_others() {
 #[test]
 fn the_monitor_does_not_sleep_through_a_carrier_that_starts_work() {
     model(|| {
-        let shared = Arc::new((Bell::new(), AtomicUsize::new(1)));
+        let shared = Arc::new((Notify::new(), AtomicUsize::new(1)));
         let theirs = shared.clone();
-        let (bell, sleepers) = &*shared;
-        bell.ring();
+        let (notify, sleepers) = &*shared;
+        notify.notify();
         let carrier = thread::spawn(move || {
             theirs.1.fetch_sub(1, SeqCst);
             // Loom gives `SeqCst` accesses their order only through fences.
             fence(SeqCst);
-            theirs.0.ring();
+            theirs.0.notify();
         });
-        bell.has_rung();
+        notify.take();
         if sleepers.load(SeqCst) == 1 {
-            bell.wait();
+            notify.wait();
             assert_eq!(sleepers.load(Relaxed), 0);
         }
         carrier.join().unwrap();

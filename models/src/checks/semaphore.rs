@@ -1,8 +1,8 @@
 use std::time::Instant;
 
 use super::parties::{Tally, cancelled, explore};
-use crate::runtime::Wake;
-use crate::runtime::semaphore::RawSemaphore;
+use crate::rt::Wake;
+use crate::rt::wait::semaphore::RawSemaphore;
 
 fn take(semaphore: &RawSemaphore, permits: usize, deadline: Option<Instant>) -> bool {
     semaphore.try_acquire(permits) || semaphore.acquire("", permits, deadline) == Wake::Woken

@@ -1,1 +1,5 @@
-pub(crate) use crate::runtime::atomic;
+pub(crate) mod atomic;
+pub(crate) mod futex;
+pub(crate) mod membarrier;
+#[path = "../../../src/sys/notify.rs"]
+pub(crate) mod notify;

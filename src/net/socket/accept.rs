@@ -6,7 +6,7 @@ use socket2::SockRef;
 
 use super::shared::{Knowledge, Shared};
 use super::{Direction, Socket, StdSocket};
-use crate::runtime::{may_block, pinned};
+use crate::rt::{may_block, pinned};
 
 impl<T: StdSocket> Socket<T> {
     /// Waits for a connection, and takes it with std's own `accept`.

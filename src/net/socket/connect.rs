@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use socket2::{Domain, SockRef, Type};
 
-use super::call::{self, would_block};
+use super::call::{self};
 use super::{Direction, Socket, StdSocket, address};
 use crate::driver::syscall::poll_now;
-use crate::runtime::{cancel, deadline_after, may_block};
+use crate::driver::syscall::would_block;
+use crate::rt::{cancel, deadline_after, may_block};
 
 fn nonblocking_stream<T: StdSocket>(domain: Domain) -> io::Result<Socket<T>> {
     let socket = socket2::Socket::new(domain, Type::STREAM.nonblocking(), None)?;

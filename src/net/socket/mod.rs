@@ -20,9 +20,9 @@ use self::call::{Attempt, Call};
 use self::shared::{Knowledge, Shared};
 pub(crate) use crate::driver::transfer::Direction;
 use crate::driver::transfer::Transfer;
-pub(crate) use crate::runtime::io::call::Kind;
-use crate::runtime::io::{Watch, call, shared};
-use crate::runtime::{can_unmount, may_block};
+pub(crate) use crate::rt::io::call::Kind;
+use crate::rt::io::{Watch, call, shared};
+use crate::rt::{can_unmount, may_block};
 
 /// One of std's socket types.
 pub(crate) trait StdSocket: AsFd + From<OwnedFd> {

@@ -11,6 +11,7 @@ use socket2::SockRef;
 use super::call::{Attempt, has_ended};
 use super::{Direction, Socket, StdSocket};
 use crate::driver::syscall::low_water_mark;
+use crate::driver::syscall::would_block;
 use crate::driver::transfer::{MOST_SLICES, peek, recv_vectored};
 
 impl<T: StdSocket> Socket<T> {
@@ -82,7 +83,7 @@ impl<T: StdSocket> Socket<T> {
                 let _ = call.run(|how| {
                     seen = peek(how.flags())?;
                     let is_final = seen >= least || has_ended(self.fd(), libc::POLLRDHUP);
-                    if is_final { Ok(()) } else { Err(super::call::would_block()) }
+                    if is_final { Ok(()) } else { Err(would_block()) }
                 });
             }
             match seen {

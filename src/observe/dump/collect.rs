@@ -3,8 +3,8 @@
 use super::collector::{Collector, Depth};
 use super::snapshot::Dump;
 use crate::observe::stats::stats;
-use crate::runtime::Lock;
-use crate::runtime::per_process::PerProcess;
+use crate::rt::Lock;
+use crate::sys::per_process::PerProcess;
 
 /// A thread that one dump holds would look runnable to another.
 static ONE_AT_A_TIME: PerProcess<Lock<()>> = PerProcess::new();

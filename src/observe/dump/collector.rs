@@ -8,10 +8,11 @@ use super::snapshot::{CarrierDump, Dump, ScopeDump, State, ThreadDump, WaitDump}
 use crate::observe::identity::Identity;
 use crate::observe::stack::{Stack, Symbols};
 use crate::observe::stats::Stats;
-use crate::runtime::Reason;
-use crate::runtime::family::{Family, Kind};
-use crate::runtime::record::Record;
-use crate::runtime::survey::{self, Waiting};
+use crate::rt::Reason;
+use crate::rt::thread::record::Record;
+use crate::rt::thread::registry;
+use crate::rt::wake::family::{Family, Kind};
+use crate::rt::wake::terms::Waiting;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Depth {
@@ -91,7 +92,7 @@ impl Collector {
 
     pub(super) fn add_platform(
         &mut self,
-        thread: &survey::PlatformThread,
+        thread: &registry::PlatformThread,
         state: State,
         stack: &[usize],
     ) {
@@ -102,8 +103,8 @@ impl Collector {
 
     #[cfg(not(virtual_threads))]
     pub(super) fn add_all(&mut self) {
-        let caller = crate::runtime::current::with_record(|record| record.id);
-        for platform in survey::platform_threads() {
+        let caller = crate::rt::current::with_record(|record| record.id);
+        for platform in registry::platform_threads() {
             let has_stack = self.depth == Depth::Full && caller == Some(platform.thread.id);
             let stack = has_stack.then(crate::observe::stack::own::addresses).unwrap_or_default();
             self.add_platform(&platform, State::Running, &stack);

@@ -7,11 +7,11 @@ use super::collector::{Collector, Depth, describe_wait};
 use super::snapshot::{CarrierDump, State};
 use crate::observe::events::Activity;
 use crate::observe::stack::{self, Sighting, Target, Unwinder};
-use crate::runtime::record::ThreadRef;
-use crate::runtime::survey;
-use crate::runtime::survey::census::Census;
-use crate::runtime::survey::inspection::Inspector;
-use crate::runtime::survey::tally::{self, CarrierView};
+use crate::rt::inspect::census::{self, Census};
+use crate::rt::inspect::inspector::Inspector;
+use crate::rt::sched::metrics::CarrierView;
+use crate::rt::thread::record::ThreadRef;
+use crate::rt::thread::registry;
 
 /// How long to wait for computing threads to get a core, without which they show no stack.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -35,8 +35,8 @@ impl Collector {
             self.add_virtual(on_carrier.thread, Some(on_carrier), inspector, &mut unwinder);
         }
 
-        let platform = survey::platform_threads();
-        let target = |it: &survey::PlatformThread| Target {
+        let platform = registry::platform_threads();
+        let target = |it: &registry::PlatformThread| Target {
             os_id: it.os_id.unwrap_or_default(),
             thread: it.thread.id.get(),
         };
@@ -78,7 +78,7 @@ impl Collector {
         let targets =
             busy.clone().map(|(view, it)| Target { os_id: view.os_id, thread: it.id.get() });
         let sightings = self.sight(targets, unwinder);
-        let after = tally::carriers();
+        let after = census::carriers();
         let mut mounted = BTreeMap::new();
         for ((carrier, thread), mut seen) in busy.zip(sightings) {
             if seen.is_asleep && !carrier.is_unchanged_in(&after) {

@@ -9,10 +9,12 @@ use std::{io, mem, ptr, thread};
 
 use super::event::{Detail, Event, EventKind};
 use crate::observe::identity::Identity;
-use crate::runtime::per_process::PerProcess;
-use crate::runtime::record::Record;
-use crate::runtime::sink::{self, Notice};
-use crate::runtime::{Lock, current, current_carrier, survey};
+use crate::rt::sched::current_carrier;
+use crate::rt::thread::events;
+use crate::rt::thread::events::Notice;
+use crate::rt::thread::record::Record;
+use crate::rt::{Lock, current};
+use crate::sys::per_process::PerProcess;
 
 /// Events beyond this many are dropped, and counted.
 const CAPACITY: usize = 1 << 16;
@@ -65,7 +67,7 @@ pub(super) fn add(
     let (queue, changed) = Default::default();
     let listener = Arc::new(Listener { kinds: kinds.to_vec(), queue, changed });
     let theirs = listener.clone();
-    survey::start_os_thread("vstd-events".into(), move || theirs.serve(handler))?;
+    crate::rt::sched::start_os_thread("vstd-events".into(), move || theirs.serve(handler))?;
     change_listeners(|all| all.push(listener.clone()));
     Ok(listener)
 }
@@ -74,13 +76,13 @@ fn change_listeners(change: impl FnOnce(&mut Vec<Arc<Listener>>)) {
     let all = &mut LISTENERS.get().lock().all;
     change(all);
     let notices = |kind: &EventKind| match kind {
-        EventKind::ThreadStart => sink::STARTS,
-        EventKind::ThreadEnd => sink::ENDS,
-        EventKind::SubmitFailed => sink::FAILURES,
+        EventKind::ThreadStart => events::STARTS,
+        EventKind::ThreadEnd => events::ENDS,
+        EventKind::SubmitFailed => events::FAILURES,
         EventKind::Pinned => 0,
     };
     let kinds = all.iter().flat_map(|listener| &listener.kinds);
-    sink::listen(kinds.fold(0, |wanted, kind| wanted | notices(kind)), on_notice);
+    events::listen(kinds.fold(0, |wanted, kind| wanted | notices(kind)), on_notice);
 }
 
 #[cfg(virtual_threads)]
@@ -165,7 +167,7 @@ pub(super) fn close(is_chosen: impl Fn(&Arc<Listener>) -> bool, timeout: Duratio
     let mut chosen = Vec::new();
     change_listeners(|all| chosen.extend(all.extract_if(.., |listener| is_chosen(listener))));
     #[cfg(virtual_threads)]
-    survey::tally::interrupt_watcher();
+    crate::rt::monitor::activity::interrupt_watcher();
     for listener in &chosen {
         listener.queue().is_closed = true;
         listener.changed.notify_all();

@@ -13,11 +13,12 @@ use super::event::{Activity, Detail, Event, EventKind, PINNED_THRESHOLD, Pinning
 use super::listeners::{is_wanted, publish};
 use crate::observe::identity::Identity;
 use crate::observe::stack::{self, Stack, Target, Unwinder};
-use crate::runtime::per_process::PerProcess;
-use crate::runtime::record::ThreadRef;
-use crate::runtime::survey::census::Census;
-use crate::runtime::survey::tally::{self, CarrierView};
-use crate::runtime::{Lock, survey};
+use crate::rt::Lock;
+use crate::rt::inspect::census::{self, Census};
+use crate::rt::sched::metrics::CarrierView;
+use crate::rt::thread::record::ThreadRef;
+use crate::sys::per_process::PerProcess;
+use crate::sys::procfs::OsThread;
 
 /// A pinning that may never end is reported after this long.
 const ONGOING_AFTER: Duration = Duration::from_secs(1);
@@ -63,7 +64,7 @@ fn threshold() -> Duration {
 pub(super) fn watch() -> io::Result<()> {
     let mut watcher = WATCHER.get().lock();
     if !watcher.is_running {
-        survey::start_os_thread("vstd-pinning".into(), keep_watch)?;
+        crate::rt::sched::start_os_thread("vstd-pinning".into(), keep_watch)?;
         watcher.is_running = true;
     }
     Ok(())
@@ -79,7 +80,7 @@ pub(super) fn report_all() {
 }
 
 fn keep_watch() {
-    let is_busy = || tally::carriers().iter().any(CarrierView::is_busy);
+    let is_busy = || census::carriers().iter().any(CarrierView::is_busy);
     loop {
         let mut watcher = WATCHER.get().lock();
         if !is_wanted(EventKind::Pinned) {
@@ -95,7 +96,9 @@ fn keep_watch() {
 
         thread::sleep((threshold() / 10).clamp(Duration::from_micros(200), PATIENCE));
         if is_idle {
-            tally::await_activity(|| is_busy() || !is_wanted(EventKind::Pinned));
+            crate::rt::monitor::activity::await_activity(|| {
+                is_busy() || !is_wanted(EventKind::Pinned)
+            });
         }
     }
 }
@@ -103,7 +106,7 @@ fn keep_watch() {
 impl Watcher {
     /// Notes the stays that have begun, and reports the pinnings that have ended. Returns the time.
     fn follow(&mut self) -> Instant {
-        let (carriers, now) = (tally::carriers(), Instant::now());
+        let (carriers, now) = (census::carriers(), Instant::now());
         let mut earlier = mem::take(&mut self.stays);
         for &carrier in carriers.iter().filter(|carrier| carrier.is_busy()) {
             let goes_on = |stay: &Stay| stay.carrier.mounts == carrier.mounts;
@@ -135,7 +138,7 @@ impl Watcher {
             .collect();
         let sightings = stack::sight(&targets, PATIENCE, &mut Unwinder::default());
 
-        let after = tally::carriers();
+        let after = census::carriers();
         for ((stay, thread), mut seen) in found.into_iter().zip(sightings) {
             if seen.is_asleep && !stay.carrier.is_unchanged_in(&after) {
                 // That may have been the sleep of another thread, or of the idle carrier.
@@ -167,7 +170,7 @@ impl Stay {
     fn is_suspect(&mut self, now: Instant) -> bool {
         let os_id = self.carrier.os_id;
         if now > self.since {
-            self.cpu_time.get_or_insert_with(|| stack::cpu_time(os_id));
+            self.cpu_time.get_or_insert_with(|| OsThread::with_id(os_id).cpu_time());
         }
         now - self.since >= threshold()
             && self.attempts < ATTEMPTS
@@ -175,7 +178,7 @@ impl Stay {
     }
 
     fn has_computed(&self) -> bool {
-        let now = stack::cpu_time(self.carrier.os_id);
+        let now = OsThread::with_id(self.carrier.os_id).cpu_time();
         self.cpu_time.is_some_and(|before| now.saturating_sub(before) >= threshold() / 2)
     }
 

@@ -14,7 +14,7 @@ use super::event::{Detail, Event, EventKind};
 use super::listeners::Batch;
 use super::subscription::listen;
 use crate::observe::json::{Array, FORMAT_VERSION, Json, Object, Shown};
-use crate::runtime::warn;
+use crate::sys::stderr::warn;
 
 const END: &str = "\n]\n";
 
@@ -42,7 +42,7 @@ pub(in crate::observe) fn start(path: &Path, kinds: &[EventKind]) -> io::Result<
     let path = path.to_owned();
     let record = move |batch: Batch<'_>| {
         if let Some(Err(error)) = recorder.as_mut().map(|recorder| recorder.record(&batch)) {
-            warn(&format!("the recording in {path:?} ends here: {error}"));
+            warn(format_args!("the recording in {path:?} ends here: {error}"));
             recorder = None;
         }
     };

@@ -7,7 +7,7 @@ use std::{fmt, io, mem};
 
 use super::event::{Event, EventKind};
 use super::listeners::{self, Batch, Listener};
-use crate::runtime::pinned;
+use crate::rt::pinned;
 
 /// How long an exiting process waits for its listeners.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);

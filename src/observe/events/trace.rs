@@ -8,7 +8,7 @@ use super::event::{Activity, Detail, Event, EventKind, Pinning, TraceStyle};
 use super::subscription::subscribe;
 use crate::observe::identity::Identity;
 use crate::observe::text::{Plain, span};
-use crate::runtime::warn;
+use crate::sys::stderr::warn;
 
 pub(in crate::observe) fn start(style: TraceStyle) -> io::Result<()> {
     let mut places = HashSet::new();
@@ -17,7 +17,7 @@ pub(in crate::observe) fn start(style: TraceStyle) -> io::Result<()> {
             (&event.thread, event.carrier, &event.detail)
             && places.insert(place(thread, pinning))
         {
-            warn(&describe(thread, carrier, pinning, style));
+            warn(describe(thread, carrier, pinning, style));
         }
     };
     subscribe(&[EventKind::Pinned], print).map(|subscription| subscription.detach())

@@ -22,7 +22,7 @@ mod unwind;
 mod window;
 
 #[cfg(virtual_threads)]
-pub(super) use running::{Sighting, Target, cpu_time, is_asleep, sight};
+pub(super) use running::{Sighting, Target, is_asleep, sight};
 pub(super) use symbols::Symbols;
 pub use symbols::{Frame, Stack};
 #[cfg(virtual_threads)]

@@ -1,14 +1,15 @@
 //! Takes the stacks of threads that are on an OS thread, asleep or not.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::sample::{self, Sampling};
 use super::unwind::{Position, Unwinder};
-use crate::runtime::survey;
+use crate::rt::thread::registry;
+use crate::sys::procfs::OsThread;
 
 const PAGE: usize = 4096;
 
@@ -27,13 +28,8 @@ pub(in crate::observe) struct Sighting {
     pub addresses: Vec<usize>,
 }
 
-fn read_task_file(os_id: u32, name: &str) -> Option<String> {
-    let bytes = fs::read(format!("/proc/self/task/{os_id}/{name}")).ok()?;
-    Some(String::from_utf8_lossy_owned(bytes))
-}
-
 fn status(os_id: u32, field: &str) -> Option<String> {
-    let status = read_task_file(os_id, "status")?;
+    let status = OsThread::with_id(os_id).read("status")?;
     Some(status.lines().find_map(|line| line.strip_prefix(field))?.trim().to_owned())
 }
 
@@ -46,13 +42,6 @@ pub(in crate::observe) fn is_asleep(os_id: u32) -> bool {
 fn accepts_samples(os_id: u32) -> bool {
     let blocked = status(os_id, "SigBlk:").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
     blocked.is_some_and(|blocked| blocked & (1 << (sample::SIGNAL - 1)) == 0)
-}
-
-pub(in crate::observe) fn cpu_time(os_id: u32) -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for the write.
-    unsafe { libc::clock_gettime(sample::cpu_clock(os_id), &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// Reads this process's memory through the kernel, so that a bad address is only an error.
@@ -79,7 +68,7 @@ impl Reader {
     /// The stack of an OS thread that sleeps throughout.
     fn unwind_sleeper(&mut self, os_id: u32, unwinder: &mut Unwinder) -> Option<Vec<usize>> {
         // "running", or else a line that ends with the stack and instruction pointers.
-        let before = read_task_file(os_id, "syscall")?;
+        let before = OsThread::with_id(os_id).read("syscall")?;
         let hex = |word: &str| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok();
         let mut words = before.split_whitespace().rev().map(hex);
         let (instruction, stack) = (words.next()??, words.next()??);
@@ -89,7 +78,7 @@ impl Reader {
         self.pages.clear();
         let start = Position { address, stack, frame: None, link: None };
         let addresses = unwinder.unwind(start, &mut |address| self.word(address)).to_vec();
-        (read_task_file(os_id, "syscall")? == before).then_some(addresses)
+        (OsThread::with_id(os_id).read("syscall")? == before).then_some(addresses)
     }
 }
 
@@ -105,7 +94,7 @@ pub(in crate::observe) fn sight(
         addresses.map(|addresses| Sighting { is_asleep: true, addresses })
     };
     let first_look = |target: &Target| {
-        if Some(target.os_id) == survey::os_id() {
+        if Some(target.os_id) == registry::os_id() {
             return Sighting { is_asleep: false, addresses: super::own::addresses() };
         }
         let without_stack = || Sighting { is_asleep: is_asleep(target.os_id), addresses: vec![] };

@@ -13,8 +13,9 @@ use std::{mem, ptr};
 
 use super::unwind::Position;
 use super::window::Window;
-use crate::runtime::per_process::PerProcess;
-use crate::runtime::{Lock, LockGuard, current, survey};
+use crate::rt::thread::registry;
+use crate::rt::{Lock, LockGuard, current};
+use crate::sys::per_process::PerProcess;
 
 /// Ignored by default, so one that comes after the handler has gone does nothing.
 pub(super) const SIGNAL: c_int = libc::SIGURG;
@@ -69,12 +70,6 @@ pub(super) struct Sampling {
     timers: Vec<c_int>,
     former_action: libc::sigaction,
     _turn: LockGuard<'static, ()>,
-}
-
-/// The kernel's number for the clock of one OS thread's CPU time.
-pub(super) fn cpu_clock(os_id: u32) -> libc::clockid_t {
-    const PER_THREAD_SCHEDULER_CLOCK: libc::clockid_t = 6;
-    (!os_id << 3) as libc::clockid_t | PER_THREAD_SCHEDULER_CLOCK
 }
 
 fn exchange_action(new: Option<&libc::sigaction>) -> libc::sigaction {
@@ -139,7 +134,7 @@ fn set_timer(os_id: u32) -> Option<c_int> {
         event.sigev_signo = SIGNAL;
         event.sigev_notify_thread_id = os_id as c_int;
         time.it_value.tv_nsec = 1;
-        let clock = cpu_clock(os_id);
+        let clock = crate::sys::procfs::OsThread::with_id(os_id).cpu_clock();
         if libc::syscall(libc::SYS_timer_create, clock, &raw const event, &raw mut timer) != 0 {
             return None;
         }
@@ -176,7 +171,7 @@ unsafe extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut 
 impl Batch {
     /// Neither allocates nor waits.
     fn fill(&self, position: Position) -> Option<()> {
-        let os_id = survey::os_id()?;
+        let os_id = registry::os_id()?;
         let request = self.requests.iter().find(|request| request.os_id == os_id)?;
         let mut stack = request.buffer.try_lock().ok()?.take()?;
         // SAFETY: the kernel writes at most the capacity, and says how much. It stops by itself

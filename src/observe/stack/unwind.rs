@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::modules::{self, Rule};
 use super::own::MOST_FRAMES;
-use crate::runtime::survey::inspection::Parked;
+use crate::rt::inspect::inspector::Parked;
 
 const WORD: usize = size_of::<usize>();
 

@@ -8,8 +8,8 @@
 
 use std::ptr;
 
-use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::runtime::atomic::{AtomicPtr, AtomicUsize, const_fn, fence, let_others_run};
+use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sys::atomic::{AtomicPtr, AtomicUsize, const_fn, fence, let_others_run};
 
 pub(super) struct Window<T> {
     shown: AtomicPtr<T>,

@@ -5,7 +5,8 @@ pub use std::os::unix::thread::*;
 use std::sync::LazyLock;
 use std::thread;
 
-use crate::runtime::{note_join, pinned, with_signals_blocked};
+use crate::rt::pinned;
+use crate::rt::sched::{note_join, with_signals_blocked};
 use crate::thread::JoinHandle;
 
 /// The `pthread_t` behind a join handle, be it vstd's or std's.

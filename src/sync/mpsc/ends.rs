@@ -8,9 +8,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::process;
 use std::ptr::NonNull;
 
-use crate::runtime::atomic::Ordering::{AcqRel, Relaxed};
-use crate::runtime::atomic::{AtomicBool, AtomicUsize};
 use crate::sync::raw::channel::Channel;
+use crate::sys::atomic::Ordering::{AcqRel, Relaxed};
+use crate::sys::atomic::{AtomicBool, AtomicUsize};
 
 struct Shared<T> {
     senders: AtomicUsize,

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use self::ends::{ReceivingEnd, SendingEnd};
 use super::raw::channel::{Channel, Miss};
-use crate::runtime::{cancel, deadline_after};
+use crate::rt::{cancel, deadline_after};
 
 /// Creates a channel that buffers any number of messages, so that sending never waits.
 #[must_use]

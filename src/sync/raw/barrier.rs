@@ -2,10 +2,10 @@
 
 use std::ptr;
 
-use crate::runtime::atomic::Ordering::Relaxed;
-use crate::runtime::atomic::{AtomicUsize, const_fn};
-use crate::runtime::wait_queue::{self, Outcome};
-use crate::runtime::{Reason, Wait};
+use crate::rt::wait_queue::{self, Outcome};
+use crate::rt::{Reason, Wait};
+use crate::sys::atomic::Ordering::Relaxed;
+use crate::sys::atomic::{AtomicUsize, const_fn};
 
 pub(crate) struct RawBarrier {
     parties: usize,

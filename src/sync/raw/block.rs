@@ -4,8 +4,8 @@ use std::alloc::{self, Layout};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
-use crate::runtime::atomic::Ordering::{Acquire, Release};
-use crate::runtime::atomic::{AtomicPtr, AtomicU64, UnsafeCell};
+use crate::sys::atomic::Ordering::{Acquire, Release};
+use crate::sys::atomic::{AtomicPtr, AtomicU64, UnsafeCell};
 
 /// Messages are numbered from zero in the order of sending. The count never wraps.
 pub(super) type Position = u64;

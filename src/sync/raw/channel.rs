@@ -8,8 +8,8 @@ pub(crate) use super::block::Shape;
 use super::queue::Queue;
 pub(crate) use super::rendezvous::Miss;
 use super::rendezvous::Rendezvous;
-use crate::runtime::wait_queue::Outcome;
-use crate::runtime::{Reason, Wait, Wake, checkpoint};
+use crate::rt::wait_queue::Outcome;
+use crate::rt::{Reason, Wait, Wake, checkpoint};
 
 pub(crate) enum Channel<T> {
     Buffered(Queue<T>),

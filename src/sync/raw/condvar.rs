@@ -12,10 +12,11 @@ use std::ptr;
 use std::time::Instant;
 
 use super::spin::spin_for_notification;
-use crate::runtime::atomic::Ordering::Relaxed;
-use crate::runtime::atomic::{AtomicU32, const_fn};
-use crate::runtime::wait_queue::{self, Outcome};
-use crate::runtime::{Reason, Wait};
+use crate::rt::wait_queue;
+use crate::rt::wait_queue::Outcome;
+use crate::rt::{Reason, Wait};
+use crate::sys::atomic::Ordering::Relaxed;
+use crate::sys::atomic::{AtomicU32, const_fn};
 
 const WAITERS: u32 = 1;
 

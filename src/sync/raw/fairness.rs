@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::runtime::wait_queue::{Entry, Request};
+use crate::rt::wait_queue::{Entry, Request};
 
 /// A waiter's standing with a lock that running threads may take ahead of it.
 ///

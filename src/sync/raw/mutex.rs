@@ -19,10 +19,11 @@ use std::time::Duration;
 
 use super::fairness::Fairness;
 use super::spin::spin_for_lock;
-use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::runtime::atomic::{AtomicU8, const_fn};
-use crate::runtime::wait_queue::{self, Outcome, Request};
-use crate::runtime::{Reason, Wait, deadline_after, is_pinned};
+use crate::rt::wait_queue;
+use crate::rt::wait_queue::{Outcome, Request};
+use crate::rt::{Reason, Wait, deadline_after, is_pinned};
+use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::atomic::{AtomicU8, const_fn};
 
 const FREE: u8 = 0;
 const HELD: u8 = 1;

@@ -11,10 +11,11 @@
 
 use std::ptr;
 
-use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::runtime::atomic::{AtomicU32, const_fn};
-use crate::runtime::wait_queue::{self, Outcome};
-use crate::runtime::{Reason, Wait, crowd};
+use crate::rt::wait::futex_wait;
+use crate::rt::wait_queue::{self, Outcome};
+use crate::rt::{Reason, Wait};
+use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::atomic::{AtomicU32, const_fn};
 
 const COMPLETE: u32 = 0;
 const FRESH: u32 = 1;
@@ -94,9 +95,9 @@ impl RawOnce {
     #[cold]
     fn wait_for_change(&self, state: u32, terms: Wait) -> Result<(), Stop> {
         let mark = |bit| self.state.compare_exchange(state, state | bit, Relaxed, Relaxed).is_ok();
-        if crowd::admits(&terms) {
+        if futex_wait::admits(&terms) {
             if mark(CROWDED) {
-                crowd::sleep(&self.state, state | CROWDED, terms);
+                futex_wait::sleep(&self.state, state | CROWDED, terms);
             }
             return Ok(());
         }
@@ -109,7 +110,7 @@ impl RawOnce {
     #[cold]
     fn wake_all(&self, state: u32) {
         if state & CROWDED != 0 {
-            crowd::wake_all(&self.state);
+            futex_wait::wake_all(&self.state);
         }
         if state & QUEUED != 0 {
             wait_queue::wake(self.address(), usize::MAX);

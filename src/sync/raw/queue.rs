@@ -21,10 +21,11 @@ use std::sync::mpsc::{TryRecvError, TrySendError};
 
 use super::block::{Block, Position, Shape, Slot};
 use super::spin::{Backoff, Spinner};
-use crate::runtime::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::runtime::atomic::{AtomicPtr, AtomicU64, UnsafeCell};
-use crate::runtime::wait_queue::{self, Entry, Outcome, Request};
-use crate::runtime::{Wait, Wake, Waker};
+use crate::rt::wait_queue;
+use crate::rt::wait_queue::{Entry, Outcome, Request};
+use crate::rt::{Wait, Wake, Waker};
+use crate::sys::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sys::atomic::{AtomicPtr, AtomicU64, UnsafeCell};
 
 const LINKING: u64 = 1;
 const RECEIVER_PARKED: u64 = 2;

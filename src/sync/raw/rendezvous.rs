@@ -14,10 +14,10 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
-use crate::runtime::Wait;
-use crate::runtime::atomic::AtomicU8;
-use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::runtime::wait_queue::{self, Entry, Outcome, Queue, Request};
+use crate::rt::Wait;
+use crate::rt::wait_queue::{self, Entry, Outcome, Queue, Request};
+use crate::sys::atomic::AtomicU8;
+use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const NOBODY: u8 = 0;
 const SENDERS: u8 = 1;

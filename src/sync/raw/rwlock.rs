@@ -21,10 +21,11 @@ use std::ptr;
 use super::fairness::Fairness;
 use super::mutex::terms_for;
 use super::spin::spin_for_lock;
-use crate::runtime::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::runtime::atomic::{AtomicU32, const_fn};
-use crate::runtime::wait_queue::{self, Outcome, Queue, Request};
-use crate::runtime::{Reason, is_pinned};
+use crate::rt::wait_queue;
+use crate::rt::wait_queue::{Outcome, Queue, Request};
+use crate::rt::{Reason, is_pinned};
+use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::atomic::{AtomicU32, const_fn};
 
 const WRITER: u32 = 1;
 const WRITERS_QUEUED: u32 = 2;

@@ -3,7 +3,7 @@
 use std::hint::spin_loop;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use crate::runtime::{can_unmount, cancel, spin_is_useful};
+use crate::rt::{can_unmount, cancel, spin_is_useful};
 
 /// Pauses that double in length, so that a spinner leaves the cache line to the thread at work.
 pub(super) struct Backoff {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::runtime::wait_queue::{Entry, Request};
+use crate::rt::wait_queue::{Entry, Request};
 
 thread_local! {
     /// Loom runs all threads of a model on the test's own.

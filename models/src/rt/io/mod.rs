@@ -1,0 +1,2 @@
+#[path = "../../../../src/rt/io/readiness.rs"]
+pub(crate) mod readiness;

@@ -1,0 +1,26 @@
+pub(crate) mod io;
+pub(crate) mod resume;
+pub(crate) mod sched;
+pub(crate) mod task;
+pub(crate) mod time;
+#[path = "../../../src/rt/tuning.rs"]
+pub(crate) mod tuning;
+pub(crate) mod wait;
+pub(crate) mod wake;
+
+pub(crate) use task::lock::{Lock, LockGuard};
+pub(crate) use wait::queue as wait_queue;
+pub(crate) use wake::terms::{OnCancel, Reason, Wait, Wake, deadline_after};
+pub(crate) use wake::waker::{Event, Waker};
+
+pub(crate) fn checkpoint() {}
+
+loom::thread_local! {
+    /// Whether the caller's next look at a busy mutex is a pinned one. Only one is, since a pinned
+    /// wait has a deadline, which here has always passed.
+    pub(crate) static PINNED_ONCE: std::cell::Cell<bool> = std::cell::Cell::new(false);
+}
+
+pub(crate) fn is_pinned() -> bool {
+    PINNED_ONCE.with(std::cell::Cell::take)
+}

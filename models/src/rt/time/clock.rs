@@ -1,0 +1,2 @@
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp;

@@ -1,0 +1,8 @@
+#[path = "../../../../../src/rt/wait/queue/line.rs"]
+mod line;
+mod table;
+#[path = "../../../../../src/rt/wait/queue/tree.rs"]
+mod tree;
+
+pub(crate) use line::{Entry, Outcome, Queue, lock, wait, wait_as, wake};
+pub(crate) use tree::Request;

@@ -1,0 +1,44 @@
+//! For a thread that is about to keep its carrier while it waits.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::carrier::{owned_processor, with_carrier};
+use crate::rt::task::current;
+use crate::rt::task::pin::pinned;
+
+/// Whether the thread that the caller waits for could be running meanwhile, on a core of its own.
+/// Threads that share a lock gather in one group, so only that is asked.
+#[inline]
+pub(crate) fn spin_is_useful() -> bool {
+    with_carrier(|carrier| {
+        carrier.is_none_or(|carrier| {
+            let group = carrier.processor().group;
+            group.staffed.load(Relaxed) > group.idle.sleepers() + 1
+                && !carrier.scheduler.oversubscription.is_on()
+        })
+    })
+}
+
+/// Runs a call that rarely blocks. If the monitor finds it blocked, the processor moves on at once.
+#[inline]
+pub(crate) fn may_block<R>(f: impl FnOnce() -> R) -> R {
+    let Some(processor) = owned_processor() else { return f() };
+    // The mark names this turn, so it lapses by itself if `f` unmounts or unwinds.
+    processor.may_block.store(processor.queue.glance().turn, Relaxed);
+    let result = f();
+    processor.may_block.store(0, Relaxed);
+    result
+}
+
+/// Hands the caller's processor to another carrier. The caller keeps its own until it unmounts.
+pub(crate) fn release_processor() {
+    pinned(|| {
+        with_carrier(|carrier| {
+            let Some(carrier) = carrier.filter(|_| current::is_virtual()) else { return };
+            let processor = carrier.processor();
+            if let Some(turn) = processor.queue.turn_of(&carrier.key) {
+                carrier.scheduler.hand_over(processor, turn);
+            }
+        });
+    });
+}

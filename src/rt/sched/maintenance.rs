@@ -1,0 +1,192 @@
+//! What a busy carrier does every few threads, so that nothing starves behind them.
+
+use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::poll_budget::{PollBudget, distance};
+use super::run_queue::{End, Glance};
+use super::worker::Worker;
+use crate::rt::task::runnable::Runnable;
+use crate::rt::tuning::{
+    CHAIN_SLICE, LONG_TURN, MOST_PASSING, QUEUE_FITS_THE_CACHE, SWITCHES_BETWEEN_MAINTENANCE,
+};
+use crate::sys::membarrier;
+
+/// A worker, and what it remembers from one round of maintenance to the next.
+pub(crate) struct Maintenance<'a> {
+    pub(crate) worker: Worker<'a>,
+    budget: PollBudget,
+    naps: u64,
+    front_moved: Instant,
+    front_position: u32,
+    /// The position of the first thread that was passed.
+    passed_at: Option<u32>,
+    /// The monitor's ticks since another thread used the queue.
+    ticks_alone: u64,
+    /// When the latest turns began, and how the queue looked then.
+    turns_began: Instant,
+    before_turns: Option<Glance>,
+}
+
+impl<'a> Maintenance<'a> {
+    pub(crate) fn new(worker: Worker<'a>) -> Maintenance<'a> {
+        let (now, Worker { carrier, processor, .. }) = (Instant::now(), &worker);
+        carrier.switches_until_maintenance.set(0);
+        Maintenance {
+            budget: PollBudget::new(now, processor.queue.span(&carrier.key)),
+            naps: processor.naps.load(Relaxed),
+            front_moved: now,
+            front_position: 0,
+            passed_at: None,
+            ticks_alone: 0,
+            turns_began: now,
+            before_turns: None,
+            worker,
+        }
+    }
+
+    pub(crate) fn run(&mut self) {
+        let Worker { scheduler, processor, .. } = self.worker;
+        self.worker.carrier.switches_until_maintenance.set(SWITCHES_BETWEEN_MAINTENANCE);
+        let now = Instant::now();
+        let follows_hog = self.have_turns_been_long(now);
+        let by_monitor = processor.maintenance_due.load(Relaxed);
+        if by_monitor {
+            processor.maintenance_due.store(false, Relaxed);
+            processor.slice_spent.store(false, Relaxed);
+            self.worker.refresh_if_asked();
+            if scheduler.is_extra(processor) && !scheduler.oversubscription.is_on() {
+                scheduler.vacate(processor, processor.queue.glance());
+                return;
+            }
+            self.even_out();
+            self.seek_favour();
+        }
+
+        let mut has_arrivals = self.worker.take_injected();
+        let backlog = processor.queue.glance().len;
+        if backlog > QUEUE_FITS_THE_CACHE {
+            processor.queue.note_cold(&self.worker.carrier.key);
+        }
+        if self.worker.poller.is_timer_due(now) {
+            self.worker.fire_timers();
+            has_arrivals = true;
+        }
+        if let Some(enough) = self.take_poll(now, follows_hog) {
+            let sockets = self.between_turns(|it| it.poll_sockets(enough));
+            self.budget.note_events(sockets);
+            has_arrivals |= sockets != 0;
+        }
+        if follows_hog {
+            self.let_pass(processor.queue.glance().len.saturating_sub(backlog));
+        }
+        self.bound_chain(now, has_arrivals);
+    }
+
+    /// Makes the batch's transfers.
+    pub(crate) fn flush(&mut self) {
+        let transfers = self.worker.processor.transfers.load(Relaxed);
+        let readers = self.between_turns(|it| it.scheduler.driver.flush(it.processor));
+        self.budget.note_writers(transfers.saturating_sub(readers));
+        // Readers have waited their turn once, for the event. They are the last in the queue,
+        // unless it overflowed, when others pass in their place.
+        if readers != 0 {
+            self.worker.processor.queue.hoist(&self.worker.carrier.key, readers, |_| true);
+        }
+    }
+
+    /// Does work that can take as long as a hog's turn, and must not be mistaken for one.
+    fn between_turns<R>(&mut self, work: impl FnOnce(&mut Worker<'a>) -> R) -> R {
+        let start = Instant::now();
+        let result = work(&mut self.worker);
+        self.turns_began += start.elapsed();
+        result
+    }
+
+    fn have_turns_been_long(&mut self, now: Instant) -> bool {
+        let glance = self.worker.processor.queue.glance();
+        let then = mem::replace(&mut self.turns_began, now);
+        let before = self.before_turns.replace(glance);
+        let turns = |before| glance.threads_run_since(before).max(1) as u32;
+        // A carrier with no earlier maintenance has just replaced one that was stuck.
+        before.is_none_or(|before| now - then >= LONG_TURN * turns(before))
+    }
+
+    /// Behind threads that compute for milliseconds, FIFO order would delay a light one by as many
+    /// turns, where the kernel would run it at once. So those that were just woken go first, unless
+    /// they are hogs too. The rest of the queue still advances between one such group and the next.
+    fn let_pass(&mut self, woken: usize) {
+        let queue = &self.worker.processor.queue;
+        let front = queue.span(&self.worker.carrier.key).front;
+        if self.passed_at.is_none_or(|passed_at| distance(passed_at, front) > 0) {
+            let is_light = |thread: &Runnable| !thread.scheduling.is_hog.load(Relaxed);
+            self.passed_at =
+                (queue.hoist(&self.worker.carrier.key, woken.min(MOST_PASSING), is_light) > 0)
+                    .then_some(front);
+        }
+    }
+
+    /// If a poll is due, records it, and returns how many events are enough. A carrier that runs out
+    /// of work polls then, so only one that never does has to.
+    fn take_poll(&mut self, now: Instant, follows_hog: bool) -> Option<usize> {
+        let naps = self.worker.processor.naps.load(Relaxed);
+        let queue = self.worker.processor.queue.span(&self.worker.carrier.key);
+        if mem::replace(&mut self.naps, naps) != naps {
+            self.budget = PollBudget::after_nap(now, queue);
+            return None;
+        }
+        let share = self.budget.take_poll(now, queue);
+        let enough = if follows_hog { MOST_PASSING } else { share? };
+        (self.worker.scheduler.needs_a_poller(self.worker.group) && !self.is_surplus())
+            .then_some(enough)
+    }
+
+    /// Whether enough carriers before this one are awake. It then neither polls nor steals, so that
+    /// it runs out of work and rests.
+    fn is_surplus(&self) -> bool {
+        let Worker { scheduler, processor, group, .. } = self.worker;
+        let earlier = (group.index..processor.index).step_by(scheduler.groups.len());
+        let awake =
+            earlier.filter_map(|it| scheduler.processor(it)).filter(|it| !it.sleeps.load(Relaxed));
+        group.is_overstaffed() && awake.count() + group.rest.carriers() >= group.size
+    }
+
+    /// Ends a chain of threads that each run next, once it has had its slice or events wait.
+    fn bound_chain(&mut self, now: Instant, has_arrivals: bool) {
+        let queue = &self.worker.processor.queue;
+        let front_position = queue.span(&self.worker.carrier.key).front;
+        if front_position != self.front_position {
+            self.front_position = front_position;
+            self.front_moved = now;
+        }
+        if has_arrivals || now - self.front_moved >= CHAIN_SLICE {
+            queue.demote_next(&self.worker.carrier.key);
+        }
+    }
+
+    /// Ending a favour interrupts every busy core, so the more there are, the longer a queue must
+    /// have been left alone. That keeps it to a few hundred times a second on any machine.
+    fn seek_favour(&mut self) {
+        let queue = &self.worker.processor.queue;
+        self.ticks_alone = if queue.had_stranger() { 0 } else { self.ticks_alone + 1 };
+        if self.ticks_alone >= 2 * self.worker.scheduler.processors_in_use.load(Relaxed) as u64
+            && membarrier::is_heavy_quick()
+        {
+            queue.favour(&self.worker.carrier.key);
+        }
+    }
+
+    /// A carrier that always has a little work never searches, so it helps from here.
+    fn even_out(&mut self) {
+        let Some(other) = self.worker.pick_victim().filter(|_| !self.is_surplus()) else { return };
+        let (ours, theirs) = (self.worker.processor.queue.glance().len, other.queue.glance().len);
+        if other.slice_spent.load(Relaxed) {
+            self.worker.scheduler.driver.flush(other);
+            self.worker.steal_from(other, theirs.saturating_sub(ours / 2).div_ceil(2), End::Front);
+        } else if theirs > 2 * ours + 1 {
+            // The oldest would have to wait their turn all over again.
+            self.worker.steal_from(other, (theirs - ours) / 2, End::Back);
+        }
+    }
+}

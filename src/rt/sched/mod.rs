@@ -1,0 +1,50 @@
+//! Runs virtual threads on a few OS threads.
+//!
+//! - A *processor* is the right to run virtual threads, with a queue of runnable ones.
+//! - A *carrier* is an OS thread. It owns one processor, or is *pinned* by a thread that kept it
+//!   after the processor moved on, or waits as a *spare*.
+//! - A *group* is a few processors that share one place to sleep, and the counts of who does.
+//! - The *injector* takes runnable threads from anyone who owns no processor.
+//!
+//! Nothing belongs to a carrier but the thread mounted on it. Timers and sockets lie above this
+//! layer, and a carrier reaches them through [`Driver`](driver::Driver).
+
+mod admit;
+mod blocking;
+mod carrier;
+mod deferred_free;
+pub(crate) mod driver;
+mod free_list;
+pub(crate) mod group;
+mod idle;
+mod idle_mask;
+mod injector;
+mod maintenance;
+pub(crate) mod metrics;
+mod poll_budget;
+pub(crate) mod processor;
+mod queued;
+mod refresh;
+mod rest;
+mod run_loop;
+pub(crate) mod run_queue;
+pub(crate) mod scheduler;
+mod search;
+pub(crate) mod spares;
+mod spin_lock;
+pub(crate) mod staffing;
+mod standby;
+mod switch;
+mod worker;
+
+pub(crate) use crate::sys::signal_mask::with_all_blocked as with_signals_blocked;
+pub(crate) use admit::{hasten_join, launch, note_join, prepare, resume};
+pub(crate) use blocking::{may_block, release_processor, spin_is_useful};
+pub(crate) use carrier::{
+    current_carrier, free_last_ended, keep_memory, note_end, take_memory, with_carrier,
+};
+pub(crate) use scheduler::Life;
+pub(crate) use staffing::start_os_thread;
+pub(crate) use switch::{
+    checkpoint, checkpoint_outside_handlers, enter, give_way, leave, park, yield_now,
+};

@@ -1,0 +1,3 @@
+//! Tests that drive the runtime as a program does, but have to look inside it.
+
+mod scaling;

@@ -1,0 +1,10 @@
+//! How a thread of either kind blocks, and what may end that early: the one way to block, the wait
+//! queue on top of it, and the regions in which a thread can be cancelled.
+
+mod block;
+mod blocker;
+pub(crate) mod cancel;
+pub(crate) mod futex_wait;
+pub(crate) mod queue;
+pub(crate) mod semaphore;
+mod sleep;

@@ -1,0 +1,17 @@
+//! The one wait queue: for every address, a line of the threads that wait on it.
+//!
+//! A lock therefore needs no room for its waiters. They are nodes on their own stacks, so nothing
+//! here allocates, and a global allocator may itself be built on these locks.
+
+mod line;
+#[cfg(intercept)]
+mod owed_addresses;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+#[cfg(intercept)]
+pub(crate) use line::wake_without_waiting;
+pub(crate) use line::{Entry, Outcome, Queue, lock, wait, wait_as, wake};
+pub(crate) use tree::Request;

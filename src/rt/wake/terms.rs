@@ -1,0 +1,99 @@
+//! The terms of a wait: what it is for, and what may end it early.
+
+use std::time::{Duration, Instant};
+
+use crate::rt::time::clock::Stamp;
+
+/// What a thread waits for, as dumps report it. An address identifies the object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Sleep,
+    Park,
+    /// The end of the thread with this id.
+    Join(u64),
+    /// The object of this kind ("mutex", "channel receive", …) at this address.
+    Object(&'static str, usize),
+    /// This operation ("read", "accept", …) on this descriptor.
+    #[cfg(linux_kernel)]
+    Descriptor(&'static str, i32),
+}
+
+/// Why a wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Wake {
+    /// The waker fired. This wins over a timeout or a cancellation that races with it.
+    Woken,
+    TimedOut,
+    Cancelled,
+}
+
+/// How the caller of a wait would report a cancellation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnCancel {
+    KeepWaiting,
+    ReturnError,
+    /// Like `ReturnError`, for a caller that may yet wait on. No work counts as given up until it
+    /// calls `cancel::is_pending`.
+    Ask,
+    Unwind,
+    /// For a call that may return spuriously, which it does in a build that cannot unwind.
+    UnwindOrReturn,
+}
+
+/// The terms of a wait.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wait {
+    pub(crate) reason: Reason,
+    pub(crate) deadline: Option<Instant>,
+    pub(crate) on_cancel: OnCancel,
+}
+
+/// The deadline of a timeout that starts now. One too far off to represent is no deadline.
+#[inline]
+pub(crate) fn deadline_after(timeout: Duration) -> Option<Instant> {
+    Instant::now().checked_add(timeout)
+}
+
+impl Wait {
+    #[inline]
+    pub(crate) fn new(reason: Reason) -> Wait {
+        Wait { reason, deadline: None, on_cancel: OnCancel::KeepWaiting }
+    }
+
+    #[inline]
+    pub(crate) fn until(self, deadline: Option<Instant>) -> Wait {
+        Wait { deadline, ..self }
+    }
+
+    /// Lets a cancellation end the wait. The caller then returns an error.
+    #[inline]
+    pub(crate) fn cancellable(self) -> Wait {
+        Wait { on_cancel: OnCancel::ReturnError, ..self }
+    }
+
+    /// Lets a cancellation end the wait where unwinding is allowed. The caller then unwinds.
+    #[inline]
+    pub(crate) fn unwinding(self) -> Wait {
+        Wait { on_cancel: OnCancel::Unwind, ..self }
+    }
+
+    /// Like [`Self::unwinding`], for a caller that then calls `cancel::unwind_or_return`.
+    #[inline]
+    pub(crate) fn unwinding_or_spurious(self) -> Wait {
+        Wait { on_cancel: OnCancel::UnwindOrReturn, ..self }
+    }
+}
+
+/// A wait in progress.
+#[derive(Clone, Copy)]
+pub(crate) struct Waiting<W = Wait> {
+    pub(crate) wait: W,
+    pub(crate) since: Stamp,
+}
+
+impl Waiting<&Wait> {
+    pub(crate) fn copied(&self) -> Waiting {
+        Waiting { wait: *self.wait, since: self.since }
+    }
+}

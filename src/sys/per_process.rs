@@ -1,0 +1,30 @@
+//! A static that starts afresh in a forked child, where the parent's may be locked for good.
+
+use std::sync::OnceLock;
+
+use super::fork::process_id;
+use super::system_box::SystemBox;
+
+/// The value of the first process, followed by those of its line of descendants.
+pub(crate) struct PerProcess<T>(OnceLock<SystemBox<Generation<T>>>);
+
+struct Generation<T> {
+    process: u32,
+    value: T,
+    later: PerProcess<T>,
+}
+
+impl<T: Default> PerProcess<T> {
+    pub(crate) const fn new() -> PerProcess<T> {
+        PerProcess(OnceLock::new())
+    }
+
+    /// Costs a system call.
+    pub(crate) fn get(&self) -> &T {
+        let process = process_id();
+        let new =
+            || SystemBox::new(Generation { process, value: T::default(), later: Self::new() });
+        let generation = self.0.get_or_init(new);
+        if generation.process == process { &generation.value } else { generation.later.get() }
+    }
+}
