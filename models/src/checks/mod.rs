@@ -10,3 +10,4 @@ mod readiness;
 mod sampling;
 mod scheduler;
 mod semaphore;
+mod tid;

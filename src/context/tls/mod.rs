@@ -14,3 +14,4 @@ mod module_table;
 pub mod robust;
 pub mod thread_list;
 pub mod tid;
+mod tid_runs;

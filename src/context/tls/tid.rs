@@ -3,19 +3,15 @@
 //! An id is above every real one, and fits the 30 bits of a lock word. A slot holds a *run* of ids,
 //! gives each of its threads the next, and then trades the run for another. Runs are handed out in
 //! a circle, so an id comes back only after a billion others.
-//!
-//! | A run's bit | Meaning | Changed by |
-//! |---|---|---|
-//! | clear | free | whoever sets it, and so takes the run |
-//! | set | a slot's | that slot's owner |
 
 use std::ffi::c_int;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::{io, ptr};
 
 use once_cell::sync::OnceCell;
 
+use super::tid_runs;
 use crate::sys::mapping::Mapping;
 use crate::sys::{modules, stderr};
 
@@ -24,13 +20,8 @@ const FIRST: usize = 1 << 22;
 const RUN: usize = 64;
 const RUNS: usize = ((1 << 30) - FIRST) / RUN;
 
-/// One for the process. Other copies of this crate use it too, so its layout and the constants
-/// above can never change.
-#[repr(C)]
-struct Runs {
-    next: AtomicU64,
-    taken: [AtomicU64; RUNS / 64],
-}
+/// One for the process. Other copies of this crate use it too, so the constants above can never change.
+type Runs = tid_runs::Runs<RUNS, { RUNS / 64 }>;
 
 static RUNS_OF_PROCESS: OnceCell<&Runs> = OnceCell::new();
 
@@ -94,21 +85,15 @@ fn runs() -> &'static Runs {
 
 /// The first id of a run that is now the caller's.
 pub fn take_run() -> c_int {
-    let runs = runs();
-    let candidates = (0..RUNS).map(|_| (runs.next.fetch_add(1, Relaxed) % RUNS as u64) as usize);
-    for run in candidates {
-        let bit = 1 << (run % 64);
-        if runs.taken[run / 64].fetch_or(bit, Relaxed) & bit == 0 {
-            return (FIRST + run * RUN) as c_int;
-        }
+    match runs().take() {
+        Some(run) => (FIRST + run * RUN) as c_int,
+        None => stderr::die(format_args!("vstd: no process can have more than {RUNS} stacks\n")),
     }
-    stderr::die(format_args!("vstd: no process can have more than {RUNS} stacks\n"))
 }
 
 /// Gives back the run of `id`.
 pub fn free_run(id: c_int) {
-    let run = (id as usize - FIRST) / RUN;
-    runs().taken[run / 64].fetch_and(!(1 << (run % 64)), Relaxed);
+    runs().free((id as usize - FIRST) / RUN);
 }
 
 /// The id to use after `id`, whose run is the caller's.
