@@ -175,7 +175,7 @@ impl Host {
     unsafe fn mount_with_care(&self, slot: Slot) {
         // SAFETY: as for `mount`.
         unsafe {
-            if mode::rotates() && !slot.guard_state.hold() {
+            if mode::rotates() && !rotation::hold(slot) {
                 self.unmount();
                 self.install_guard(slot);
             }

@@ -2,6 +2,7 @@
 
 use super::error::StartError;
 use super::stack::guard::mode::{self, GuardMode};
+use super::stack::guard::rotation;
 use super::stack::{executable, scarcity};
 use super::tls::{discover, thread_list, tid};
 use super::{overrides, self_test, signals};
@@ -16,6 +17,9 @@ pub(crate) fn start(
 ) -> Result<GuardMode, StartError> {
     fork::claim();
     let guard = mode::choose(guard)?;
+    if mode::rotates() {
+        rotation::review_budget();
+    }
     let layout = discover::learn()?;
     scarcity::look_at_overcommit();
     executable::follow_modules();

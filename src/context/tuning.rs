@@ -67,5 +67,16 @@ pub const SIGNAL_STACK: usize = 64 << 10;
 
 // Guards without markers
 
-/// Takes a quarter of the default `vm.max_map_count`.
-pub const ROTATING_GUARDS: usize = 8192;
+/// Guards leave one part in this many of `vm.max_map_count` free, on top of what the program has
+/// mapped. That is what it can map in a burst, and costs half as many guards.
+pub const PROGRAM_SHARE: usize = 8;
+/// Guards that may stay however many mappings the program has, so that its busiest threads run well.
+pub const FEWEST_GUARDS: usize = 256;
+/// Slots in a pool that keep their guards. Their next threads save two system calls, but until a trim
+/// the mappings are held for no thread.
+pub const IDLE_GUARDS: usize = 8192;
+/// Guards removed at a time. Neighbours share a system call, but the lock is held for longer.
+pub const EVICTION_BATCH: usize = 64;
+/// One batch in this many is of the oldest guards. A thread that has become busy misses about this
+/// often before its guard stays, and each such batch costs threads that take turns some hits.
+pub const EVICTIONS_PER_AGEING: usize = 16;

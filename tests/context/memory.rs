@@ -32,8 +32,10 @@ fn two_hundred_thousand_threads_run_without_guard_markers() {
         if threads_are_virtual() && !is_emulated() {
             let crowd = Crowd::of(200_000, || Builder::new().stack_size(64 << 10));
             assert!(test_support::os_threads() < 100, "waiting for guards grew the carriers");
-            let mappings = std::fs::read_to_string("/proc/self/maps").unwrap().lines().count();
-            assert!(mappings < 20_000, "{mappings} mappings for {} threads", crowd.len());
+            let read = |path| std::fs::read_to_string(path).unwrap();
+            let most: usize = read("/proc/sys/vm/max_map_count").trim().parse().unwrap();
+            let mappings = read("/proc/self/maps").lines().count();
+            assert!(mappings < most / 10 * 9, "{mappings} mappings for {} threads", crowd.len());
         }
     });
 }

@@ -1,4 +1,5 @@
 use loom::cell::Cell;
+use loom::sync::atomic::AtomicBool;
 use loom::sync::{Arc, Mutex};
 use loom::thread;
 
@@ -7,10 +8,12 @@ use crate::model;
 #[path = "../../../src/context/stack/guard_state.rs"]
 mod guard_state;
 
-use guard_state::GuardState;
+use guard_state::{GuardState, fence_evictions};
 
+#[derive(Default)]
 struct Stack {
     state: GuardState,
+    has_evicted: AtomicBool,
     rotation: Mutex<()>,
     /// The page's protection. Loom reports any access to it that races.
     is_guarded: Cell<bool>,
@@ -19,30 +22,37 @@ struct Stack {
 // SAFETY: that the cell is never raced on is what the model checks.
 unsafe impl Sync for Stack {}
 
+impl Stack {
+    fn run(&self) {
+        let lock = || self.rotation.lock().unwrap();
+        if !self.state.hold(&self.has_evicted) && self.state.needs_install(lock) {
+            assert!(!self.is_guarded.replace(true), "it would be listed twice");
+            let _rotation = lock();
+            self.state.note_installed();
+        }
+        assert!(self.is_guarded.get());
+        self.state.let_go();
+    }
+
+    fn evict(&self) {
+        let _rotation = self.rotation.lock().unwrap();
+        if self.state.is_present() && self.state.doom() {
+            fence_evictions(&self.has_evicted);
+            if self.state.confirm_doom() {
+                self.is_guarded.set(false);
+                self.state.note_removed();
+            }
+        }
+    }
+}
+
 #[test]
 fn a_stack_never_runs_while_its_guard_is_removed() {
     model(|| {
-        let stack = Arc::new(Stack {
-            state: GuardState::unguarded(),
-            rotation: Mutex::new(()),
-            is_guarded: Cell::new(false),
-        });
+        let stack = Arc::new(Stack::default());
         let theirs = stack.clone();
-        let evictor = thread::spawn(move || {
-            let _rotation = theirs.rotation.lock().unwrap();
-            if theirs.state.claim_if_idle() {
-                theirs.is_guarded.set(false);
-            }
-        });
-        for _mount in 0..3 {
-            if !stack.state.hold() {
-                let _rotation = stack.rotation.lock().unwrap();
-                stack.is_guarded.set(true);
-                stack.state.hold_new();
-            }
-            assert!(stack.is_guarded.get());
-            stack.state.let_go();
-        }
+        let evictor = thread::spawn(move || (0..2).for_each(|_| theirs.evict()));
+        (0..3).for_each(|_| stack.run());
         evictor.join().unwrap();
     });
 }

@@ -1,44 +1,102 @@
 //! Keeps a rotating guard from being taken away while its stack runs.
 //!
-//! | State | Meaning | Left by |
+//! | Guard | Meaning | Left by |
 //! |---|---|---|
-//! | `UNGUARDED` | not in the rotation | the slot's owner, under the rotation's lock, to `HELD` |
-//! | `HELD` | guarded, and must stay so | the owner, to `IDLE` |
-//! | `IDLE` | guarded | compare-and-swap: the owner to `HELD`, or anyone under the lock to `UNGUARDED` |
+//! | `ABSENT` | not in the rotation | the slot's holder, under the rotation's lock, to `PRESENT` |
+//! | `PRESENT` | a holder may run | anyone under the lock, to `DOOMED` |
+//! | `DOOMED` | about to be removed | the same, before it unlocks: to `PRESENT` if the slot is held, or else `ABSENT` |
+//!
+//! A carrier sets `is_held` and then reads the guard. An evictor dooms the guard and then reads
+//! `is_held`. With a fence on each side, at least one of them sees the other.
+//!
+//! | `has_evicted`, one for the process | A carrier's fence | An evictor's |
+//! |---|---|---|
+//! | false | the light half of a `membarrier`, which is free | sets it for good, and runs the heavy half |
+//! | true | a real one | a real one, since a sandbox can make the heavy half take milliseconds |
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use crate::sys::atomic::AtomicU8;
+use crate::sys::atomic::{AtomicBool, AtomicU8, fence};
+use crate::sys::membarrier;
 
-const UNGUARDED: u8 = 0;
-const HELD: u8 = 1;
-const IDLE: u8 = 2;
+const ABSENT: u8 = 0;
+const PRESENT: u8 = 1;
+const DOOMED: u8 = 2;
 
-pub struct GuardState(AtomicU8);
+#[derive(Default)]
+pub struct GuardState {
+    guard: AtomicU8,
+    is_held: AtomicBool,
+}
 
 impl GuardState {
-    pub fn unguarded() -> Self {
-        Self(AtomicU8::new(UNGUARDED))
+    /// Keeps a guard in place until [`let_go`](Self::let_go). If this is false the stack may not run
+    /// before [`needs_install`](Self::needs_install) has been asked.
+    #[inline(always)]
+    pub fn hold(&self, has_evicted: &AtomicBool) -> bool {
+        self.is_held.store(true, Relaxed);
+        membarrier::light();
+        if has_evicted.load(Relaxed) {
+            fence(SeqCst);
+        }
+        self.is_present()
     }
 
-    /// Keeps the guard in place until [`let_go`](Self::let_go). False if there is none.
-    #[inline]
-    pub fn hold(&self) -> bool {
-        self.0.compare_exchange(IDLE, HELD, Acquire, Relaxed).is_ok()
-    }
-
-    /// Holds a guard that the caller has just installed, under the lock.
-    pub fn hold_new(&self) {
-        self.0.store(HELD, Relaxed);
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn let_go(&self) {
-        self.0.store(IDLE, Release);
+        self.is_held.store(false, Release);
     }
 
-    /// True if the caller may remove the guard, which it must do before it releases the lock.
-    pub fn claim_if_idle(&self) -> bool {
-        self.0.compare_exchange(IDLE, UNGUARDED, Acquire, Relaxed).is_ok()
+    /// For the holder. `lock` takes the rotation's lock, to wait for an evictor's verdict.
+    pub fn needs_install<L>(&self, lock: impl Fn() -> L) -> bool {
+        loop {
+            match self.guard.load(Acquire) {
+                DOOMED => drop(lock()),
+                settled => return settled == ABSENT,
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_present(&self) -> bool {
+        self.guard.load(Acquire) == PRESENT
+    }
+
+    /// This and the rest are called under the lock.
+    pub fn note_installed(&self) {
+        self.guard.store(PRESENT, Release);
+    }
+
+    /// Dooms a guard that is present, unless the slot seems to be held.
+    pub fn doom(&self) -> bool {
+        let seems_idle = !self.is_held.load(Relaxed);
+        if seems_idle {
+            self.guard.store(DOOMED, Relaxed);
+        }
+        seems_idle
+    }
+
+    /// Whether a doomed guard may be removed. If not, it is spared. Follows [`fence_evictions`].
+    pub fn confirm_doom(&self) -> bool {
+        let is_held = self.is_held.load(Acquire);
+        if is_held {
+            self.guard.store(PRESENT, Release);
+        }
+        !is_held
+    }
+
+    /// The doom has been confirmed, or the caller owns the slot.
+    pub fn note_removed(&self) {
+        self.guard.store(ABSENT, Release);
+    }
+}
+
+/// An evictor's fence, which serves any number of guards that it has doomed.
+pub fn fence_evictions(has_evicted: &AtomicBool) {
+    if has_evicted.load(Relaxed) {
+        fence(SeqCst);
+    } else {
+        has_evicted.store(true, Relaxed);
+        membarrier::heavy();
     }
 }

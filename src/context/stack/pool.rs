@@ -12,11 +12,12 @@ use std::{io, iter, mem};
 use super::arena::Arena;
 use super::build::build;
 use super::geometry::top_len;
+use super::guard::{mode, rotation};
 use super::size_class::{CLASSES, Class};
 use super::slot::Slot;
 use crate::context::arch::Modes;
 use crate::context::tls::layout::layout;
-use crate::context::tuning::SLOTS_PER_SPARE;
+use crate::context::tuning::{IDLE_GUARDS, SLOTS_PER_SPARE};
 use crate::sys::poison::lock;
 
 pub struct Pool {
@@ -151,5 +152,10 @@ pub fn give_slots(class: Class, slots: impl Iterator<Item = Slot>) {
     let before = stock.warm.len();
     stock.warm.extend(slots);
     stock.warm[before..].reverse();
+    if mode::rotates() {
+        let [from, to] = [before, stock.warm.len()].map(|len| len.saturating_sub(IDLE_GUARDS));
+        // SAFETY: the pool's slots are unmounted, and ours while we hold its lock.
+        unsafe { rotation::forget(&stock.warm[from..to]) };
+    }
     give_credits(class, stock.warm.len() - before);
 }

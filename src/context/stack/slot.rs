@@ -39,6 +39,8 @@ pub struct Header {
     pub start: usize,
     /// Its place in the registry.
     pub serial: usize,
+    /// Its neighbours in the rotation of guards, whose lock covers them.
+    pub guard_links: [Cell<Option<Slot>>; 2],
 }
 
 const _: () = assert!(size_of::<Header>() <= HEADER_LEN && align_of::<Header>() == HEADER_ALIGN);
@@ -47,7 +49,8 @@ const _: () = assert!(size_of::<Header>() <= HEADER_LEN && align_of::<Header>() 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Slot(NonNull<Header>);
 
-// SAFETY: a slot has one owner at a time. Others read only fields that are constant or atomic.
+// SAFETY: a slot has one owner at a time. Others read only fields that are constant, atomic
+// or under a lock.
 unsafe impl Send for Slot {}
 
 impl Deref for Slot {
@@ -82,7 +85,8 @@ impl Slot {
                 class,
                 argument: AtomicPtr::default(),
                 start,
-                guard_state: GuardState::unguarded(),
+                guard_state: GuardState::default(),
+                guard_links: Default::default(),
                 serial,
             });
             Self(NonNull::new_unchecked(header))

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::guard::rotation;
+use super::guard::{mode, rotation};
 use super::size_class::Class;
 use super::slot::Slot;
 use super::{build, memory, pool, scarcity};
@@ -13,9 +13,12 @@ use crate::context::tuning::{SCARCE_SURPLUS, TRIM_STEP};
 use crate::sys::poison::lock;
 
 /// Releases the slots that have lain unused since the previous call, which can take seconds. True
-/// while others remain.
+/// while others remain. Also gives the program back the mappings that it has come to need.
 pub(crate) fn trim() -> bool {
     scarcity::look_for_limits();
+    if mode::rotates() {
+        rotation::review_budget();
+    }
     let idle: Vec<_> = Class::all().map(|class| (class, take_warm(class, |idle| idle))).collect();
     let released: usize = idle.iter().map(|(_, slots)| slots.len()).sum();
     for (class, slots) in idle {
@@ -72,7 +75,9 @@ fn dismantle(class: Class, mut slots: Vec<Slot>) {
             slots.iter().for_each(|slot| slot.block.reset_all(layout()));
             return pool::give_slots(class, slots.into_iter());
         }
-        rotation::forget(&slots);
+        if mode::rotates() {
+            rotation::forget(&slots);
+        }
         let shortest_hole = lock(&pool::of(class).stock).arena.shortest_hole();
         for step in slots.chunks(TRIM_STEP) {
             let ranges: Vec<_> = step.iter().map(|&slot| build::dismantle(slot)).collect();
