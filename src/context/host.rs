@@ -22,6 +22,7 @@ use super::stack::size_class::{CLASSES, Class};
 use super::stack::slot::{Entry, Slot};
 use super::stack::{scarcity, trim};
 use super::tls::block::Block;
+use super::tls::late_locals::LateLocals;
 use super::tls::layout::{self, Layout, Lent};
 use super::tls::thread_list;
 use super::tuning::CACHE_BATCH;
@@ -65,6 +66,7 @@ pub(crate) struct Host {
     ballast: Cell<Option<Mapping>>,
     layout: &'static Layout,
     template: Block,
+    late_locals: LateLocals,
     caches: [Cache; CLASSES],
     scrubber: Scrubber,
     pub housekeeping: Housekeeping,
@@ -87,6 +89,7 @@ impl Host {
             ballast: Cell::new(mode::rotates().then(rotation::ballast).and_then(Result::ok)),
             layout,
             template: thread_list::template(),
+            late_locals: LateLocals::default(),
             caches: std::array::from_fn(|_| Cache::default()),
             scrubber: Scrubber::new(),
             housekeeping,
@@ -242,11 +245,11 @@ impl Host {
         unsafe {
             slot.block.renew_tid(self.layout);
             self.scrubber.note_exit(slot);
-            if self.layout.has_late_modules() || cache.slots() >= 2 * batch() {
+            slot.block.reset_from(self.template, self.layout);
+            if self.layout.generation.has_late_modules() || cache.slots() >= 2 * batch() {
                 self.unmount();
                 self.recycle_slowly(slot);
             } else {
-                slot.block.reset_from(self.template, self.layout);
                 cache.push(slot);
             }
         }
@@ -255,13 +258,9 @@ impl Host {
     #[cold]
     #[inline(never)]
     unsafe fn recycle_slowly(&self, slot: Slot) {
-        // SAFETY: the caller passes an unmounted slot whose thread has ended.
-        unsafe {
-            if self.layout.has_late_modules() {
-                slot.block.reset_all(self.layout);
-            } else {
-                slot.block.reset_from(self.template, self.layout);
-            }
+        if self.layout.generation.has_late_modules() {
+            // SAFETY: the caller passes an unmounted slot whose thread has ended.
+            unsafe { self.late_locals.reset(slot.block, self.template, self.layout) };
         }
         let cache = &self.caches[slot.class.index()];
         if cache.slots() >= 2 * CACHE_BATCH {

@@ -1,5 +1,8 @@
 use std::cell::Cell;
-use std::thread;
+use std::ffi::{CString, c_void};
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs, mem, thread};
 
 use super::coroutine::{Context, suspend};
 use super::error::StartError;
@@ -38,7 +41,7 @@ fn step(host: &Host, context: &mut Context, message: usize) -> Option<usize> {
 fn with_each_guard(body: fn(&Host)) {
     for mode in ["auto", "mprotect"] {
         test_support::isolated(&[("GUARD", mode)], || {
-            let rotates = std::env::var("GUARD").unwrap() == "mprotect";
+            let rotates = env::var("GUARD").unwrap() == "mprotect";
             match start(if rotates { GuardMode::Mprotect } else { GuardMode::Auto }, || None) {
                 Err(StartError::Unsupported(why)) if why.starts_with("glibc 2.28 ") => return,
                 outcome => outcome.unwrap(),
@@ -107,5 +110,69 @@ fn a_class_holds_its_size() {
         assert!((600..616).all(|count| room(pages(count) - 1) == Some(pages(count))));
         assert_eq!([616, 600].map(pages).map(room), [1024, 600].map(pages).map(Some));
         assert_eq!(room(usize::MAX), None);
+    });
+}
+
+/// Builds and loads a library whose function counts up from 42 in a thread-local.
+fn load_counter(folder: &Path, name: &str, model: &str) -> (*mut c_void, extern "C" fn() -> usize) {
+    let (source, library) = (folder.join("a.cpp"), folder.join(name));
+    let text = "static thread_local long n = 41; extern \"C\" long next() { return ++n; }";
+    fs::write(&source, text).unwrap();
+    let mut compile = Command::new(env::var("TEST_SUPPORT_CXX").unwrap_or("c++".to_owned()));
+    compile.args(["-shared", "-fPIC", &format!("-ftls-model={model}"), "-o"]);
+    test_support::run(compile.arg(&library).arg(&source)).assert_success();
+    // SAFETY: the library has no constructors, and that is the function's type.
+    unsafe {
+        let handle = libc::dlopen(c_path(&library).as_ptr(), libc::RTLD_NOW);
+        assert!(!handle.is_null());
+        (handle, mem::transmute_copy(&libc::dlsym(handle, c"next".as_ptr())))
+    }
+}
+
+fn c_path(path: &Path) -> CString {
+    CString::new(path.as_os_str().as_encoded_bytes()).unwrap()
+}
+
+/// Runs a thread that calls `next` once, and returns the answer.
+fn first_count(host: &Host, next: extern "C" fn() -> usize) -> usize {
+    extern "C" fn call(next: *const (), _: usize) {
+        // SAFETY: this is a virtual thread, which was bound with such a function.
+        unsafe { suspend(mem::transmute::<*const (), extern "C" fn() -> usize>(next)()) };
+    }
+    let mut context = host.bind(host.reserve(1).unwrap(), call, next as *const ());
+    let count = step(host, &mut context, 0).unwrap();
+    assert_eq!(step(host, &mut context, 0), None);
+    host.recycle(context);
+    count
+}
+
+#[test]
+fn threads_that_use_late_libraries_end_without_the_loader_s_lock() {
+    with_each_guard(|host| {
+        let folder = tempfile::tempdir().unwrap();
+        let load = |name, model| load_counter(folder.path(), name, model);
+        // One that has come and gone leaves its values in the surplus.
+        let (gone, next) = load("gone.so", "initial-exec");
+        assert_eq!([(); 3].map(|()| first_count(host, next)), [42; 3]);
+        let counters = [load("a.so", "initial-exec").1, load("b.so", "global-dynamic").1];
+        let (last, next) = load("last.so", "initial-exec");
+        assert_eq!(first_count(host, next), 42);
+        // SAFETY: nothing of theirs is in use.
+        assert_eq!([gone, last].map(|handle| unsafe { libc::dlclose(handle) }), [0; 2]);
+        let count = || assert_eq!(counters.map(|next| first_count(host, next)), [42; 2]);
+        (0..2).for_each(|_| count());
+
+        // The loader holds its locks while it waits to read a library from a pipe.
+        let pipe = folder.path().join("pipe");
+        let name = c_path(&pipe);
+        // SAFETY: the name is a C string.
+        assert_eq!(unsafe { libc::mkfifo(name.as_ptr(), 0o600) }, 0);
+        thread::scope(|scope| {
+            // SAFETY: the file turns out to be empty.
+            let load = || unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) }.is_null();
+            scope.spawn(move || assert!(load()));
+            let _writer = fs::File::options().write(true).open(&pipe).unwrap();
+            (0..1000).for_each(|_| count());
+        });
     });
 }

@@ -26,6 +26,9 @@ pub(crate) use detour;
 
 pub const CACHE_LINE: isize = 64;
 
+/// The offset of the pointer to the dynamic thread vector.
+pub const DTV: usize = 0;
+
 /// Offsets of the words that are the same in every thread. Here glibc keeps them in globals.
 pub const SHARED_WORDS: &[usize] = &[];
 

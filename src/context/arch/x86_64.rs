@@ -22,6 +22,8 @@ macro_rules! detour {
 pub(crate) use detour;
 
 const SELF: usize = 0x00;
+/// The offset of the pointer to the dynamic thread vector.
+pub const DTV: usize = 0x08;
 const MULTIPLE_THREADS: usize = 0x18;
 const STACK_GUARD: usize = 0x28;
 const POINTER_GUARD: usize = 0x30;

@@ -40,10 +40,15 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
         let member = |name| glibc.offset(name).map(|offset| descriptor + offset as isize);
 
         let errno = relative(libc::__errno_location() as usize);
-        let (libc_locals, other_locals, late_generation) =
-            module_table::locate(&glibc, loader, errno)?;
+        let (libc_locals, other_locals, generation) = module_table::locate(&glibc, loader, errno)?;
         let inside = |range: &Range<isize>| -range.start <= below as _ && range.end <= above as _;
         require(other_locals.iter().all(inside), "a module's thread-locals are misplaced")?;
+
+        let initial = other_locals.iter().chain([&libc_locals]);
+        let surplus = match errno {
+            ..0 => -(below as isize)..initial.fold(0, |start, it| it.start.min(start)),
+            _ => initial.fold(0, |end, it| it.end.max(end))..above as isize,
+        };
 
         let resolver_pointer = glibc.thread_local(c"__resp")?;
         let experiment = Experiment {
@@ -119,11 +124,13 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             constants: seen.constants,
             libc_locals,
             other_locals,
-            late_generation,
+            surplus,
+            generation,
             keys: keys(&glibc)?,
             thread_list: loader + thread_list,
             allocate_tls: glibc.symbol(c"_dl_allocate_tls")?,
             deallocate_tls: glibc.symbol(c"_dl_deallocate_tls")?,
+            free_locals: Glibc::programs_symbol(c"free")?,
             call_tls_dtors: glibc.symbol(c"__call_tls_dtors")?,
             close_resolver: glibc.symbol(c"__res_nclose")?,
         })

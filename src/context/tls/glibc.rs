@@ -27,6 +27,12 @@ impl Glibc {
         Ok(Self(handle))
     }
 
+    /// What `name` means to the main program, which may not be glibc's. `T` is as for [`Self::symbol`].
+    pub unsafe fn programs_symbol<T>(name: &CStr) -> Result<T, StartError> {
+        // SAFETY: this loads nothing, and the caller vouches for `T`.
+        unsafe { Self(libc::dlopen(std::ptr::null(), libc::RTLD_LAZY)).symbol(name) }
+    }
+
     /// `T` must be a pointer to what `name` is.
     pub unsafe fn symbol<T>(&self, name: &CStr) -> Result<T, StartError> {
         // SAFETY: the handle is open, and the caller vouches for `T`.

@@ -2,10 +2,11 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use once_cell::sync::OnceCell;
+
+use super::module_table::Generation;
 
 /// `nscount` in `<resolv.h>`'s `struct __res_state`, which is zero until the first lookup.
 pub const NAME_SERVERS: isize = 16;
@@ -74,8 +75,9 @@ pub struct Layout {
     pub libc_locals: Range<isize>,
     /// The thread-locals of the other modules that were loaded with the program.
     pub other_locals: Vec<Range<isize>>,
-    /// Non-zero once any further module with thread-locals has been loaded.
-    pub late_generation: &'static AtomicUsize,
+    /// The room that is left for those of modules which are loaded later.
+    pub surplus: Range<isize>,
+    pub generation: Generation,
 
     pub keys: &'static [Key],
     /// The address of the head of glibc's list of threads whose stacks it does not own.
@@ -84,6 +86,8 @@ pub struct Layout {
     pub thread_count: &'static AtomicU32,
     pub allocate_tls: unsafe extern "C" fn(*mut u8) -> *mut u8,
     pub deallocate_tls: unsafe extern "C" fn(*mut u8, bool),
+    /// The `free` that the loader uses, which is the main program's.
+    pub free_locals: unsafe extern "C" fn(*mut c_void),
     pub call_tls_dtors: unsafe extern "C" fn(),
     pub close_resolver: unsafe extern "C" fn(*mut u8),
 }
@@ -98,11 +102,4 @@ pub fn learnt() -> Option<&'static Layout> {
 #[inline]
 pub fn layout() -> &'static Layout {
     learnt().expect("`context::start` has succeeded")
-}
-
-impl Layout {
-    #[inline]
-    pub fn has_late_modules(&self) -> bool {
-        self.late_generation.load(Relaxed) != 0
-    }
 }

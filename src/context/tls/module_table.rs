@@ -2,16 +2,56 @@
 
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use super::dtv;
 use super::glibc::{Glibc, relative};
+use crate::context::arch;
 use crate::context::error::{StartError, require};
 use crate::sys::modules;
 
-type Modules = (Range<isize>, Vec<Range<isize>>, &'static AtomicUsize);
+/// Changes whenever a module with thread-locals is loaded or unloaded, and is read with no lock.
+///
+/// The loader does not export its own count, but it stamps a module's entry with it each time. The
+/// table is a chain of parts, which never move.
+pub struct Generation {
+    first_part: usize,
+    /// The stamp of the first entry after those of the initial modules, and that entry's index.
+    first_late: (&'static AtomicUsize, usize),
+    /// Offsets within a part.
+    len: usize,
+    next: usize,
+    first_stamp: usize,
+    entry_len: usize,
+}
 
-/// Finds libc's thread-locals, those of the other initial modules, and the word in the loader's
-/// table of modules that the first `dlopen` of any more will set.
+impl Generation {
+    #[inline(always)]
+    pub fn has_late_modules(&self) -> bool {
+        self.first_late.0.load(Relaxed) != 0
+    }
+
+    pub fn now(&self) -> usize {
+        // SAFETY: each address is that of a field of a part, and parts are never freed.
+        let word = |address: usize| unsafe { &*(address as *const AtomicUsize) }.load(Acquire);
+        let (mut part, mut from, mut sum) = (self.first_part, self.first_late.1, 0);
+        while part != 0 {
+            for index in from..word(part + self.len) {
+                // Entries are used in order, and stamps only grow.
+                match word(part + self.first_stamp + index * self.entry_len) {
+                    0 => return sum,
+                    stamp => sum += stamp,
+                }
+            }
+            (part, from) = (word(part + self.next), 0);
+        }
+        sum
+    }
+}
+
+type Modules = (Range<isize>, Vec<Range<isize>>, Generation);
+
+/// Finds libc's thread-locals, and those of the other initial modules.
 pub unsafe fn locate(glibc: &Glibc, loader: usize, errno: isize) -> Result<Modules, StartError> {
     let mut found = Vec::new();
     modules::for_each(|module| {
@@ -26,11 +66,20 @@ pub unsafe fn locate(glibc: &Glibc, loader: usize, errno: isize) -> Result<Modul
 
         let table = loader + glibc.offset(c"_thread_db_rtld_global__dl_tls_dtv_slotinfo_list")?;
         let table = *(table as *const usize);
-        let len = *((table + glibc.offset(c"_thread_db_dtv_slotinfo_list_len")?) as *const usize);
+        let len_at = glibc.offset(c"_thread_db_dtv_slotinfo_list_len")?;
+        let len = *((table + len_at) as *const usize);
         let entries = glibc.field(c"_thread_db_dtv_slotinfo_list_slotinfo")?;
-        let first =
-            table + entries.offset as usize + glibc.offset(c"_thread_db_dtv_slotinfo_gen")?;
-        let generation = |id| &*((first + id * entries.bits as usize / 8) as *const AtomicUsize);
+        let first_stamp = entries.offset as usize + glibc.offset(c"_thread_db_dtv_slotinfo_gen")?;
+        let entry_len = entries.bits as usize / 8;
+        let generation = |id| &*((table + first_stamp + id * entry_len) as *const AtomicUsize);
+
+        let is_libcs = |entry: &dtv::Entry| {
+            relative(entry.locals) == libc_locals.start && entry.allocation.is_null()
+        };
+        let as_declared = glibc.field(c"_thread_db_dtv_dtv")?.bits as usize
+            == 8 * size_of::<dtv::Entry>()
+            && dtv::entries(arch::thread_pointer()).get(libc_id - 1).is_some_and(is_libcs);
+        require(as_declared, "a thread's table of modules has an unknown layout")?;
 
         require(libc_id < len, "libc is not among the first modules")?;
         let is_initial = |id| {
@@ -41,7 +90,15 @@ pub unsafe fn locate(glibc: &Glibc, loader: usize, errno: isize) -> Result<Modul
         require(late > libc_id, "the table of modules has an unknown layout")?;
         let initial = found.into_iter().filter(|(id, _)| *id < late).map(|(_, locals)| locals);
         let others = join_neighbours(initial.collect(), &libc_locals);
-        Ok((libc_locals, others, generation(late)))
+        let generation = Generation {
+            first_part: table,
+            first_late: (generation(late), late),
+            len: len_at,
+            next: glibc.offset(c"_thread_db_dtv_slotinfo_list_next")?,
+            first_stamp,
+            entry_len,
+        };
+        Ok((libc_locals, others, generation))
     }
 }
 
