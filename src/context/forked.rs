@@ -7,14 +7,14 @@ use super::stack::slot::Slot;
 use super::tls::block::Block;
 use super::tls::layout::{self, Layout};
 
-/// Called in each child of `fork`, before it learns that it is one.
+/// Called in each child of `fork`.
 pub(crate) fn leave_carrier_behind() {
     let Some(layout) = layout::learnt() else { return };
-    let Some(slot) = Slot::current(layout) else { return };
-    // SAFETY: the block is the caller's, and its carrier's is still mapped.
+    // SAFETY: the block is the caller's. In a grandchild, its carrier's is only an address.
     unsafe {
-        slot.block.at::<c_int>(layout.policy).write(libc::SCHED_OTHER);
-        slot.block.at::<c_int>(layout.priority).write(0);
+        // `Slot::current` would find none, since the kernel has already told the child what it is.
+        let Some(slot) = Slot::owning(Block::current(), layout) else { return };
+        slot.block.show_to_debuggers(layout);
         move_rseq(layout, slot.carrier.get(), slot.block);
     }
 }
@@ -24,7 +24,7 @@ unsafe fn move_rseq(layout: &Layout, from: Block, to: Block) {
     const UNREGISTER: c_int = 1;
     const CPU_ID_UNSET: i32 = -1;
     let Some((at, len)) = layout.rseq else { return };
-    // SAFETY: the caller passes whole blocks. The kernel refuses unless that area is the registered one.
+    // SAFETY: `to` is a whole block. The kernel refuses unless that area is the registered one.
     unsafe {
         let call = |block: Block, flags: c_int| {
             libc::syscall(libc::SYS_rseq, block.at::<u8>(at), len, flags, arch::RSEQ_SIGNATURE) == 0

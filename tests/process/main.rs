@@ -6,6 +6,7 @@ mod children;
 mod credentials;
 mod entry_points;
 mod executable_stacks;
+mod forking_thread;
 mod forks;
 mod libraries;
 mod plugin;

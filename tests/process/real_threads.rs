@@ -3,10 +3,11 @@
 use std::ffi::{CStr, CString, c_int, c_ulong, c_void};
 use std::{fs, io, mem, ptr};
 
-use test_support::isolated;
+use test_support::{is_emulated, isolated};
 use vstd::thread::Builder;
 
 use crate::support::{change_carrier, on_thread};
+use crate::thread_ids::load_plugin;
 
 type Job<'a> = &'a mut (dyn FnMut() + Send);
 type Start<R> = extern "C" fn(*mut c_void) -> R;
@@ -135,4 +136,15 @@ fn a_real_thread_is_named_after_its_creator_or_else_the_process() {
             assert_eq!(names.unwrap().join().unwrap(), [expected; 4]);
         }
     });
+}
+
+#[test]
+fn a_plugin_s_thread_can_make_one_with_explicit_scheduling_through_glibc() {
+    extern "C" fn make() {
+        with_pthread(&mut || (), libc::PTHREAD_EXPLICIT_SCHED);
+    }
+    // The examples are not built for qemu.
+    if !is_emulated() {
+        isolated(&[], || _ = load_plugin()(1, make));
+    }
 }

@@ -41,7 +41,7 @@ fn crowd_size() -> usize {
     if threads_are_virtual() && !is_emulated() { 1200 } else { 30 }
 }
 
-fn load_plugin() -> RunTogether {
+pub fn load_plugin() -> RunTogether {
     let library = Library::open(&example_path("libplugin.so")).unwrap();
     // SAFETY: as declared in the library.
     unsafe { library.function(c"run_together") }

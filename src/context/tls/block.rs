@@ -9,6 +9,9 @@ use super::tid;
 use crate::context::arch;
 use crate::sys::stderr;
 
+/// A priority that no real thread has.
+const HIDDEN: c_int = c_int::MIN;
+
 /// A block, named by the thread pointer that selects it.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Block(pub *mut u8);
@@ -60,12 +63,26 @@ impl Block {
             self.at::<usize>(layout.start_routine).write(layout.root);
             // glibc sizes `alloca` by these, and `longjmp` tells frames apart.
             self.at::<[usize; 2]>(layout.stack).write([stack.start, stack.len()]);
-            // A debugger would show each listed block in a core file as a thread with no registers,
-            // but it skips those below the lowest priority. glibc does not consider these set.
-            self.at::<c_int>(layout.policy).write(libc::SCHED_IDLE);
-            self.at::<c_int>(layout.priority).write(c_int::MIN);
+            if layout.hides_from_debuggers {
+                // A debugger would show each listed block in a core file as a thread with no registers,
+                // but it skips those below the lowest priority. glibc does not consider these set.
+                self.at::<c_int>(layout.policy).write(libc::SCHED_IDLE);
+                self.at::<c_int>(layout.priority).write(HIDDEN);
+            }
             // The kernel does not update this area, so `sched_getcpu` must not trust it.
             self.set_rseq_cpu(layout, RSEQ_REGISTRATION_FAILED);
+        }
+    }
+
+    /// # Safety
+    /// The block is the calling thread's.
+    pub unsafe fn show_to_debuggers(self, layout: &Layout) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if *self.at::<c_int>(layout.priority) == HIDDEN {
+                self.at::<c_int>(layout.policy).write(libc::SCHED_OTHER);
+                self.at::<c_int>(layout.priority).write(0);
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use super::layout::{KEYS_PER_GROUP, Key, KeyValue, LAYOUT, Layout, Lent, NAME_SE
 use super::module_table;
 use crate::context::arch;
 use crate::context::error::{StartError, require};
-use crate::sys::os_thread;
+use crate::sys::{modules, os_thread};
 
 /// The size of the area that glibc registers for restartable sequences, within a descriptor.
 const RSEQ_LEN: isize = 32;
@@ -89,6 +89,11 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
         let first_keys = seen.self_pointers.iter().find(|(at, _)| *at == key_groups);
         let first_keys = first_keys.map_or(0, |&(_, target)| target);
 
+        let create: usize = Glibc::programs_symbol(c"pthread_create")?;
+        let root = arch::root as *const () as usize;
+        let hides_from_debuggers =
+            modules::with_holder(root, |own| own.contains(create)) == Some(true);
+
         Ok(Layout {
             below,
             above,
@@ -96,7 +101,7 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             sets_directly: arch::can_set_directly(),
             has_keys: arch::Modes::has_keys(),
             start_routine: member(c"_thread_db_pthread_start_routine")?,
-            root: arch::root as *const () as usize,
+            root,
             stack: seen.stack.unwrap_or_default(),
             thread_count: glibc.symbol(c"__nptl_nthreads")?,
             descriptor,
@@ -104,6 +109,7 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             list,
             policy: member(c"_thread_db_pthread_schedpolicy")?,
             priority: member(c"_thread_db_pthread_schedparam_sched_priority")?,
+            hides_from_debuggers,
             key_groups,
             errno,
             dlerror: glibc.thread_local(c"__libc_dlerror_result")?,
