@@ -144,9 +144,11 @@ impl Worker<'_> {
             self.processor.sleeps.store(false, Relaxed);
             causes
         });
-        Cost::Wake.note();
 
         let Some(causes) = causes else { return };
+        if !mem::replace(&mut self.is_kept_awake, causes.broadcast) {
+            Cost::Wake.note();
+        }
         let sockets = self.act_on(causes);
         if causes.broadcast {
             // Until all have answered, every poll returns at once.

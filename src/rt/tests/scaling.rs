@@ -18,6 +18,9 @@ const PARALLELISMS: [&str; 3] = ["2", "8", "64"];
 /// Locks, scans and wakes, for each operation.
 type Costs = [f64; 3];
 
+/// A search that finds nothing takes fourteen looks of two scans each.
+const LIMITS: Costs = [6.0, 40.0, 3.0];
+
 /// Has every processor staffed and asleep, with no thread left.
 fn staff_all() {
     let gate = Arc::new(Barrier::new(100));
@@ -45,12 +48,12 @@ fn measure(parallelism: &str, work: fn()) -> Costs {
 /// How often carriers meet depends on the kernel, so each count is held to one limit at every
 /// parallelism. A step that visited every processor or every carrier would break it at 64.
 #[track_caller]
-fn assert_bounded(limits: Costs, work: fn()) {
+fn assert_bounded(work: fn()) {
     let is_virtual = test_support::within_deadline(|| thread::spawn(thread::is_virtual).join());
     if is_virtual.unwrap() && !test_support::is_emulated() {
         let costs = PARALLELISMS.map(|parallelism| measure(parallelism, work));
         println!("locks, scans and wakes at parallelism {PARALLELISMS:?}: {costs:.2?}");
-        assert!(costs.iter().all(|cost| cost.iter().zip(limits).all(|(&it, limit)| it <= limit)));
+        assert!(costs.iter().all(|cost| cost.iter().zip(LIMITS).all(|(&it, limit)| it <= limit)));
     }
 }
 
@@ -67,17 +70,17 @@ fn spawn_in_batches(size: usize) {
 
 #[test]
 fn a_spawn_from_an_os_thread() {
-    assert_bounded([12.0, 40.0, 6.0], || spawn_in_batches(1));
+    assert_bounded(|| spawn_in_batches(1));
 }
 
 #[test]
 fn a_batch_of_spawns_from_an_os_thread() {
-    assert_bounded([12.0, 40.0, 6.0], || spawn_in_batches(50));
+    assert_bounded(|| spawn_in_batches(50));
 }
 
 #[test]
 fn a_spawn_from_a_virtual_thread() {
-    assert_bounded([12.0, 40.0, 6.0], || on_virtual_thread(|| spawn_in_batches(50)));
+    assert_bounded(|| on_virtual_thread(|| spawn_in_batches(50)));
 }
 
 /// The caller waits in std's channel, so that only its own sends are the runtime's work.
@@ -89,12 +92,12 @@ fn wake_and_hear_back() {
 
 #[test]
 fn a_wake_from_an_os_thread() {
-    assert_bounded([12.0, 40.0, 6.0], wake_and_hear_back);
+    assert_bounded(wake_and_hear_back);
 }
 
 #[test]
 fn a_wake_from_a_virtual_thread() {
-    assert_bounded([12.0, 40.0, 6.0], || {
+    assert_bounded(|| {
         on_virtual_thread(|| {
             let ((sender, receiver), (answer, answers)) = (mpsc::channel(), mpsc::channel());
             thread::spawn(move || receiver.iter().try_for_each(|()| answer.send(())));
@@ -106,7 +109,7 @@ fn a_wake_from_a_virtual_thread() {
 
 #[test]
 fn a_timer() {
-    assert_bounded([12.0, 40.0, 6.0], || {
+    assert_bounded(|| {
         on_virtual_thread(|| {
             (0..OPERATIONS).for_each(|_| thread::sleep(Duration::from_micros(100)))
         });
@@ -115,7 +118,7 @@ fn a_timer() {
 
 #[test]
 fn a_socket_event() {
-    assert_bounded([12.0, 40.0, 6.0], || {
+    assert_bounded(|| {
         let serve = |(near, far): (UnixStream, UnixStream)| {
             thread::spawn(move || std::io::copy(&mut &far, &mut &far));
             near
