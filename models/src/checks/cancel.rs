@@ -10,9 +10,12 @@ use loom::thread;
 use crate::combiner::Combiner;
 use crate::model;
 use crate::rt::wait::blocker::Blocker;
-use crate::rt::wake::cancel_token::CancelToken;
+use crate::rt::wake::cancel_token;
 use crate::rt::wake::wait_group::WaitGroup;
 use crate::rt::{Event, Lock, OnCancel, Reason, Wait, Wake};
+
+/// The first listener makes the shards.
+type CancelToken<L> = cancel_token::CancelToken<L, 2, 1>;
 
 /// Stands for a family's cancellation.
 type Family = Arc<CancelToken<Listener>>;
@@ -192,5 +195,18 @@ fn a_policy_sees_whole_results_in_their_order_of_arrival() {
         let mut seen = combiner.take_state();
         assert_eq!(seen.extract_if(.., |n| *n == 0).count(), 1);
         assert_eq!(seen, [1, 2, 3]);
+    });
+}
+
+#[test]
+fn each_listener_is_taken_or_handed_back_while_the_shards_are_made() {
+    model(|| {
+        let token = Arc::new(CancelToken::new());
+        let listen = |token: &CancelToken<u32>, n| token.listen(n).map(std::mem::forget).err();
+        let (theirs, raisers) = (token.clone(), token.clone());
+        let other = thread::spawn(move || listen(&theirs, 100));
+        let raiser = thread::spawn(move || raisers.raise().sum::<u32>());
+        let late = [listen(&token, 1), listen(&token, 10), other.join().unwrap()];
+        assert_eq!(late.into_iter().flatten().sum::<u32>() + raiser.join().unwrap(), 111);
     });
 }

@@ -10,3 +10,7 @@ pub(crate) mod run_queue;
 pub(crate) mod spin_lock;
 #[path = "../../../../src/rt/sched/standby.rs"]
 pub(crate) mod standby;
+
+pub(crate) fn current_carrier() -> Option<usize> {
+    Some(1)
+}
