@@ -59,6 +59,8 @@ pub(crate) struct Host {
     lent: Lent,
     has_keys: bool,
     own_modes: Modes,
+    /// What the last thread left in the registers, if that is known. Writing them just after a read is slow.
+    present_modes: Cell<Modes>,
     /// Mounting needs neither a system call nor a guard.
     is_plain: bool,
     /// The slot whose rotating guard this host holds.
@@ -84,6 +86,7 @@ impl Host {
             lent: layout.lent,
             has_keys: layout.has_keys,
             own_modes: Modes::initial(layout.has_keys),
+            present_modes: Cell::new(Modes::UNKNOWN),
             is_plain: layout.sets_directly && !mode::rotates(),
             held: Cell::new(None),
             ballast: Cell::new(mode::rotates().then(rotation::ballast).and_then(Result::ok)),
@@ -107,13 +110,19 @@ impl Host {
             available => available,
         };
         credits.set(available - 1);
-        Ok(Reservation::from_credit(class, self.has_keys))
+        Ok(Reservation::from_credit(class))
     }
 
-    /// Makes a context that will call `entry` with `argument` and its first message. May unmount.
-    #[inline]
-    pub fn bind(&self, reservation: Reservation, entry: Entry, argument: *const ()) -> Context {
-        let (class, modes) = reservation.into_credit();
+    /// Makes a context that will call `entry` with `argument` and its first message, under `modes`. May unmount.
+    #[inline(always)]
+    pub fn bind(
+        &self,
+        reservation: Reservation,
+        modes: Modes,
+        entry: Entry,
+        argument: *const (),
+    ) -> Context {
+        let class = reservation.into_credit();
         let cache = &self.caches[class.index()];
         let slot = if let Some(slot) = cache.pop() {
             // A cached slot has a credit already, so the reservation's is spare.
@@ -213,6 +222,7 @@ impl Host {
                 self.switch(self.own, None);
                 self.own_modes.restore(self.has_keys);
             }
+            self.present_modes.set(Modes::UNKNOWN);
         }
     }
 
@@ -226,12 +236,20 @@ impl Host {
         let slot = context.0;
         // SAFETY: `bind` or the thread's last switch left its stack ready, and the slot is ours.
         unsafe {
-            (*slot.modes.get()).restore(self.has_keys);
+            let (own, present) = (slot.modes.get(), self.present_modes.as_ptr());
+            if *own != *present {
+                (*own).restore(self.has_keys);
+            }
             let message = arch::switch(message, slot.other_stack.as_ptr());
-            (message != ENDED).then(|| {
-                (*slot.modes.get()).save(self.has_keys);
-                message
-            })
+            if message == ENDED {
+                *present = Modes::UNKNOWN;
+                return None;
+            }
+            (*present).save(self.has_keys);
+            if *own != *present {
+                *own = *present;
+            }
+            Some(message)
         }
     }
 
@@ -290,6 +308,12 @@ impl Host {
             }
         }
     }
+}
+
+/// Notes the modes that a thread which the caller spawns inherits. In place, since a copy would stall.
+#[inline(always)]
+pub(crate) fn inherit_modes(modes: &mut Modes) {
+    modes.save(layout::layout().has_keys);
 }
 
 impl Drop for Host {

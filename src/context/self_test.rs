@@ -79,7 +79,12 @@ extern "C" fn examine(argument: *const (), _: usize) {
 /// Touches no thread-local, and is kept apart from code that does.
 #[inline(never)]
 fn run_one(host: &Host, trial: &Trial) -> io::Result<()> {
-    let mut context = host.bind(host.reserve(0)?, examine, ptr::from_ref(trial).cast());
+    let mut context = host.bind(
+        host.reserve(0)?,
+        Modes::initial(layout().has_keys),
+        examine,
+        ptr::from_ref(trial).cast(),
+    );
     // SAFETY: the context is ours, and is resumed only while mounted and unfinished.
     unsafe {
         let mut running = true;

@@ -52,7 +52,16 @@ fn with_each_guard(body: fn(&Host)) {
 }
 
 fn adders(host: &Host, count: usize) -> Vec<Context> {
-    (0..count).map(|_| host.bind(reserve(1).unwrap(), adder, std::ptr::null())).collect()
+    (0..count)
+        .map(|_| {
+            host.bind(
+                reserve(1).unwrap(),
+                Modes::initial(Modes::has_keys()),
+                adder,
+                std::ptr::null(),
+            )
+        })
+        .collect()
 }
 
 #[test]

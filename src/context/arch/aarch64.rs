@@ -179,7 +179,7 @@ pub unsafe extern "C" fn root() {
 
 /// The registers that a new thread inherits, and that calls leave as they are: the floating-point
 /// modes and exception flags, and the rights to protection keys.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Modes {
     control: u32,
     status: u32,
@@ -197,6 +197,9 @@ macro_rules! read {
 }
 
 impl Modes {
+    /// Equal to no thread's.
+    pub const UNKNOWN: Self = Self { control: u32::MAX, status: 0, keys: 0 };
+
     /// Whether the kernel has turned protection keys on.
     pub fn has_keys() -> bool {
         const HWCAP2_POE: libc::c_ulong = 1 << 63;

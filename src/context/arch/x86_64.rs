@@ -186,14 +186,19 @@ pub unsafe extern "C" fn root() {
 
 /// The registers that a new thread inherits, and that calls leave as they are: the floating-point
 /// modes, SSE's exception flags, and the rights to protection keys.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(C)]
 pub struct Modes {
     sse: u32,
-    keys: u32,
+    // Padded, so that no load compares two fields: it would have to wait for both stores.
     x87: u16,
+    keys: u32,
 }
 
 impl Modes {
+    /// Equal to no thread's.
+    pub const UNKNOWN: Self = Self { sse: u32::MAX, keys: 0, x87: 0 };
+
     /// Whether the kernel has turned protection keys on.
     pub fn has_keys() -> bool {
         use std::arch::x86_64::__cpuid_count;

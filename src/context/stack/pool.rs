@@ -57,22 +57,19 @@ pub(crate) fn stack_bytes() -> usize {
     }
 }
 
-/// The promise of a stack, and the modes that its thread inherits.
-pub(crate) struct Reservation(Class, Modes);
+/// The promise of a stack.
+pub(crate) struct Reservation(Class);
 
 impl Reservation {
-    /// Wraps a credit that the caller, which is the spawner, gives up.
+    /// Wraps a credit that the caller gives up.
     #[inline(always)]
-    pub fn from_credit(class: Class, has_keys: bool) -> Self {
-        let mut modes = Modes::default();
-        modes.save(has_keys);
-        Self(class, modes)
+    pub fn from_credit(class: Class) -> Self {
+        Self(class)
     }
 
     #[inline(always)]
-    pub fn into_credit(self) -> (Class, Modes) {
-        let this = mem::ManuallyDrop::new(self);
-        (this.0, this.1)
+    pub fn into_credit(self) -> Class {
+        mem::ManuallyDrop::new(self).0
     }
 }
 
@@ -85,7 +82,7 @@ impl Drop for Reservation {
 /// Reserves a stack of at least `stack_size` bytes.
 pub(crate) fn reserve(stack_size: usize) -> io::Result<Reservation> {
     let class = class_for(stack_size)?;
-    obtain_credits(class, 1).map(|_| Reservation::from_credit(class, layout().has_keys))
+    obtain_credits(class, 1).map(|_| Reservation::from_credit(class))
 }
 
 #[inline]

@@ -16,7 +16,7 @@ impl Queued for Runnable {
     /// record, which another core may have prefetched along with its neighbours.
     #[inline]
     fn set_position(&mut self, position: u32) {
-        if let Stack::Reserved(_) = self.machine().stack {
+        if let Stack::Reserved(..) = self.machine().stack {
             self.scheduling.position.store(position, Relaxed);
         }
     }

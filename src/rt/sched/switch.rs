@@ -194,11 +194,11 @@ impl Carrier {
         self.metrics.note_mount(thread.as_raw());
         let task = thread.as_raw().as_ptr().cast_const().cast();
         let machine = thread.machine();
-        if let Stack::Reserved(_) = machine.stack
-            && let Stack::Reserved(reservation) = mem::take(&mut machine.stack)
+        if let Stack::Reserved(..) = machine.stack
+            && let Stack::Reserved(reservation, modes) = mem::take(&mut machine.stack)
         {
             machine.stack =
-                Stack::Bound(self.host.bind(reservation, self.scheduler.life.main, task));
+                Stack::Bound(self.host.bind(reservation, modes, self.scheduler.life.main, task));
         }
         let Stack::Bound(context) = &mut machine.stack else { unreachable!("it has not ended") };
         // SAFETY: the `Runnable` makes the context ours, and no thread-local's address is cached.

@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use super::hold::Hold;
-use crate::context::{Context, Reservation};
+use crate::context::{Context, Modes, Reservation};
 use crate::sys::signal_mask::Mask;
 
 #[derive(Default)]
@@ -39,6 +39,6 @@ pub(crate) struct Machine {
 pub(crate) enum Stack {
     #[default]
     None,
-    Reserved(Reservation),
+    Reserved(Reservation, Modes),
     Bound(Context),
 }
