@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs, mem, thread};
 
+use super::arch::Modes;
 use super::coroutine::{Context, suspend};
 use super::error::StartError;
 use super::host::Host;
@@ -11,6 +12,7 @@ use super::stack::geometry::top_len;
 use super::stack::guard::mode::GuardMode;
 use super::stack::pool::{reserve, stack_bytes};
 use super::stack::size_class::Class;
+use super::stack::slot::Entry;
 use super::stack::trim::trim;
 use super::start::start;
 use crate::sys::mapping::page_size;
@@ -51,17 +53,12 @@ fn with_each_guard(body: fn(&Host)) {
     }
 }
 
+fn bind(host: &Host, entry: Entry, argument: *const ()) -> Context {
+    host.bind(host.reserve(1).unwrap(), Modes::initial(Modes::has_keys()), entry, argument)
+}
+
 fn adders(host: &Host, count: usize) -> Vec<Context> {
-    (0..count)
-        .map(|_| {
-            host.bind(
-                reserve(1).unwrap(),
-                Modes::initial(Modes::has_keys()),
-                adder,
-                std::ptr::null(),
-            )
-        })
-        .collect()
+    (0..count).map(|_| bind(host, adder, std::ptr::null())).collect()
 }
 
 #[test]
@@ -148,7 +145,7 @@ fn first_count(host: &Host, next: extern "C" fn() -> usize) -> usize {
         // SAFETY: this is a virtual thread, which was bound with such a function.
         unsafe { suspend(mem::transmute::<*const (), extern "C" fn() -> usize>(next)()) };
     }
-    let mut context = host.bind(host.reserve(1).unwrap(), call, next as *const ());
+    let mut context = bind(host, call, next as *const ());
     let count = step(host, &mut context, 0).unwrap();
     assert_eq!(step(host, &mut context, 0), None);
     host.recycle(context);

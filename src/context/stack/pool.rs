@@ -15,8 +15,6 @@ use super::geometry::top_len;
 use super::guard::{mode, rotation};
 use super::size_class::{CLASSES, Class};
 use super::slot::Slot;
-use crate::context::arch::Modes;
-use crate::context::tls::layout::layout;
 use crate::context::tuning::{IDLE_GUARDS, SLOTS_PER_SPARE};
 use crate::sys::poison::lock;
 
