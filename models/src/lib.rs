@@ -9,7 +9,6 @@
 mod checks;
 #[path = "../../src/concurrent/combiner.rs"]
 mod combiner;
-mod context;
 mod rt;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 mod stacks;

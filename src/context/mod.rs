@@ -44,7 +44,7 @@ pub(crate) use host::{Host, Housekeeping, inherit_modes};
 pub(crate) use inspect::{Registers, StackView};
 pub(crate) use os_thread::spawn_os_thread;
 pub(crate) use overrides::stand_in;
-pub(crate) use prefetch::{Footprint, prefetch, prefetch_for_end, prefetch_record};
+pub(crate) use prefetch::{prefetch_for_end, prefetch_record};
 pub(crate) use stack::guard::mode::GuardMode;
 pub(crate) use stack::pool::{Reservation, reserve, stack_bytes, stacks_ever_mapped};
 pub(crate) use stack::registry::for_each_argument;

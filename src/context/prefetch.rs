@@ -14,7 +14,7 @@ use super::tuning::SMALLEST_STACK;
 
 /// Starts to bring `address` into the cache. It need not be valid.
 #[inline(always)]
-pub(crate) fn prefetch(address: usize) {
+fn prefetch(address: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and every x86-64 CPU has it.
     unsafe {
@@ -23,28 +23,6 @@ pub(crate) fn prefetch(address: usize) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
-}
-
-/// The pages that a virtual thread which is about to park will need first.
-#[derive(Clone, Copy)]
-pub(crate) struct Footprint {
-    stack: usize,
-    block: usize,
-}
-
-impl Footprint {
-    #[inline(always)]
-    pub(crate) fn of_caller() -> Self {
-        let mark = 0_u8;
-        Self { stack: (&raw const mark).addr(), block: arch::thread_pointer().addr() }
-    }
-
-    /// Brings them into the TLB. A miss there stalls the core, so it pays to take many at once.
-    /// The lines have to wait until [`Context::prefetch`]: the core drops most of a long burst.
-    #[inline]
-    pub(crate) fn prefetch(self) {
-        [self.stack, self.block].into_iter().for_each(prefetch);
-    }
 }
 
 impl Context {

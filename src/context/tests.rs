@@ -54,7 +54,7 @@ fn with_each_guard(body: fn(&Host)) {
 }
 
 fn bind(host: &Host, entry: Entry, argument: *const ()) -> Context {
-    host.bind(host.reserve(1).unwrap(), Modes::initial(Modes::has_keys()), entry, argument)
+    host.bind(reserve(1).unwrap(), Modes::initial(Modes::has_keys()), entry, argument)
 }
 
 fn adders(host: &Host, count: usize) -> Vec<Context> {

@@ -28,14 +28,9 @@ impl ReadyList {
         self.0.retain(|event| keep(event.u64));
     }
 
-    /// Each event's token and `EPOLL*` bits.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (u64, u32)> {
-        self.0.iter().map(|event| (event.u64, event.events))
-    }
-
-    /// Returns how many events there were.
-    pub(crate) fn clear(&mut self) -> usize {
-        self.0.drain(..).len()
+    /// Takes each event's token and `EPOLL*` bits.
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = (u64, u32)> {
+        self.0.drain(..).map(|event| (event.u64, event.events))
     }
 }
 

@@ -87,24 +87,21 @@ pub(crate) const MOST_EVENTS: usize = 256;
 pub(crate) const CACHED_SOCKETS: usize = 512;
 pub(crate) const FEW_EVENTS: usize = 64;
 
-/// How many other threads must be waiting for a transfer to be batched. A smaller batch saves less
+/// How many other threads must be waiting for a write to be batched. A smaller batch saves less
 /// than it costs to hide its threads from other carriers. Behind more, a thread would leave the cache.
 pub(crate) const BATCHED_AMONG: std::ops::RangeInclusive<usize> = 4..=512;
 
-/// A transfer that finds the batch this old ends it, so that threads which compute between their
+/// A write that finds the batch this old ends it, so that threads which compute between their
 /// calls do not hold back each other's replies.
 pub(crate) const LONGEST_GATHERING: Duration = micros(200);
 
-/// Larger buffers would push each other out of the cache before their threads got to use them.
+/// Larger buffers would push each other out of the cache before they were sent.
 pub(crate) const LARGEST_BATCHED: usize = 64 << 10;
 
 /// How many flushes go without a ring before the kernel is asked for one again.
 pub(crate) const FLUSHES_BETWEEN_REFUSALS: u32 = 4096;
 
 // Timers
-
-/// Timers that follow one another more closely than this share an alarm, and so may be that late.
-pub(crate) const TIMER_SLACK: Duration = micros(30);
 
 /// A shard's lock is released after this many, so that threads can go on setting timers.
 pub(crate) const FIRED_AT_ONCE: usize = 256;
@@ -176,24 +173,3 @@ pub(crate) const NO_STANDBY_AFTER_FALLING_BEHIND: Duration = millis(20);
 /// A stack goes back once it has sat unused for one such interval. Shorter saves memory, and costs
 /// the next burst its page faults.
 pub(crate) const SCAVENGE_INTERVAL: Duration = millis(1500);
-
-// Other work on the cores
-
-/// All carriers work for this long before they are judged. Many take longer to wake, and to read.
-pub(crate) const SHORTEST_TRIAL: Duration = millis(4);
-pub(crate) const TRIAL_PER_CARRIER: Duration = micros(500);
-
-/// A rest doubles with each trial that confirms it, so a brief crowd causes only a brief one.
-pub(crate) const LONGEST_REST: Duration = millis(128);
-
-/// Another carrier is worth its switches if it adds this much of a core.
-pub(crate) const WORTHWHILE: f32 = 0.15;
-
-/// Carriers that left this much of a core unused can fall behind only if the load has changed.
-pub(crate) const SLACK: f32 = 0.5;
-
-/// The share of time spent waiting for a core that means a crowd. Wake-ups alone cause a third of it.
-pub(crate) const CROWDED: f32 = 0.1;
-
-/// One trial says little, so averages keep this much of their past at each. Time fades them too.
-pub(crate) const FADE: f32 = 0.875;

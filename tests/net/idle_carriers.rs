@@ -45,35 +45,11 @@ fn converse_and_spin() {
     converse(spin, || has_heard.store(true, Relaxed));
 }
 
-/// Has the calling thread, and those that it starts, share one core.
-fn keep_to_one_core() {
-    // SAFETY: all zeroes is an empty set, and the call is given that set's size.
-    unsafe {
-        let mut cores = std::mem::zeroed();
-        libc::CPU_SET(libc::sched_getcpu() as usize, &mut cores);
-        assert_eq!(libc::sched_setaffinity(0, size_of_val(&cores), &cores), 0);
-    }
-}
-
 /// A brisk exchange sends the idle carrier to stand by, outside the reactor.
 #[test]
 fn a_thread_that_starts_to_spin_after_a_brisk_exchange_holds_up_no_socket() {
     isolated_if_virtual(&TWO_CARRIERS, || {
         (0..5).for_each(|_| on_virtual_thread(converse_and_spin))
-    });
-}
-
-/// Two carriers on one core get no more done than one, so the other rests.
-#[test]
-fn a_thread_that_starts_to_spin_on_a_crowded_machine_holds_up_nothing() {
-    test_support::isolated(&TWO_CARRIERS, || {
-        keep_to_one_core();
-        for _ in 0..5 {
-            thread::scope(|scope| {
-                (0..3).for_each(|_| drop(scope.spawn(|| converse(|| {}, || {}))));
-                scope.spawn(converse_and_spin);
-            });
-        }
     });
 }
 

@@ -1,6 +1,6 @@
-//! The transfers that one processor's threads are about to make, gathered to be made together.
+//! The writes that one processor's threads are about to make, gathered to be made together.
 //!
-//! A ring makes them in one system call. Writes gain without one too: sent back to back, they wake
+//! A ring makes them in one system call. They gain without one too: sent back to back, they wake
 //! a receiver on this machine once, not once in every few.
 
 use std::os::fd::AsRawFd;
@@ -12,7 +12,7 @@ use std::{io, mem};
 use super::watch::Doubt;
 use crate::driver::Backend;
 use crate::driver::syscall::{poll, poll_entry};
-use crate::driver::transfer::{Direction, Transfer};
+use crate::driver::transfer::Transfer;
 use crate::driver::uring::{Request, Ring};
 use crate::rt::task::lock::Lock;
 use crate::rt::tuning::FLUSHES_BETWEEN_REFUSALS;
@@ -30,7 +30,6 @@ struct Order<'a> {
 /// An order on the stack of a thread that cannot go on until this is dropped.
 struct Entry {
     order: NonNull<Order<'static>>,
-    direction: Direction,
     has_doubt: bool,
     _waker: Waker,
 }
@@ -118,30 +117,23 @@ impl Batch {
         doubt: Option<Doubt<'_>>,
         len: &AtomicUsize,
     ) -> io::Result<usize> {
-        let Transfer { fd, direction, .. } = transfer;
-        let name = if direction == Direction::Read { "read" } else { "write" };
+        let reason = Reason::Descriptor("write", transfer.fd.as_raw_fd());
         let mut order = Order { request: Request::new(transfer), doubt };
         let place = NonNull::from(&mut order).cast();
         let publish = |waker| {
             let pending = &mut self.state.lock().pending;
-            pending.push(Entry {
-                order: place,
-                direction,
-                has_doubt: doubt.is_some(),
-                _waker: waker,
-            });
+            pending.push(Entry { order: place, has_doubt: doubt.is_some(), _waker: waker });
             len.store(pending.len(), Relaxed);
         };
-        let _woken = Wait::new(Reason::Descriptor(name, fd.as_raw_fd())).block(publish, || None);
+        let _woken = Wait::new(reason).block(publish, || None);
         order.request.result.expect("a flush gives every request its result")
     }
 
-    /// Makes every pending transfer, wakes the writers and then the readers, and returns the number
-    /// of readers. Any carrier may call this at any time.
-    pub(crate) fn flush(&self, len: &AtomicUsize) -> usize {
+    /// Makes every pending write, and wakes the writers. Any carrier may call this at any time.
+    pub(crate) fn flush(&self, len: &AtomicUsize) {
         let mut state = self.state.lock();
         if state.pending.is_empty() {
-            return 0;
+            return;
         }
         len.store(0, Relaxed);
         if mem::replace(&mut state.is_flushing, true) {
@@ -162,22 +154,20 @@ impl Batch {
         {
             entries.chunks_mut(Ring::ENTRIES).for_each(|chunk| ring.perform(chunk));
         }
-        let readers = complete(&mut entries);
+        complete(&mut entries);
         submitter.entries = entries;
 
         let mut state = self.state.lock();
         (state.submitter, state.is_flushing) = (Some(submitter), false);
-        readers
     }
 }
 
-/// Makes the transfers that no ring has made, wakes all the threads, and counts the readers.
-fn complete(entries: &mut Vec<Entry>) -> usize {
+/// Makes the transfers that no ring has made, and wakes the threads.
+fn complete(entries: &mut Vec<Entry>) {
     for entry in entries.iter_mut() {
         let Request { transfer, result } = entry.as_mut();
         result.get_or_insert_with(|| transfer.attempt());
     }
     // Dropping an entry wakes its thread.
-    entries.retain(|entry| entry.direction == Direction::Read);
-    entries.drain(..).count()
+    entries.clear();
 }

@@ -1,4 +1,4 @@
-//! Decides which transfers wait for others', and for how long.
+//! Decides which writes wait for others', and for how long.
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,22 +7,17 @@ use std::time::Instant;
 use super::batch::Batch;
 use super::driver::{DRIVER, IoDriver};
 use super::watch::Watch;
-use crate::context::prefetch;
-use crate::driver::Backend;
-use crate::driver::transfer::{Direction, Transfer};
+use crate::driver::transfer::Transfer;
 use crate::rt::sched::processor::Processor;
 use crate::rt::sched::with_carrier;
 use crate::rt::task::pin::can_unmount;
 use crate::rt::tuning::{BATCHED_AMONG, LARGEST_BATCHED, LONGEST_GATHERING};
 
-/// Makes `transfer` without waiting for the socket: in the caller's batch, if that pays.
+/// Makes a write without waiting for the socket: in the caller's batch, if that pays.
 #[inline(always)]
 pub(crate) fn transfer(mut transfer: Transfer<'_>, watch: &Watch) -> io::Result<usize> {
-    // The miss overlaps with those that the kernel takes on its way to the buffer.
-    prefetch(transfer.buffer.addr());
     let Some((driver, processor)) = join_batch(&transfer) else { return transfer.attempt() };
-    let could_pass = transfer.direction == Direction::Write
-        && driver.reactor.shards[processor.group.index].has_backlog();
+    let could_pass = driver.reactor.shards[processor.group.index].has_backlog();
     let doubt = could_pass.then(|| watch.doubt(transfer.fd)).flatten();
     driver.batch(processor).perform(transfer, doubt, &processor.transfers)
 }
@@ -37,7 +32,6 @@ fn join_batch(transfer: &Transfer<'_>) -> Option<(&'static IoDriver, &'static Pr
         let len = processor.transfers.load(Relaxed);
         if !BATCHED_AMONG.contains(&(len + processor.queue.glance().len))
             || transfer.len() > LARGEST_BATCHED
-            || (transfer.direction == Direction::Read && !suits_reads(driver, processor))
             || !can_unmount()
         {
             return None;
@@ -51,13 +45,4 @@ fn join_batch(transfer: &Transfer<'_>) -> Option<(&'static IoDriver, &'static Pr
         }
         Some((driver, processor))
     })
-}
-
-/// A batched read saves only part of a system call. That is less than it costs to miss the cache once
-/// more, or to hide its thread from an idle carrier that could be called.
-#[inline(always)]
-fn suits_reads(driver: &IoDriver, processor: &Processor) -> bool {
-    driver.backend == Backend::Uring
-        && driver.reactor.shards[processor.group.index].has_few_sockets()
-        && !processor.group.has_help()
 }

@@ -79,7 +79,7 @@ pub(crate) enum Attempt {
     Plain,
     /// Without blocking.
     Immediate,
-    /// Without blocking, and together with other threads' if that pays.
+    /// Without blocking, and together with other threads' writes if that pays.
     Batched,
 }
 
@@ -209,14 +209,12 @@ impl<'a, W: Waiting> Call<'a, W> {
     ) -> io::Result<R> {
         self.waiter.begin();
         self.waiter.look();
-        let when_ready = if may_be_a_self_pipe(self.kind, self.shared) {
+        let how = if self.direction == Direction::Read || may_be_a_self_pipe(self.kind, self.shared)
+        {
             Attempt::Immediate
         } else {
             Attempt::Batched
         };
-        // A read is batched only after an event, since one that fails is not worth a park.
-        let mut how =
-            if self.direction == Direction::Write { when_ready } else { Attempt::Immediate };
         loop {
             if !self.is_sure_to_fail() {
                 match attempt(self.waiter.fd(), how) {
@@ -231,11 +229,10 @@ impl<'a, W: Waiting> Call<'a, W> {
             let reason = Reason::Descriptor(self.name, self.waiter.fd().as_raw_fd());
             let wait = Wait::new(reason).until(deadline).cancellable();
             match if self.is_announced { self.waiter.wait(wait) } else { self.waiter.pause(wait) } {
-                Wake::Woken => how = when_ready,
+                Wake::Woken => {}
                 Wake::TimedOut => self.limit = Limit::Reached,
                 Wake::Cancelled => return Err(cancel::error()),
             }
-            self.shared.prefetch();
             self.waiter.look();
         }
     }

@@ -15,7 +15,7 @@ pub(crate) static DRIVER: OnceLock<Arc<IoDriver>> = OnceLock::new();
 
 pub(crate) struct IoDriver {
     pub(crate) reactor: Arc<Reactor>,
-    pub(crate) backend: Backend,
+    backend: Backend,
     /// By the index of the processor.
     batches: Box<[OnceLock<Box<Batch>>]>,
 }
@@ -66,7 +66,7 @@ impl Driver for IoDriver {
         events::failed(Notice::NoCarrier(error));
     }
 
-    fn flush(&self, processor: &Processor) -> usize {
-        self.batches[processor.index].get().map_or(0, |batch| batch.flush(&processor.transfers))
+    fn flush(&self, processor: &Processor) {
+        self.batches[processor.index].get().inspect(|batch| batch.flush(&processor.transfers));
     }
 }

@@ -10,7 +10,6 @@ use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 
-use super::readiness::Sleeper;
 use super::source::{Source, Sources};
 use crate::driver::epoll::{Epoll, Flag, ReadyList};
 use crate::driver::syscall::CLOSED;
@@ -78,8 +77,7 @@ impl Reactor {
     }
 
     pub(crate) fn poller(&self, group: usize) -> impl Poller {
-        let (ready, woken) = (ReadyList::new(MOST_EVENTS), Vec::with_capacity(2 * MOST_EVENTS));
-        Events { reactor: self, group, ready, woken }
+        Events { reactor: self, group, ready: ReadyList::new(MOST_EVENTS) }
     }
 }
 
@@ -104,11 +102,6 @@ impl Shard {
         self.users.load(Relaxed) != 0
     }
 
-    #[inline]
-    pub(crate) fn has_few_sockets(&self) -> bool {
-        self.users.load(Relaxed) <= CACHED_SOCKETS
-    }
-
     pub(crate) fn set_broadcast(&self, is_on: bool) {
         let mut broadcasters = self.broadcasters.lock();
         *broadcasters = if is_on { *broadcasters + 1 } else { *broadcasters - 1 };
@@ -128,18 +121,18 @@ impl Shard {
     }
 }
 
-/// A carrier's buffers for polling.
+/// A carrier's buffer for polling.
 struct Events<'a> {
     reactor: &'a Reactor,
     group: usize,
     ready: ReadyList,
-    woken: Vec<Sleeper>,
 }
 
 impl Poller for Events<'_> {
     fn wait(&mut self, timeout_ms: Option<u32>) -> Causes {
         let shard = &self.reactor.shards[self.group];
-        let most = if shard.has_few_sockets() { MOST_EVENTS } else { FEW_EVENTS };
+        let most =
+            if shard.users.load(Relaxed) <= CACHED_SOCKETS { MOST_EVENTS } else { FEW_EVENTS };
         let is_full = shard.epoll.wait(&mut self.ready, most, timeout_ms).expect(CLOSED) == most;
         if shard.has_backlog() != is_full {
             shard.was_poll_full.store(is_full, Relaxed);
@@ -158,14 +151,8 @@ impl Poller for Events<'_> {
     }
 
     fn dispatch(&mut self) -> usize {
-        let Events { reactor, ready, woken, .. } = self;
-        let source = |token| reactor.sources.get(token as RawFd);
-        // In passes, each of which fetches the memory that the next one touches. The last wakes.
-        ready.iter().for_each(|(token, _)| source(token).prefetch());
-        ready.iter().for_each(|(token, bits)| source(token).report(bits, woken));
-        woken.iter().for_each(Sleeper::prefetch);
-        woken.clear();
-        ready.clear()
+        let sources = &self.reactor.sources;
+        self.ready.drain().map(|(token, bits)| sources.get(token as RawFd).report(bits)).count()
     }
 
     fn has_backlog(&self) -> bool {

@@ -17,7 +17,6 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::mem;
 
-use crate::context::{Footprint, prefetch_record};
 use crate::rt::task::lock::Lock;
 use crate::rt::wake::terms::{Wait, Wake};
 use crate::rt::wake::waker::Waker;
@@ -41,16 +40,6 @@ impl Stamp {
 pub(crate) struct Sleeper {
     ticket: u64,
     waker: Waker,
-    footprint: Footprint,
-}
-
-impl Sleeper {
-    #[inline]
-    pub(crate) fn prefetch(&self) {
-        // The waker is the address of the thread's record.
-        prefetch_record(self.waker.id());
-        self.footprint.prefetch();
-    }
 }
 
 #[derive(Default)]
@@ -65,9 +54,9 @@ struct Queue {
 
 impl Queue {
     #[inline]
-    fn push(&mut self, waker: Waker, footprint: Footprint) -> u64 {
+    fn push(&mut self, waker: Waker) -> u64 {
         self.last_ticket += 1;
-        let waiter = Sleeper { ticket: self.last_ticket, waker, footprint };
+        let waiter = Sleeper { ticket: self.last_ticket, waker };
         match self.first {
             None => self.first = Some(waiter),
             Some(_) => self.rest.push_back(waiter),
@@ -118,7 +107,7 @@ impl Readiness {
         let publish = |waker| {
             let mut queue = self.queue.lock();
             if self.stamp() == seen {
-                ticket.set(queue.push(waker, Footprint::of_caller()));
+                ticket.set(queue.push(waker));
             }
         };
         wait.block(publish, || self.queue.lock().remove(ticket.get()).map(|waiter| waiter.waker))

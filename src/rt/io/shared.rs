@@ -61,13 +61,6 @@ impl Shared {
         self.knowledge.load(Relaxed) == knowledge as u8
     }
 
-    /// For a thread that has just been woken, and will look here after its system call.
-    #[inline]
-    pub(crate) fn prefetch(&self) {
-        #[cfg(virtual_threads)]
-        crate::context::prefetch(std::ptr::from_ref(self).addr());
-    }
-
     pub(crate) fn expose(&self) {
         self.knowledge.store(Knowledge::Exposed as u8, Relaxed);
     }

@@ -3,15 +3,14 @@
 //! Records are never freed, so an event that arrives after its descriptor was closed finds one
 //! all the same. To the number's next owner it is a spurious edge, which costs one failed call.
 
+use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{io, ptr};
 
 use once_cell::race::OnceBox;
 
-use super::readiness::{Readiness, Sleeper, Stamp};
-use crate::context::prefetch;
+use super::readiness::{Readiness, Stamp};
 use crate::driver::epoll::Epoll;
 use crate::driver::transfer::Direction;
 use crate::rt::task::lock::Lock;
@@ -87,18 +86,12 @@ impl Source {
         &self.readiness[direction as usize]
     }
 
+    /// Ends the waits for any of `events`.
     #[inline]
-    pub(crate) fn prefetch(&self) {
-        let start = ptr::from_ref(self).addr();
-        (0..size_of::<Self>()).step_by(64).for_each(|offset| prefetch(start + offset));
-    }
-
-    /// Ends the waits for any of `events`. The owner's threads are left to the caller to wake.
-    #[inline]
-    pub(crate) fn report(&self, events: u32, woken: &mut Vec<Sleeper>) {
+    pub(crate) fn report(&self, events: u32) {
         for direction in [Direction::Read, Direction::Write] {
             if events & events_for(direction) != 0 {
-                woken.extend(self.readiness(direction).edge(events & TROUBLE != 0));
+                drop(self.readiness(direction).edge(events & TROUBLE != 0));
             }
         }
         if self.observed.load(Relaxed) {

@@ -2,9 +2,8 @@
 //! nothing, and the scavenger, which returns idle memory.
 
 pub(crate) mod activity;
-mod core_contention;
 mod extras;
-mod idle_policy;
+mod pace;
 pub(crate) mod scavenger;
 pub(crate) mod tick;
 mod watch;

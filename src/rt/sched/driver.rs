@@ -29,9 +29,8 @@ pub(crate) trait Driver: Send + Sync {
     /// Runnable threads wait, because a carrier could not be started.
     fn report_no_carrier(&self, error: &std::io::Error);
 
-    /// Makes a processor's pending transfers, wakes the writers and then the readers, and returns
-    /// the number of readers. Any carrier may call this at any time.
-    fn flush(&self, processor: &Processor) -> usize;
+    /// Makes a processor's pending writes, and wakes the writers. Any carrier may call this at any time.
+    fn flush(&self, processor: &Processor);
 }
 
 /// One carrier's view of its group's sockets and timers.

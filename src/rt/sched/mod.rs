@@ -25,7 +25,6 @@ mod poll_budget;
 pub(crate) mod processor;
 mod queued;
 mod refresh;
-mod rest;
 mod run_loop;
 pub(crate) mod run_queue;
 pub(crate) mod scheduler;

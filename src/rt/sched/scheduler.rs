@@ -146,10 +146,10 @@ impl Scheduler {
         self.group_to_wake(&self.groups[0]).inspect(|group| self.wake_in(group));
     }
 
-    /// Wakes a carrier for threads that `processor` will get to anyway, unless cores are short.
+    /// Wakes a carrier for threads that `processor` will get to anyway.
     #[inline]
     pub(crate) fn call_for_help(&self, processor: &Processor) {
-        if let Some(group) = self.group_to_wake(processor.group).filter(|group| group.has_help()) {
+        if let Some(group) = self.group_to_wake(processor.group) {
             if group.caller.load(Relaxed) != processor.index {
                 group.caller.store(processor.index, Relaxed);
             }

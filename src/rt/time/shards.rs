@@ -29,8 +29,6 @@ pub(crate) trait Sleeper {
     /// Called under the shard's lock as the timer is added, and as it is removed or fired.
     fn set_has_timer(&self, has_timer: bool);
 
-    fn prefetch(&self) {}
-
     fn wake(self);
 }
 
@@ -118,9 +116,7 @@ fn take_due<T: Sleeper>(queue: &mut TimerQueue<Key, T>, now: Time, due: &mut Vec
     while due.len() < FIRED_AT_ONCE
         && let Some(sleeper) = queue.pop_first_if(|(deadline, _)| deadline <= now)
     {
-        sleeper.prefetch();
+        sleeper.set_has_timer(false);
         due.push(sleeper);
     }
-    // Apart from the loop above, so that the misses overlap.
-    due.iter().for_each(|sleeper| sleeper.set_has_timer(false));
 }

@@ -14,13 +14,11 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::CachePadded;
 
 use super::shards::{NEVER, Shards, Sleeper, Time};
-use crate::context;
 use crate::driver::alarm::Alarm;
 use crate::rt::resume::nudge;
 use crate::rt::sched::{group, with_carrier};
 use crate::rt::task::current;
 use crate::rt::task::header::TaskRef;
-use crate::rt::tuning::TIMER_SLACK;
 use crate::sys::fork;
 
 pub(crate) static TIMERS: OnceLock<Arc<Timers>> = OnceLock::new();
@@ -43,10 +41,6 @@ thread_local!(static OWN_TIMER: Cell<Option<Timer>> = const { Cell::new(None) })
 impl Sleeper for TaskRef {
     fn set_has_timer(&self, has_timer: bool) {
         self.scheduling.has_timer.store(has_timer, Release);
-    }
-
-    fn prefetch(&self) {
-        context::prefetch(self.as_raw().addr().get());
     }
 
     fn wake(self) {
@@ -84,7 +78,7 @@ impl Timers {
 
     fn ring_at(&self, alarm: &Alarm, deadline: Time) {
         let left = deadline.saturating_sub(self.time(Instant::now()));
-        alarm.ring_after(Duration::from_nanos(left).max(TIMER_SLACK));
+        alarm.ring_after(Duration::from_nanos(left));
     }
 
     /// The group of a processor, and its shard there.
