@@ -9,6 +9,8 @@
 mod checks;
 #[path = "../../src/concurrent/combiner.rs"]
 mod combiner;
+#[cfg(linux_kernel)]
+mod driver;
 mod rt;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
 mod stacks;

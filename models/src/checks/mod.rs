@@ -1,13 +1,19 @@
 mod cancel;
 mod census;
 mod channels;
+#[cfg(linux_kernel)]
+mod gate;
 mod guard;
+mod idle_mask;
 mod intercept;
 mod locks;
+mod packet;
 mod park;
 mod parties;
+mod platform;
 mod readiness;
 mod sampling;
 mod scheduler;
 mod semaphore;
 mod tid;
+mod timers;

@@ -6,8 +6,9 @@ use loom::sync::atomic::Ordering::Relaxed;
 use loom::thread;
 
 use crate::model;
+use crate::rt::resume::resume;
 use crate::rt::task::parker::Parker;
-use crate::rt::wait::blocker::{self, Blocker};
+use crate::rt::wait::blocker::Blocker;
 use crate::rt::{Event, Lock, Reason, Wait, Wake};
 
 #[test]
@@ -62,7 +63,7 @@ fn a_fire_and_a_nudge_resume_once_and_are_both_seen() {
         thread::spawn(move || {
             let parker = firer.0.parker();
             // SAFETY: the `Arc` keeps the parker alive, and the verdict is its own.
-            unsafe { blocker::resume(parker, Parker::fire(parker.as_ptr())) }
+            unsafe { resume(parker, Parker::fire(parker.as_ptr())) }
         });
         thread::spawn(move || {
             nudger.1.store(1, Relaxed);

@@ -1,9 +1,11 @@
 pub(crate) mod io;
+#[path = "../../../src/rt/resume.rs"]
 pub(crate) mod resume;
 pub(crate) mod sched;
+pub(crate) mod spawn;
 pub(crate) mod task;
+pub(crate) mod thread;
 pub(crate) mod time;
-#[path = "../../../src/rt/tuning.rs"]
 pub(crate) mod tuning;
 pub(crate) mod wait;
 pub(crate) mod wake;

@@ -3,3 +3,34 @@ pub(crate) mod futex;
 pub(crate) mod membarrier;
 #[path = "../../../src/sys/notify.rs"]
 pub(crate) mod notify;
+#[path = "../../../src/sys/system_box.rs"]
+pub(crate) mod system_box;
+
+pub(crate) mod fork {
+    pub(crate) fn is_child() -> bool {
+        false
+    }
+
+    pub(crate) fn process_id() -> u32 {
+        1
+    }
+}
+
+pub(crate) mod signal_mask {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub(crate) struct Mask(pub(crate) u64);
+
+    impl Mask {
+        pub(crate) const ALL: Mask = Mask(u64::MAX);
+
+        pub(crate) fn of_calling_thread() -> Mask {
+            Mask(0)
+        }
+    }
+}
+
+pub(crate) mod stderr {
+    pub(crate) fn print(text: &str) {
+        eprint!("{text}");
+    }
+}

@@ -7,8 +7,6 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::backoff::Backoff;
 use crate::driver::syscall::{poll_now, would_block};
@@ -16,6 +14,8 @@ use crate::rt::sched::may_block;
 use crate::rt::task::pin::pinned;
 use crate::rt::wait::cancel;
 use crate::rt::wake::terms::{Reason, Wait, Wake};
+use crate::sys::atomic::AtomicU32;
+use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sys::fork;
 
 /// Who is in `accept4`, or about to be. Whoever it is will take the next connection.

@@ -10,15 +10,12 @@
 //! | both | gone | the second setter's, to drop |
 
 use std::alloc::Layout;
-use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::num::NonZero;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::{hint, process, thread};
 
 use crate::rt::sched;
@@ -26,6 +23,8 @@ use crate::rt::task::header::{Methods, Task, TaskRef};
 use crate::rt::thread::inherit::Heritage;
 use crate::rt::thread::record::{Record, ThreadRef};
 use crate::rt::wake::wait_group::WaitGroup;
+use crate::sys::atomic::Ordering::{AcqRel, Acquire};
+use crate::sys::atomic::{AtomicU8, UnsafeCell};
 use crate::sys::stderr;
 use crate::sys::system_box::{self, SystemBox};
 
@@ -67,8 +66,7 @@ impl<F: FnOnce() -> T, T> Allocation<F, T> {
         // SAFETY: the thread's reference keeps the packet alive, and `RETURNED` is not yet set.
         unsafe {
             let packet = &(*this).packet;
-            let outcome = &mut *packet.outcome.get();
-            outcome.result = Some(result);
+            packet.outcome.with_mut(|outcome| (&mut *outcome).result = Some(result));
             packet.leave(RETURNED);
         }
     }
@@ -104,7 +102,8 @@ impl<T> Packet<T> {
     unsafe fn leave(&self, side: u8) {
         if self.progress.load(Acquire) != 0 || self.progress.fetch_or(side, AcqRel) != 0 {
             // SAFETY: the other side has left, so the outcome is ours.
-            let Outcome { result, group } = unsafe { ManuallyDrop::take(&mut *self.outcome.get()) };
+            let take = |outcome: *mut _| unsafe { ManuallyDrop::take(&mut *outcome) };
+            let Outcome { result, group } = self.outcome.with_mut(take);
             let unseen_panic = matches!(result, Some(Err(_)));
             if panic::catch_unwind(AssertUnwindSafe(|| drop(result))).is_err() {
                 stderr::print("fatal runtime error: thread result panicked on drop, aborting\n");
@@ -220,7 +219,7 @@ impl<T> Claim<T> {
     #[inline]
     pub(crate) fn into_result(self) -> Option<thread::Result<T>> {
         // SAFETY: once `RETURNED` is set the result is the handle's, until it leaves.
-        let take = || unsafe { &mut *self.packet().outcome.get() }.result.take();
+        let take = || self.packet().outcome.with_mut(|it| unsafe { &mut *it }.result.take());
         self.has_returned().then(take).flatten()
     }
 }

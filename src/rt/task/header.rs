@@ -3,11 +3,12 @@
 use std::num::NonZero;
 use std::ops::Deref;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+use std::sync::atomic::AtomicU64;
 use std::{mem, process};
 
 use super::parker::Parker;
+use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::atomic::{AtomicU32, fence};
 
 #[repr(C)]
 pub(crate) struct Task {

@@ -1,2 +1,8 @@
 #[derive(Clone, Copy)]
 pub(crate) struct Stamp;
+
+impl Stamp {
+    pub(crate) fn now() -> Stamp {
+        Stamp
+    }
+}

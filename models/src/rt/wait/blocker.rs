@@ -9,7 +9,8 @@ use std::sync::Arc;
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use loom::thread::{self, Thread};
 
-use crate::rt::task::parker::{Parker, Resume, Seen};
+use crate::rt::resume::resume;
+use crate::rt::task::parker::{Parker, Seen};
 use crate::rt::{OnCancel, Wait, Wake};
 
 #[derive(Clone)]
@@ -103,11 +104,9 @@ impl Blocker {
     }
 }
 
-pub(crate) unsafe fn resume(parker: NonNull<Parker>, verdict: Resume) {
-    if verdict == Resume::Virtual {
-        // SAFETY: the parker heads a record, whose thread stays suspended until the unpark.
-        let blocker = unsafe { parker.cast::<Record>().as_ref() };
-        assert!(blocker.suspended.swap(false, Relaxed), "resumed a thread that was running");
-        blocker.thread.clone().unpark();
-    }
+pub(crate) unsafe fn resume_virtual(record: NonNull<Record>) {
+    // SAFETY: the record's thread stays suspended until the unpark.
+    let record = unsafe { record.as_ref() };
+    assert!(record.suspended.swap(false, Relaxed), "resumed a thread that was running");
+    record.thread.clone().unpark();
 }

@@ -1,0 +1,2 @@
+#[path = "../../../../src/rt/spawn/packet.rs"]
+pub(crate) mod packet;
