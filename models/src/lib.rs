@@ -10,6 +10,8 @@ mod checks;
 #[path = "../../src/concurrent/combiner.rs"]
 mod combiner;
 #[cfg(linux_kernel)]
+mod context;
+#[cfg(linux_kernel)]
 mod driver;
 mod rt;
 #[cfg(all(target_os = "linux", target_pointer_width = "64"))]

@@ -1,15 +1,20 @@
 //! A census never follows a pointer to a thread that has been freed, or reads a running one.
 
+#[path = "../../../src/rt/sched/deferred_free.rs"]
+mod deferred_free;
+#[path = "../../../src/rt/task/hold.rs"]
+mod hold;
+
 use loom::cell::Cell;
 use loom::sync::Arc;
 use loom::thread;
 
 use crate::model;
-use crate::rt::sched::deferred_free::DeferredFree;
-use crate::rt::task::hold::{Hold, Inspectors};
 use crate::rt::task::parker::{Parker, Resume};
 use crate::sys::atomic::AtomicBool;
 use crate::sys::atomic::Ordering::{Acquire, Relaxed};
+use deferred_free::DeferredFree;
+use hold::{Hold, Inspectors};
 
 struct World {
     deferred: DeferredFree<()>,

@@ -1,4 +1,5 @@
 mod cancel;
+mod carriers;
 mod census;
 mod channels;
 #[cfg(linux_kernel)]

@@ -7,12 +7,34 @@ pub(crate) mod notify;
 pub(crate) mod system_box;
 
 pub(crate) mod fork {
+    pub(crate) fn has_claimed() -> bool {
+        true
+    }
+
     pub(crate) fn is_child() -> bool {
         false
     }
 
     pub(crate) fn process_id() -> u32 {
         1
+    }
+}
+
+pub(crate) mod procfs {
+    pub(crate) struct OsThread;
+
+    impl OsThread {
+        pub(crate) fn current() -> OsThread {
+            OsThread
+        }
+
+        pub(crate) fn id(&self) -> u32 {
+            0
+        }
+
+        pub(crate) fn is_on_a_core(&self) -> bool {
+            true
+        }
     }
 }
 

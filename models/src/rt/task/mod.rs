@@ -1,10 +1,32 @@
 #[path = "../../../../src/rt/task/header.rs"]
 pub(crate) mod header;
-#[path = "../../../../src/rt/task/hold.rs"]
-pub(crate) mod hold;
 pub(crate) mod lock;
 #[path = "../../../../src/rt/task/parker.rs"]
 pub(crate) mod parker;
+pub(crate) mod runnable;
+
+pub(crate) mod cost {
+    pub(crate) enum Cost {
+        Lock,
+        Scan,
+        Wake,
+    }
+
+    impl Cost {
+        pub(crate) fn note(self) {}
+    }
+}
+
+/// The real one cannot be a static under loom. `checks::census` includes it.
+pub(crate) mod hold {
+    pub(crate) struct Inspectors;
+
+    impl Inspectors {
+        pub(crate) const fn new() -> Inspectors {
+            Inspectors
+        }
+    }
+}
 
 /// The caller as the real blocker sees it: a platform thread, with a record or without.
 pub(crate) mod current {

@@ -1,0 +1,22 @@
+//! What the scheduler names, and its models never reach.
+
+/// The real one cannot be a static under loom. `checks::census` includes it.
+pub(super) mod deferred_free {
+    use std::marker::PhantomData;
+
+    pub(crate) struct DeferredFree<T>(PhantomData<fn(T)>);
+
+    impl<T> DeferredFree<T> {
+        pub(crate) const fn new() -> Self {
+            DeferredFree(PhantomData)
+        }
+    }
+}
+
+pub(super) mod metrics {
+    pub(crate) fn is_any_thread_alive(_: impl FnOnce() -> u64) -> bool {
+        true
+    }
+
+    pub(crate) fn note_replacement(_carrier: usize, _turn: u64) {}
+}
