@@ -1,6 +1,6 @@
 //! Draws each ratio as a bar on a logarithmic axis, so that a loss is as long as an equal win.
 
-use crate::contender::Contender::{self, VstdEpoll, VstdIntercept, VstdPlatform, VstdUring};
+use crate::contender::Contender::{self, *};
 use crate::outcome::{Outcome, Verdict};
 use crate::row::Row;
 use crate::rows::GROUPS;
@@ -70,12 +70,13 @@ fn lines<'a>(results: impl Iterator<Item = &'a (&'a Row, &'a Outcome)>) -> Vec<L
 
 fn label(row: &Row, figure: usize, subject: Contender) -> String {
     let unit = (row.figures.len() > 1).then(|| row.figures[figure].metric.unit());
-    let backend = match subject {
+    let setting = match subject {
         VstdUring => Some("io_uring"),
         VstdEpoll => Some("epoll"),
+        VstdMprotect => Some("mprotect guards"),
         _ => None,
     };
-    [Some(&*row.title), unit, backend].into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    [Some(&*row.title), unit, setting].into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
 /// Where a ratio falls in a panel.

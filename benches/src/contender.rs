@@ -5,6 +5,7 @@ use crate::toolchains::output_dir;
 use Contender::*;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 use std::{env, fmt};
@@ -16,6 +17,8 @@ pub enum Contender {
     VstdEpoll,
     /// vstd with the feature `intercept`
     VstdIntercept,
+    /// vstd as on kernels without guard markers
+    VstdMprotect,
     /// vstd's types on std's threads
     VstdPlatform,
     Std,
@@ -28,6 +31,20 @@ pub enum Contender {
     Java,
     Corosensei,
     Generator,
+}
+
+/// A contender in one of its builds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Program<'a> {
+    pub contender: Contender,
+    /// The folder of the old build, if this is its twin from there.
+    pub old: Option<&'a Path>,
+}
+
+impl Program<'_> {
+    pub fn command(self, row: &Row) -> Command {
+        self.contender.command(row, self.old.unwrap_or(&output_dir()))
+    }
 }
 
 impl fmt::Display for Contender {
@@ -46,7 +63,7 @@ impl Contender {
     }
 
     pub fn is_vstd(self) -> bool {
-        Vstd.includes(self) || self == VstdPlatform
+        Vstd.includes(self) || matches!(self, VstdMprotect | VstdPlatform)
     }
 
     /// Whether the runtime can hold the row's threads and use its cores.
@@ -72,7 +89,7 @@ impl Contender {
     /// The name of the program. Those of Go and Java are not Cargo's to build.
     pub fn binary(self) -> &'static str {
         match self {
-            Vstd | VstdUring | VstdEpoll => "on-vstd",
+            Vstd | VstdUring | VstdEpoll | VstdMprotect => "on-vstd",
             VstdIntercept => "on-vstd-intercept",
             VstdPlatform => "on-vstd-platform",
             Std => "on-std",
@@ -96,8 +113,8 @@ impl Contender {
         }
     }
 
-    pub fn command(self, row: &Row) -> Command {
-        let path = output_dir().join(self.binary());
+    fn command(self, row: &Row, folder: &Path) -> Command {
+        let path = folder.join(self.binary());
         let mut command = Command::new(if self == Java { "java".as_ref() } else { &*path });
         // Default settings, except that a cap on carriers protects the machine and so is kept.
         for (name, _) in env::vars_os() {
@@ -124,6 +141,7 @@ impl Contender {
         match self {
             VstdUring => command.env("VSTD_BACKEND", "uring"),
             VstdEpoll => command.env("VSTD_BACKEND", "epoll"),
+            VstdMprotect => command.env("VSTD_STACK_GUARD", "mprotect"),
             // A server is warmed up by its client.
             Java if row.load.is_some() => command.arg("warm=0"),
             Java => command.arg(format!("warm={}", self.warm_up(row).as_millis())),

@@ -2,6 +2,7 @@
 
 mod chart;
 mod client;
+mod comparison;
 mod contender;
 mod measure;
 mod outcome;
@@ -14,10 +15,12 @@ mod toolchains;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use contender::Contender;
+use comparison::Comparison;
+use contender::{Contender, Program};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use outcome::Outcome;
 use row::Row;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 /// Runs vstd beside its peers, checks every result, and reports the ratios.
@@ -34,6 +37,10 @@ struct Options {
     /// Runs only the rows on these numbers of cores
     #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..=2))]
     parallelism: Vec<u8>,
+    /// Runs each vstd program beside its twin in this folder, built from another commit, and
+    /// reports new/old
+    #[arg(long, value_name = "DIR")]
+    against: Option<PathBuf>,
     /// One round of tiny runs: the results are checked, and the times mean nothing
     #[arg(long, conflicts_with = "rounds")]
     quick: bool,
@@ -42,7 +49,7 @@ struct Options {
     list: bool,
     /// Rewrites the tables and the chart in docs/. With a filter, keeps the other rows of the last
     /// run that wrote them
-    #[arg(long, conflicts_with_all = ["quick", "list", "peers", "parallelism"])]
+    #[arg(long, conflicts_with_all = ["quick", "list", "peers", "parallelism", "against"])]
     write: bool,
 }
 
@@ -71,9 +78,13 @@ fn main() -> Result<()> {
     }
     rows.retain(|row| !row.contenders.is_empty());
     ensure!(!rows.is_empty(), "no row matches; --list alone shows them all");
+    let against = options.against.as_deref();
     if options.list {
-        rows.iter().for_each(list);
+        rows.iter().for_each(|row| list(row, against));
         return Ok(());
+    }
+    if let Some(folder) = against {
+        comparison::check_twins(&rows, folder)?;
     }
 
     let kept =
@@ -84,16 +95,20 @@ fn main() -> Result<()> {
 
     let start = Instant::now();
     let rounds = if options.quick { 1 } else { options.rounds.into() };
-    let mut outcomes = Vec::new();
+    let (mut outcomes, mut comparison) = (Vec::new(), Comparison::default());
     for row in &rows {
         let start = Instant::now();
-        let outcome = run(row, rounds);
+        let (outcome, old) = run(row, rounds, against);
         println!("{} on {} [{:.1?}]", row.path(), row.cores_text(), start.elapsed());
-        println!("{}", outcome.text(row, !options.quick));
+        print!("{}", outcome.text(row, !options.quick));
+        println!("{}", comparison.add(row, &outcome, &old));
         outcomes.push(outcome);
     }
     if !options.quick {
         print!("{}", outcome::misses(&rows, &outcomes));
+    }
+    if against.is_some() {
+        print!("{comparison}");
     }
     println!("{} rows in {:.0?}", rows.len(), start.elapsed());
 
@@ -105,26 +120,54 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Runs the programs in turn, and starts with a different one each time.
-fn run(row: &Row, rounds: usize) -> Outcome {
-    let mut outcome = Outcome::new(row);
-    let mut order = row.contenders.clone();
-    for _ in 0..if row.once { 1 } else { rounds * servers::runs_per_round(row) } {
-        for (&contender, run) in order.iter().zip(measure::run(row, &order)) {
-            outcome.record(contender, run);
-        }
-        order.rotate_left(1);
-        order.retain(|&contender| !outcome.has_failed(contender));
-        if order.is_empty() {
-            break;
+/// Runs the programs in turn. Returns the outcomes of this build and of the old one.
+fn run(row: &Row, rounds: usize, against: Option<&Path>) -> (Outcome, Outcome) {
+    let mut outcomes = [Outcome::new(row), Outcome::new(row)];
+    let build = |program: &Program| usize::from(program.old.is_some());
+    for round in 0..if row.once { 1 } else { rounds * servers::runs_per_round(row) } {
+        let mut programs = order(row, round, against);
+        programs.retain(|program| !outcomes[build(program)].has_failed(program.contender));
+        for (program, run) in programs.iter().zip(measure::run(row, &programs)) {
+            outcomes[build(program)].record(program.contender, run);
         }
     }
-    outcome
+    outcomes.into()
 }
 
-fn list(row: &Row) {
+/// Each round starts with a different contender. Twins run side by side, and take turns to go first.
+fn order<'a>(row: &Row, round: usize, against: Option<&'a Path>) -> Vec<Program<'a>> {
+    let contenders = row.contenders.iter().cycle().skip(round).take(row.contenders.len());
+    let builds = |&contender: &Contender| {
+        let twin = against.filter(|_| contender.is_vstd()).map(Some);
+        let mut builds = [Some(None), twin];
+        builds.rotate_left(round % 2);
+        builds.into_iter().flatten().map(move |old| Program { contender, old })
+    };
+    contenders.flat_map(builds).collect()
+}
+
+fn list(row: &Row, against: Option<&Path>) {
     println!("{} on {}: {}", row.path(), row.cores_text(), row.title);
-    for &contender in &row.contenders {
-        println!("    {:?}", contender.command(row));
+    for program in order(row, 0, against) {
+        println!("    {:?}", program.command(row));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_vstd_has_a_twin_and_the_two_take_turns() {
+        let row = Row::new("yield", "", "", 1, 0).with(&[Contender::Vstd, Contender::Std]);
+        let programs = |round| {
+            let order = order(&row, round, Some(Path::new("old"))).into_iter();
+            let paths = order.map(|program| PathBuf::from(program.command(&row).get_program()));
+            paths.collect::<Vec<_>>()
+        };
+        let [new, std] = ["on-vstd", "on-std"].map(|name| toolchains::output_dir().join(name));
+        let old = Path::new("old/on-vstd");
+        assert_eq!(programs(0), [&new, old, &std]);
+        assert_eq!(programs(1), [&std, old, &new]);
     }
 }

@@ -1,6 +1,6 @@
 //! One checked run of each program of a row.
 
-use crate::contender::Contender;
+use crate::contender::Program;
 use crate::process::{self, Output, Process, Reading};
 use crate::row::Row;
 use crate::servers;
@@ -8,13 +8,13 @@ use anyhow::{Context, Result, ensure};
 use std::process::Command;
 use std::time::Duration;
 
-/// The value of each of the row's figures, for each contender.
-pub fn run(row: &Row, contenders: &[Contender]) -> Vec<Result<Vec<f64>>> {
+/// The value of each of the row's figures, for each program.
+pub fn run(row: &Row, programs: &[Program]) -> Vec<Result<Vec<f64>>> {
     let limit = Duration::from_secs(60 + row.threads as u64 / 10_000);
     let Some(load) = row.load else {
-        return contenders.iter().map(|it| run_command(row, it.command(row), limit)).collect();
+        return programs.iter().map(|it| run_command(row, it.command(row), limit)).collect();
     };
-    let readings = servers::measure(row, load, contenders, limit);
+    let readings = servers::measure(row, load, programs, limit);
     readings.into_iter().map(|reading| figures(row, &reading?)).collect()
 }
 

@@ -130,6 +130,14 @@ fn scale() -> Vec<Row> {
             .figure(Time, [])
             .figure(Bytes, [Goal::new(Vstd, Limit(9000.0)).target(1.0)]),
     ]);
+    let switches = [("20k", 20_000, 1.2), ("100k", 100_000, 3.0)];
+    rows.extend(on_one_and_two_cores(switches.map(|(variant, threads, target)| {
+        let title = format!("Yield among {} threads", number(threads as f64));
+        let as_default = Goal::new(VstdMprotect, Peer(Vstd)).target(target);
+        Row::new("live-yield", variant, &title, threads, 10)
+            .with(&[Vstd, VstdMprotect])
+            .figure(Time, [as_default])
+    })));
     rows
 }
 

@@ -2,7 +2,7 @@
 //! so servers that fit side by side are all started, and get their load in short slices.
 
 use crate::client::{Client, Load, Tally};
-use crate::contender::Contender;
+use crate::contender::Program;
 use crate::process::{self, Process, Reading};
 use crate::row::Row;
 use anyhow::{Context, Result};
@@ -29,11 +29,11 @@ pub fn runs_per_round(row: &Row) -> usize {
     if row.load.is_some() && 2 * row.threads > MOST_CONNECTIONS { 3 } else { 1 }
 }
 
-pub fn measure(row: &Row, load: Load, all: &[Contender], limit: Duration) -> Vec<Result<Reading>> {
-    let measure_together = |contenders: &[Contender]| {
-        let slices = if contenders.len() > 1 { SLICES } else { 1 };
+pub fn measure(row: &Row, load: Load, all: &[Program], limit: Duration) -> Vec<Result<Reading>> {
+    let measure_together = |programs: &[Program]| {
+        let slices = if programs.len() > 1 { SLICES } else { 1 };
         let mut servers: Vec<_> =
-            contenders.iter().map(|&it| Server::start(row, load, it, limit)).collect();
+            programs.iter().map(|&it| Server::start(row, load, it, limit)).collect();
         for _ in 0..slices {
             let serve = |server: Result<Server>| server?.serve(row.budget / slices);
             servers = servers.into_iter().map(serve).collect();
@@ -50,14 +50,14 @@ fn on_cores<R: Send>(cores: &CpuSet, work: impl FnOnce() -> Result<R> + Send) ->
 
 impl Server {
     /// A server that has a single core gets its client on another.
-    fn start(row: &Row, load: Load, contender: Contender, limit: Duration) -> Result<Server> {
+    fn start(row: &Row, load: Load, program: Program, limit: Duration) -> Result<Server> {
         let cores = process::cores(0..row.cores)?;
         let client_cores = if row.cores == 1 { process::cores(1..2)? } else { cores };
-        let (mut process, output) = Process::start(contender.command(row), cores, limit)?;
+        let (mut process, output) = Process::start(program.command(row), cores, limit)?;
         let port = u16::try_from(*process.read(&output)?.get("port").context("no port")?)?;
         let client = on_cores(&client_cores, || {
             let mut client = Client::connect(port, load, row.threads, row.size, process.deadline)?;
-            client.run(contender.warm_up(row).max(row.budget / 6))?;
+            client.run(program.contender.warm_up(row).max(row.budget / 6))?;
             Ok(client)
         })?;
         let (tally, cpu, elapsed) = Default::default();

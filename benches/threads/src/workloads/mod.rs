@@ -6,6 +6,7 @@ mod locks;
 mod sockets;
 mod spawning;
 mod stalls;
+mod switching;
 
 use crate::rt::thread;
 use harness::Job;
@@ -37,6 +38,7 @@ pub fn run(job: Job) {
         "unix" => job.measure(sockets::unix),
         "udp" => job.measure(sockets::udp),
         "bulk" => job.measure(sockets::bulk),
+        "live-yield" => switching::live_yield(job),
         "spinners" => stalls::spinners(job),
         "foreign" => job.measure(stalls::foreign),
         "foreign-channel" => job.measure(stalls::foreign_with_channel),
