@@ -16,7 +16,7 @@ const LINE: f64 = 17.0;
 
 const STYLE: &str = "text{font:12px sans-serif;fill:#222}.head{font-weight:bold;font-size:13px}\
     .note{fill:#666;font-size:11px}.middle{text-anchor:middle}.win{fill:#2b7bba}.loss{fill:#d9581e}\
-    .grid{fill:#e4e4e4}.even{fill:#777}.target{fill:#000}";
+    .grid{fill:#e4e4e4}.even{fill:#777}";
 
 /// A line of the chart: its label, and its verdict on one core and on two.
 type Line = (String, [Option<Verdict>; 2]);
@@ -32,7 +32,7 @@ pub fn draw(results: &[(&Row, &Outcome)]) -> String {
     canvas.text(10.0, "head", "vstd's cost over its peer's, in the same run");
     canvas.y += LINE;
     let legend = "Blue, to the left: vstd costs less. Orange, to the right: it costs more. \
-        A black mark is the target. Bars stop at a factor of 16.";
+        Bars stop at a factor of 16.";
     canvas.text(10.0, "note", legend);
     for (group, heading) in GROUPS {
         let lines = lines(results.iter().filter(|(row, _)| row.group == group));
@@ -128,9 +128,6 @@ impl Canvas {
         };
         let class = if ratio.value <= 1.0 { "win" } else { "loss" };
         self.rect(class, (x(panel, 1.0), x(panel, ratio.value)), 10.0, 11.0);
-        if let Some(target) = verdict.target {
-            self.rect("target", (x(panel, target) - 0.8, x(panel, target) + 0.8), 12.0, 15.0);
-        }
         self.text(beside, "", &ratio.to_string());
     }
 }

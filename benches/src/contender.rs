@@ -29,8 +29,6 @@ pub enum Contender {
     BareUring,
     Go,
     Java,
-    Corosensei,
-    Generator,
 }
 
 /// A contender in one of its builds.
@@ -99,7 +97,6 @@ impl Contender {
             BareUring => "on-uring",
             Go => "on-go",
             Java => "on-java",
-            Corosensei | Generator => "stacks",
         }
     }
 
@@ -124,7 +121,6 @@ impl Contender {
         }
         match self {
             Java => command.arg("-cp").arg(path).args(["OnJava", row.workload]),
-            Corosensei | Generator => command.arg(format!("{self}-{}", row.workload)),
             _ => command.arg(row.workload),
         };
         let mut budget = row.budget;

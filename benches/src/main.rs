@@ -1,4 +1,4 @@
-//! Runs vstd beside its peers. docs/performance.md describes the method.
+//! Runs vstd beside its peers. benches/README.md describes the method.
 
 mod chart;
 mod client;
@@ -47,9 +47,9 @@ struct Options {
     /// Prints each row's commands instead of running them
     #[arg(long)]
     list: bool,
-    /// Rewrites the tables and the chart in docs/. With a filter, keeps the other rows of the last
-    /// run that wrote them
-    #[arg(long, conflicts_with_all = ["quick", "list", "peers", "parallelism", "against"])]
+    /// Rewrites results.md, and the headline rows and the chart in docs/. With a filter, keeps the
+    /// other rows of the last run that wrote them
+    #[arg(long, conflicts_with_all = ["quick", "list", "peers", "parallelism"])]
     write: bool,
 }
 

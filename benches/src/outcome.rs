@@ -75,11 +75,20 @@ impl Outcome {
         Some(Summary { median, spread })
     }
 
+    /// The lowest median among the programs that `admit` accepts.
+    pub fn cheapest(
+        &self,
+        figure: usize,
+        admit: impl Fn(Contender) -> bool,
+    ) -> Option<(f64, Contender)> {
+        let admitted = self.contenders().filter(|&it| admit(it));
+        let costs = admitted.filter_map(|it| Some((self.summary(it, figure)?.median, it)));
+        costs.min_by(|a, b| a.0.total_cmp(&b.0))
+    }
+
     fn ratio(&self, subject: Contender, figure: usize, baseline: Baseline) -> Option<Ratio> {
         let best_of = |admit: &dyn Fn(Contender) -> bool| {
-            let peers = self.contenders().filter(|&peer| admit(peer));
-            let costs = peers.filter_map(|peer| Some((self.summary(peer, figure)?.median, peer)));
-            costs.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(cost, peer)| (cost, peer.to_string()))
+            self.cheapest(figure, admit).map(|(cost, peer)| (cost, peer.to_string()))
         };
         let (cost, baseline) = match baseline {
             Baseline::Best => best_of(&|peer| !peer.is_vstd())?,

@@ -43,8 +43,6 @@ pub enum Metric {
     Rate,
     P99,
     Heavy,
-    Alive,
-    Forked,
 }
 
 /// How the programs that `subject` includes are compared.
@@ -143,8 +141,6 @@ impl Metric {
             Metric::Rate => "requests/s",
             Metric::P99 => "p99 ms",
             Metric::Heavy => "µs per heavy request",
-            Metric::Alive => "stacks",
-            Metric::Forked => "forks out of 1",
         }
     }
 
@@ -159,8 +155,6 @@ impl Metric {
             Metric::Rate => get("requests")? / get("ns")? * 1e9,
             Metric::P99 => get("p99")? / 1e6,
             Metric::Heavy => get("ns")? / get("heavy")? / 1e3,
-            Metric::Alive => get("threads")?,
-            Metric::Forked => get("forked")?,
         })
     }
 }

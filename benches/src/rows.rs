@@ -13,19 +13,17 @@ const TOKIO_AND_GO: &[Contender] = &[Tokio, TokioCurrent, Go];
 const BACKENDS: &[Contender] = &[VstdUring, VstdEpoll];
 
 /// The groups, each with its heading in the chart.
-pub const GROUPS: [(&str, &str); 7] = [
+pub const GROUPS: [(&str, &str); 6] = [
     ("scheduler", "Scheduler"),
     ("echo", "Echo server"),
     ("scale", "Threads that stay alive"),
     ("stalls", "Threads that hold their carrier"),
     ("calls", "Other calls"),
     ("toolkit", "Semaphore and subtasks"),
-    ("stacks", "Stack switch"),
 ];
 
 pub fn all() -> Vec<Row> {
-    let groups: [_; GROUPS.len()] =
-        [scheduler(), echo(), scale(), stalls(), calls(), toolkit(), stacks()];
+    let groups: [_; GROUPS.len()] = [scheduler(), echo(), scale(), stalls(), calls(), toolkit()];
     let mut all = Vec::new();
     for ((group, _), rows) in GROUPS.into_iter().zip(groups) {
         for row in rows {
@@ -233,19 +231,4 @@ fn toolkit() -> Vec<Row> {
     let unwound = row("cancel-unwind", "", "Cancel 10,000 by unwinding, each", 10_000, 0);
     rows.push(unwound.on(2).figure(Time, [best()]));
     rows
-}
-
-fn stacks() -> Vec<Row> {
-    let row = |workload, title, count| {
-        Row::new(workload, "", title, count, 0).with(&[Corosensei, Generator])
-    };
-    vec![
-        Row { once: true, ..row("alive", "Stacks of 2 MiB, up to a million", 1_000_000) }
-            .figure(Alive, [])
-            .figure(Bytes, []),
-        Row { once: true, ..row("fork", "Fork beside 50,000 stacks", 50_000) }
-            .figure(Alive, [])
-            .figure(Forked, []),
-        row("switch", "Resume and yield", 1).ms(50).figure(Time, []),
-    ]
 }

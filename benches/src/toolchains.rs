@@ -84,11 +84,7 @@ pub fn describe() -> Result<String> {
     };
     let versions: Vec<_> = first_line("rustc", &["--version"])
         .into_iter()
-        .chain(
-            ["vstd", "tokio", "may", "monoio", "corosensei", "generator"]
-                .into_iter()
-                .filter_map(package),
-        )
+        .chain(["vstd", "tokio", "may", "monoio"].into_iter().filter_map(package))
         .chain(go_version())
         .chain(java_version())
         .collect();
