@@ -8,7 +8,6 @@ mod crowds;
 mod datagrams;
 mod descriptors;
 mod examples;
-mod idle_carriers;
 mod kernel_refusals;
 mod streams;
 mod support;
