@@ -20,6 +20,8 @@
 //! | clear | It has no sleeper, or one that has yet to look at the injector | that sleeper |
 //! | set | It may have one | a waker that finds none, and then looks again |
 
+use std::iter;
+
 use crate::sys::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sys::atomic::{AtomicU64, AtomicUsize, fence};
 
@@ -64,8 +66,11 @@ impl Idle {
         fence(SeqCst);
     }
 
+    /// A wake-up may have been sent for the caller too late to reach it. So unless it has received
+    /// one, it must afterwards see to the injector.
     pub(crate) fn stop_sleeping(&self) {
         self.sleepers.fetch_sub(1, SeqCst);
+        fence(SeqCst);
     }
 }
 
@@ -85,22 +90,26 @@ impl SleepyGroups {
         }
     }
 
-    /// The lowest, so that a light load stays in few groups. Async-signal-safe.
+    /// The groups that may have a sleeper, the lowest first.
+    pub(crate) fn candidates(&self) -> impl Iterator<Item = usize> {
+        let mut bits = self.0.load(SeqCst);
+        iter::from_fn(move || {
+            let group = bits.lowest_one()?;
+            bits &= bits - 1;
+            Some(group as usize)
+        })
+    }
+
+    /// The lowest, so that a light load stays in few groups. The caller must wake it: its bit may have
+    /// been clear for a moment, and hidden it from another waker. Async-signal-safe.
     #[inline]
     pub(crate) fn find<'a>(
         &self,
         except: usize,
         idle: impl Fn(usize) -> &'a Idle,
     ) -> Option<usize> {
-        let mut others = self.0.load(SeqCst) & !(1 << except);
-        while others != 0 {
-            let group = others.trailing_zeros() as usize;
-            if idle(group).sleepers() != 0 || !self.remove(group, idle(group)) {
-                return Some(group);
-            }
-            others &= others - 1;
-        }
-        None
+        let has_sleeper = |group| idle(group).sleepers() != 0 || !self.remove(group, idle(group));
+        self.candidates().find(|&group| group != except && has_sleeper(group))
     }
 
     /// Fails if a carrier has gone to sleep meanwhile, trusting the bit.

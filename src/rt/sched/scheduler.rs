@@ -158,7 +158,7 @@ impl Scheduler {
     }
 
     pub(crate) fn has_sleeper(&self) -> bool {
-        self.group_to_wake(&self.groups[0]).is_some()
+        self.sleepy_groups.candidates().any(|index| self.groups[index].idle.sleepers() != 0)
     }
 
     /// A group with a sleeper, `preferred` if it has one.

@@ -144,6 +144,9 @@ impl Worker<'_> {
             Cost::Wake.note();
         }
         let sockets = self.act_on(causes);
+        if !causes.woken && !scheduler.injector.is_empty() {
+            scheduler.wake_a_carrier();
+        }
         if causes.broadcast {
             // Until all have answered, every poll returns at once.
             thread::yield_now();

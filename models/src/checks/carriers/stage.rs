@@ -117,9 +117,7 @@ impl Driver for Reactor {
 
     fn report_no_carrier(&self, _: &io::Error) {}
 
-    fn flush(&self, _: &Processor) -> usize {
-        0
-    }
+    fn flush(&self, _: &Processor) {}
 }
 
 struct Events {
