@@ -1,9 +1,9 @@
 //! What a task can do about its own cancellation.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Cancelled;
-use crate::rt::{self, Reason, Wait, Wake, cancel};
+use crate::rt::{self, OnCancel, Reason, Wait, Wake, cancel};
 
 /// Whether the caller has been asked to stop. False in a [`shield`], and outside tasks and scopes.
 #[must_use]
@@ -29,6 +29,26 @@ pub fn is_cancelled() -> bool {
 #[inline]
 pub fn check_cancelled() -> Result<(), Cancelled> {
     if is_cancelled() { Err(Cancelled) } else { Ok(()) }
+}
+
+/// The nearest deadline of the scopes that the caller is in, to pass to a library's own timeout.
+///
+/// It may have passed. A [`shield`] hides the deadlines outside it, and a thread that unwinds has none.
+///
+/// ```
+/// use vstd::concurrent::{self, ScopeBuilder, TaskError};
+/// use vstd::time::{Duration, Instant};
+///
+/// let end = Instant::now() + Duration::from_secs(60);
+/// let seen: Result<_, TaskError> = ScopeBuilder::new().deadline(end).all_succeed(|scope| {
+///     scope.fork(|| Ok(concurrent::deadline())).join()
+/// });
+/// assert_eq!((seen.unwrap(), concurrent::deadline()), (Some(end), None));
+/// ```
+#[must_use]
+#[inline]
+pub fn deadline() -> Option<Instant> {
+    cancel::deadline(OnCancel::ReturnError)
 }
 
 /// Runs `f` as if the caller could not be cancelled. A cancellation takes effect afterwards.

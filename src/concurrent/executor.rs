@@ -2,6 +2,7 @@
 
 use std::{fmt, io, mem, thread};
 
+use super::cancel_handle::CancelHandle;
 use super::error::{TaskError, TrySubmitError};
 use super::limit::{Limit, Place};
 use super::task::{self, Launcher, Task};
@@ -132,6 +133,12 @@ impl Executor {
     /// Cancels every task, also those submitted from now on. Does not wait for them.
     pub fn cancel(&self) {
         self.launcher.family.cancel();
+    }
+
+    /// A handle with which any thread can [`cancel`](Self::cancel) the tasks, also during a close.
+    #[must_use]
+    pub fn cancel_handle(&self) -> CancelHandle {
+        CancelHandle::of_family(&self.launcher.family)
     }
 
     /// Waits for every task. If the caller is cancelled, it cancels them and still waits.

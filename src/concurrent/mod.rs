@@ -5,6 +5,8 @@
 //! | Split one job into subtasks that end with it | [`scope`], [`first_success`], [`ScopeBuilder`] |
 //! | Run independent tasks, and wait for them at the end | [`Executor`] |
 //! | Notice or put off a cancellation | [`is_cancelled`], [`check_cancelled`], [`shield`] |
+//! | Cancel from elsewhere | [`CancelHandle`] |
+//! | Stop a wait that vstd cannot end | [`deadline`], [`on_cancel`] |
 //! | Pass context down without parameters | [`ScopedValue`], [`InheritableLocal`] |
 //!
 //! ```
@@ -28,10 +30,12 @@
 //! `JoinHandle::join`) unwind without a message, once. If what a call waits for arrives at the same
 //! moment, the call returns it instead. Waits for a lock go on. `docs/concurrency.md` lists each call.
 
+mod cancel_handle;
 mod cancellation;
 mod combiner;
 mod error;
 mod executor;
+mod hook;
 mod inheritable;
 mod limit;
 mod nursery;
@@ -41,9 +45,11 @@ mod scoped_value;
 mod task;
 
 pub use crate::rt::cancel::Cancelled;
-pub use cancellation::{check_cancelled, is_cancelled, shield, sleep};
+pub use cancel_handle::CancelHandle;
+pub use cancellation::{check_cancelled, deadline, is_cancelled, shield, sleep};
 pub use error::{Panic, TaskError, TrySubmitError};
 pub use executor::{Executor, ExecutorBuilder};
+pub use hook::on_cancel;
 pub use inheritable::InheritableLocal;
 pub use policy::{FirstSuccess, Policy, PolicyScope, first_success};
 pub use scope::{Scope, ScopeBuilder, Subtask, scope};

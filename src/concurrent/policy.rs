@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::ops::ControlFlow;
 use std::panic::{self, AssertUnwindSafe};
 
+use super::cancel_handle::CancelHandle;
 use super::combiner::Combiner;
 use super::error::TaskError;
 use super::nursery::{Ending, Lifetimes, Nursery, Verdict};
@@ -189,6 +190,13 @@ impl<'scope, T: Send, E: From<TaskError> + Send, P: Policy<T, E>> PolicyScope<'s
         if let Err(cause) = unsafe { self.nursery.fork(f, report) } {
             self.nursery.fail(TaskError::NotStarted(cause).into());
         }
+    }
+
+    /// A handle with which any thread can cancel the scope, its body included. If that interrupts
+    /// anything, the scope fails with [`TaskError::Cancelled`].
+    #[must_use]
+    pub fn cancel_handle(&self) -> CancelHandle {
+        CancelHandle::of_family(self.nursery.family())
     }
 
     fn show(&self, policy: &mut P, result: Result<T, E>) {

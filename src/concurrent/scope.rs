@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
+use super::cancel_handle::CancelHandle;
 use super::error::TaskError;
 use super::nursery::{Ending, Lifetimes, Nursery, Verdict};
 use super::task::{Outcome, Task, Unwound};
@@ -187,6 +188,13 @@ impl<'scope, E: From<TaskError> + Send> Scope<'scope, '_, E> {
         Subtask { task: task.ok(), scope: PhantomData }
     }
 
+    /// A handle with which any thread can cancel the scope, its body included. If that interrupts
+    /// anything, the scope fails with [`TaskError::Cancelled`].
+    #[must_use]
+    pub fn cancel_handle(&self) -> CancelHandle {
+        CancelHandle::of_family(self.nursery.family())
+    }
+
     /// Returns what is left for the handle of the calling subtask, which has failed.
     #[cold]
     fn report<T>(&self, failure: Outcome<Result<T, E>>) -> Outcome<Result<T, E>> {
@@ -227,6 +235,12 @@ impl<T, E: From<TaskError>> Subtask<'_, T, E> {
     #[must_use]
     pub fn is_finished(&self) -> bool {
         self.task.as_ref().is_none_or(Task::is_finished)
+    }
+
+    /// A handle with which any thread can [`cancel`](Self::cancel) this subtask, also during a join.
+    #[must_use]
+    pub fn cancel_handle(&self) -> CancelHandle {
+        self.task.as_ref().map_or_else(CancelHandle::of_nothing, Task::cancel_handle)
     }
 
     /// Asks this subtask alone to stop. From then on its errors do not fail the scope.

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
 use super::Cancelled;
+use super::cancel_handle::CancelHandle;
 use super::error::TaskError;
 use crate::rt::spawn::handle::{Options, Spawned};
 use crate::rt::spawn::packet::__rust_begin_short_backtrace;
@@ -176,6 +177,12 @@ impl<T> Task<T> {
         if !self.is_finished() {
             cancel::request(self.spawned().thread());
         }
+    }
+
+    /// A handle with which any thread can [`cancel`](Self::cancel) the task, also during a join.
+    #[must_use]
+    pub fn cancel_handle(&self) -> CancelHandle {
+        CancelHandle::of_task(self.spawned().thread())
     }
 
     fn spawned(&self) -> &Spawned<Outcome<T>> {

@@ -3,6 +3,8 @@
 mod cancellation;
 mod examples;
 mod executor;
+mod handles;
+mod hooks;
 mod locks;
 mod races;
 mod scopes;
