@@ -32,7 +32,7 @@ pub(super) unsafe extern "C" fn run_thread(message: usize, other_stack: *mut usi
         // The thread has done this too, but those last destructors may have left more.
         detach_from_kernel();
         destructors::end_thread();
-        arch::switch(ENDED, other_stack);
+        arch::switch::<false>(ENDED, other_stack);
     }
     unreachable!("a thread was resumed after its end")
 }
@@ -56,7 +56,7 @@ pub(crate) unsafe fn suspend(message: usize) -> usize {
     #[inline(never)]
     unsafe fn with_signal_stack(message: usize) -> usize {
         // SAFETY: as below.
-        signal_stack::carry_over(|| unsafe { arch::switch(message, OTHER_STACK.get()) })
+        signal_stack::carry_over(|| unsafe { arch::switch::<false>(message, OTHER_STACK.get()) })
     }
 
     // SAFETY: the carrier left its stack pointer there as it resumed the caller.
@@ -64,7 +64,7 @@ pub(crate) unsafe fn suspend(message: usize) -> usize {
         if signal_stack::has_own() {
             return with_signal_stack(message);
         }
-        arch::switch(message, OTHER_STACK.get())
+        arch::switch::<false>(message, OTHER_STACK.get())
     }
 }
 

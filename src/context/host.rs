@@ -5,6 +5,7 @@
 //! inlined and are called after [`Host::unmount`].
 
 use std::cell::Cell;
+use std::hint;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -140,7 +141,7 @@ impl Host {
         // SAFETY: the slot is ours, and its previous thread, if any, has ended.
         unsafe {
             ptr::with_exposed_provenance_mut::<Saved>(first).write(Saved::first(run_thread));
-            slot.modes.get().write(modes);
+            slot.modes.set(modes);
         }
         slot.other_stack.set(first);
         slot.entry.set(Some(entry));
@@ -236,20 +237,15 @@ impl Host {
         let slot = context.0;
         // SAFETY: `bind` or the thread's last switch left its stack ready, and the slot is ours.
         unsafe {
-            let (own, present) = (slot.modes.get(), self.present_modes.as_ptr());
-            if *own != *present {
-                (*own).restore(self.has_keys);
+            if slot.modes.get() != self.present_modes.get() {
+                hint::cold_path();
+                slot.modes.get().restore(self.has_keys);
             }
-            let message = arch::switch(message, slot.other_stack.as_ptr());
-            if message == ENDED {
-                *present = Modes::UNKNOWN;
-                return None;
-            }
-            (*present).save(self.has_keys);
-            if *own != *present {
-                *own = *present;
-            }
-            Some(message)
+            let message = arch::switch::<true>(message, slot.other_stack.as_ptr());
+            let modes = Modes::present(self.has_keys);
+            slot.modes.set(modes);
+            self.present_modes.set(modes);
+            (message != ENDED).then_some(message)
         }
     }
 
@@ -310,10 +306,10 @@ impl Host {
     }
 }
 
-/// Notes the modes that a thread which the caller spawns inherits. In place, since a copy would stall.
+/// The modes that a thread which the caller spawns inherits.
 #[inline(always)]
-pub(crate) fn inherit_modes(modes: &mut Modes) {
-    modes.save(layout::layout().has_keys);
+pub(crate) fn modes_to_inherit() -> Modes {
+    Modes::present(layout::layout().has_keys)
 }
 
 impl Drop for Host {

@@ -40,7 +40,7 @@ pub(crate) use arch::{detour, jump};
 pub(crate) use coroutine::{Context, as_carrier, detach_from_kernel, suspend};
 pub(crate) use error::StartError;
 pub(crate) use forked::{end_forking_thread, leave_carrier_behind};
-pub(crate) use host::{Host, Housekeeping, inherit_modes};
+pub(crate) use host::{Host, Housekeeping, modes_to_inherit};
 pub(crate) use inspect::{Registers, StackView};
 pub(crate) use os_thread::spawn_os_thread;
 pub(crate) use overrides::stand_in;

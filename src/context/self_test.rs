@@ -101,8 +101,8 @@ fn run_one(host: &Host, trial: &Trial) -> io::Result<()> {
 pub(super) fn run() -> Result<(), StartError> {
     let host = Host::new(Default::default());
     // Unlike a carrier, the caller may have modes of its own.
-    let (mut modes, has_keys) = (Modes::default(), layout().has_keys);
-    modes.save(has_keys);
+    let has_keys = layout().has_keys;
+    let modes = Modes::present(has_keys);
     let mut key = 0;
     // SAFETY: the destructor gets only the value that `examine` sets.
     let (error, carrier) = unsafe {

@@ -128,14 +128,14 @@ impl Saved {
 /// # Safety
 /// `*other` points to a [`Saved`] on a stack that nothing else runs.
 #[inline(always)]
-pub unsafe fn switch(mut message: usize, other: *mut usize) -> usize {
+pub unsafe fn switch<const ENTERS: bool>(mut message: usize, other: *mut usize) -> usize {
     // SAFETY: the caller's promise. Each register is either declared lost, or restored by `exchange`.
     unsafe {
         asm!(
             "adr x30, 2f",
             "b {}",
             "2: bti j",
-            sym exchange,
+            sym exchange::<ENTERS>,
             inlateout("x0") message, in("x1") other,
             lateout("x20") _, lateout("x21") _, lateout("x22") _, lateout("x23") _, lateout("x24") _,
             lateout("x25") _, lateout("x26") _, lateout("x27") _, lateout("x28") _,
@@ -148,7 +148,7 @@ pub unsafe fn switch(mut message: usize, other: *mut usize) -> usize {
 /// A function of its own, because only that can describe each instruction to an unwinder. Both
 /// stacks hold a [`Saved`] at the exchange, so one description fits either.
 #[unsafe(naked)]
-unsafe extern "C" fn exchange() {
+unsafe extern "C" fn exchange<const ENTERS: bool>() {
     naked_asm!(
         ".cfi_startproc; bti c",
         "ldr x2, [x1]",
@@ -209,26 +209,21 @@ impl Modes {
 
     /// What a program starts with, but for the rights to keys, which are the caller's.
     pub fn initial(has_keys: bool) -> Self {
-        let mut modes = Self::default();
-        modes.save(has_keys);
-        Self { control: 0, status: 0, ..modes }
+        Self { control: 0, status: 0, ..Self::present(has_keys) }
     }
 
     /// `has_keys` is what [`has_keys`](Self::has_keys) said, here and below.
     #[inline(always)]
-    pub fn save(&mut self, has_keys: bool) {
-        (self.control, self.status) = (read!("fpcr"), read!("fpsr"));
-        if has_keys {
-            self.keys = read!("S3_3_C10_C2_4");
-        }
+    pub fn present(has_keys: bool) -> Self {
+        let keys = if has_keys { read!("S3_3_C10_C2_4") } else { 0 };
+        Self { control: read!("fpcr"), status: read!("fpsr"), keys }
     }
 
     /// # Safety
     /// What runs next expects these modes.
-    #[inline(always)]
-    pub unsafe fn restore(&self, has_keys: bool) {
-        let mut now = *self;
-        now.save(has_keys);
+    #[inline(never)]
+    pub unsafe fn restore(self, has_keys: bool) {
+        let now = Self::present(has_keys);
         // SAFETY: the caller's promise. The values came from these registers, which are slow to write.
         unsafe {
             if now.control != self.control {

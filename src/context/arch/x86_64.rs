@@ -134,14 +134,14 @@ impl Saved {
 /// # Safety
 /// `*other` points to a [`Saved`] on a stack that nothing else runs.
 #[inline(always)]
-pub unsafe fn switch(mut message: usize, other: *mut usize) -> usize {
+pub unsafe fn switch<const ENTERS: bool>(mut message: usize, other: *mut usize) -> usize {
     // SAFETY: the caller's promise. Each register is either declared lost, or restored by `exchange`.
     unsafe {
         asm!(
             "lea rax, [rip + 2f]",
             "jmp {}",
             "2:",
-            sym exchange,
+            sym exchange::<ENTERS>,
             inlateout("rdi") message, in("rsi") other,
             lateout("r12") _, lateout("r13") _, lateout("r14") _, lateout("r15") _,
             clobber_abi("sysv64"),
@@ -153,7 +153,7 @@ pub unsafe fn switch(mut message: usize, other: *mut usize) -> usize {
 /// A function of its own, because only that can describe each instruction to an unwinder. Both
 /// stacks hold a [`Saved`] at the exchange, so one description fits either. Returns to `rax`.
 #[unsafe(naked)]
-unsafe extern "C" fn exchange() {
+unsafe extern "C" fn exchange<const ENTERS: bool>() {
     naked_asm!(
         ".cfi_startproc; .cfi_def_cfa rsp, 0; .cfi_register rip, rax",
         "mov rdx, [rsi]",
@@ -186,18 +186,15 @@ pub unsafe extern "C" fn root() {
 
 /// The registers that a new thread inherits, and that calls leave as they are: the floating-point
 /// modes, SSE's exception flags, and the rights to protection keys.
+///
+/// From the lowest bits up: 16 of MXCSR, 16 of the x87 control word, and PKRU. As one word they cost a
+/// switch one comparison.
 #[derive(Clone, Copy, Default, PartialEq)]
-#[repr(C)]
-pub struct Modes {
-    sse: u32,
-    // Padded, so that no load compares two fields: it would have to wait for both stores.
-    x87: u16,
-    keys: u32,
-}
+pub struct Modes(u64);
 
 impl Modes {
-    /// Equal to no thread's.
-    pub const UNKNOWN: Self = Self { sse: u32::MAX, keys: 0, x87: 0 };
+    /// Equal to no thread's, since some of these bits of the control word are always clear.
+    pub const UNKNOWN: Self = Self(u64::MAX);
 
     /// Whether the kernel has turned protection keys on.
     pub fn has_keys() -> bool {
@@ -208,51 +205,47 @@ impl Modes {
 
     /// What a program starts with, but for the rights to keys, which are the caller's.
     pub fn initial(has_keys: bool) -> Self {
-        let mut modes = Self::default();
-        modes.save(has_keys);
-        Self { sse: 0x1f80, x87: 0x37f, ..modes }
+        Self(Self::present(has_keys).0 & !u64::from(u32::MAX) | 0x037f_1f80)
     }
 
     /// `has_keys` is what [`has_keys`](Self::has_keys) said, here and below.
     #[inline(always)]
-    pub fn save(&mut self, has_keys: bool) {
-        // SAFETY: each instruction writes one field.
+    pub fn present(has_keys: bool) -> Self {
+        let (floats, mut keys): (u64, u64);
+        // SAFETY: this reads registers, by way of the stack's red zone. `rdpkru` traps without keys.
         unsafe {
             asm!(
-                "stmxcsr [{}]; fnstcw [{}]", in(reg) &raw mut self.sse, in(reg) &raw mut self.x87,
-                options(nostack, preserves_flags),
+                "stmxcsr [rsp - 8]; fnstcw [rsp - 4]",
+                "movzx {0:e}, word ptr [rsp - 4]; shl {0:e}, 16; mov {0:x}, [rsp - 8]",
+                out(reg) floats,
             );
+            keys = 0;
+            if has_keys {
+                asm!("rdpkru", out("rax") keys, in("ecx") 0, out("edx") _, options(nostack, nomem));
+            }
         }
-        if has_keys {
-            self.keys = key_rights();
-        }
+        Self(keys << 32 | floats)
     }
 
     /// # Safety
     /// What runs next expects these modes.
-    #[inline(always)]
-    pub unsafe fn restore(&self, has_keys: bool) {
-        let mut x87 = 0_u16;
-        // SAFETY: the caller's promise. The values came from these registers.
+    #[inline(never)]
+    pub unsafe fn restore(self, has_keys: bool) {
+        let fields =
+            |Self(bits)| (u32::from(bits as u16), (bits >> 16) as u16, (bits >> 32) as u32);
+        let ((sse, x87, keys), present) = (fields(self), fields(Self::present(has_keys)));
+        // SAFETY: the caller's promise. The values came from these registers, which are slow to write.
         unsafe {
-            asm!("ldmxcsr [{}]; fnstcw [{}]", in(reg) &self.sse, in(reg) &mut x87, options(nostack));
-            if x87 != self.x87 {
-                // Another thread's flags would trap as soon as they were unmasked.
-                asm!("fnclex; fldcw [{}]", in(reg) &self.x87, options(nostack));
+            if sse != present.0 {
+                asm!("ldmxcsr [{}]", in(reg) &sse, options(nostack));
             }
-            if has_keys && key_rights() != self.keys {
-                asm!("wrpkru", in("eax") self.keys, in("ecx") 0, in("edx") 0, options(nostack));
+            if x87 != present.1 {
+                // Another thread's flags would trap as soon as they were unmasked.
+                asm!("fnclex; fldcw [{}]", in(reg) &x87, options(nostack));
+            }
+            if has_keys && keys != present.2 {
+                asm!("wrpkru", in("eax") keys, in("ecx") 0, in("edx") 0, options(nostack));
             }
         }
     }
-}
-
-#[inline(always)]
-fn key_rights() -> u32 {
-    let rights;
-    // SAFETY: this only reads a register, or traps if there is none.
-    unsafe {
-        asm!("rdpkru", out("eax") rights, in("ecx") 0, out("edx") _, options(nostack, preserves_flags));
-    }
-    rights
 }

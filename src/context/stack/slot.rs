@@ -1,6 +1,6 @@
 //! The memory of one virtual thread, and the header that describes it.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::Cell;
 use std::mem::offset_of;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
@@ -27,7 +27,7 @@ pub struct Header {
     /// The stack pointer of whichever is not running: the thread, or the carrier that resumed it.
     pub other_stack: Cell<usize>,
     /// The thread's, while it is not running.
-    pub modes: UnsafeCell<Modes>,
+    pub modes: Cell<Modes>,
     pub class: Class,
     pub guard_state: GuardState,
     /// The next slot in a host's cache.
@@ -79,7 +79,7 @@ impl Slot {
                 block,
                 carrier: Cell::new(block),
                 other_stack: Cell::new(0),
-                modes: UnsafeCell::default(),
+                modes: Cell::default(),
                 entry: Cell::new(None),
                 next: Cell::new(None),
                 class,

@@ -90,6 +90,11 @@ impl SleepyGroups {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn may_have_any(&self) -> bool {
+        self.0.load(Relaxed) != 0
+    }
+
     /// The groups that may have a sleeper, the lowest first.
     pub(crate) fn candidates(&self) -> impl Iterator<Item = usize> {
         let mut bits = self.0.load(SeqCst);
@@ -103,13 +108,8 @@ impl SleepyGroups {
     /// The lowest, so that a light load stays in few groups. The caller must wake it: its bit may have
     /// been clear for a moment, and hidden it from another waker. Async-signal-safe.
     #[inline]
-    pub(crate) fn find<'a>(
-        &self,
-        except: usize,
-        idle: impl Fn(usize) -> &'a Idle,
-    ) -> Option<usize> {
-        let has_sleeper = |group| idle(group).sleepers() != 0 || !self.remove(group, idle(group));
-        self.candidates().find(|&group| group != except && has_sleeper(group))
+    pub(crate) fn find<'a>(&self, idle: impl Fn(usize) -> &'a Idle) -> Option<usize> {
+        self.candidates().find(|&it| idle(it).sleepers() != 0 || !self.remove(it, idle(it)))
     }
 
     /// Fails if a carrier has gone to sleep meanwhile, trusting the bit.

@@ -147,8 +147,15 @@ impl Scheduler {
     }
 
     /// Wakes a carrier for threads that `processor` will get to anyway.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn call_for_help(&self, processor: &Processor) {
+        if self.sleepy_groups.may_have_any() {
+            self.call_a_sleeper(processor);
+        }
+    }
+
+    #[inline(never)]
+    fn call_a_sleeper(&self, processor: &Processor) {
         if let Some(group) = self.group_to_wake(processor.group) {
             if group.caller.load(Relaxed) != processor.index {
                 group.caller.store(processor.index, Relaxed);
@@ -167,7 +174,7 @@ impl Scheduler {
         if preferred.idle.sleepers() != 0 {
             return Some(preferred);
         }
-        let found = self.sleepy_groups.find(preferred.index, |index| &self.groups[index].idle);
+        let found = self.sleepy_groups.find(|index| &self.groups[index].idle);
         found.map(|index| &self.groups[index])
     }
 

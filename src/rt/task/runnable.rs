@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use super::header::{Task, TaskRef};
 use super::parker::Seen;
 use super::state::{Machine, Stack};
-use crate::context::{self, Modes, Reservation};
+use crate::context::{self, Reservation};
 use crate::sys::signal_mask::Mask;
 
 /// Exists while a thread is queued or mounted. While the thread is parked, the `PARKED` bit of its
@@ -25,11 +25,8 @@ impl Runnable {
     #[inline]
     pub(crate) unsafe fn new(thread: TaskRef, stack: Reservation, signal_mask: Mask) -> Runnable {
         let mut runnable = Runnable(thread.into_raw());
-        let machine = runnable.machine();
-        *machine = Machine { stack: Stack::Reserved(stack, Modes::default()), signal_mask };
-        if let Stack::Reserved(_, modes) = &mut machine.stack {
-            context::inherit_modes(modes);
-        }
+        let stack = Stack::Reserved(stack, context::modes_to_inherit());
+        *runnable.machine() = Machine { stack, signal_mask };
         runnable
     }
 
