@@ -16,6 +16,7 @@ use super::coroutine::{Context, ENDED, run_thread};
 use super::prefetch;
 use super::signal_stack::SignalStack;
 use super::stack::cache::Cache;
+use super::stack::geometry::header_distance;
 use super::stack::guard::{mode, rotation};
 use super::stack::pool::{self, Reservation};
 use super::stack::scrub::Scrubber;
@@ -58,6 +59,7 @@ pub(crate) struct Host {
     own: Block,
     mounted: Cell<Block>,
     lent: Lent,
+    header_distance: usize,
     has_keys: bool,
     own_modes: Modes,
     /// What the last thread left in the registers, if that is known. Writing them just after a read is slow.
@@ -85,6 +87,7 @@ impl Host {
             own: Block::current(),
             mounted: Cell::new(Block::current()),
             lent: layout.lent,
+            header_distance: header_distance(layout),
             has_keys: layout.has_keys,
             own_modes: Modes::initial(layout.has_keys),
             present_modes: Cell::new(Modes::UNKNOWN),
@@ -167,7 +170,9 @@ impl Host {
     #[inline(always)]
     pub unsafe fn mount(&self, context: &mut Context) {
         let slot = context.0;
-        let (previous, block) = (self.mounted.get(), slot.block);
+        // Not read from the header, so that the misses on the two overlap.
+        let block = Block(ptr::with_exposed_provenance_mut(slot.address() + self.header_distance));
+        let previous = self.mounted.get();
         if previous == block {
             return;
         }

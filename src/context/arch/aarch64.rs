@@ -147,6 +147,7 @@ pub unsafe fn switch<const ENTERS: bool>(mut message: usize, other: *mut usize) 
 
 /// A function of its own, because only that can describe each instruction to an unwinder. Both
 /// stacks hold a [`Saved`] at the exchange, so one description fits either.
+/// Each direction has a copy, so that its last jump is easy to predict.
 #[unsafe(naked)]
 unsafe extern "C" fn exchange<const ENTERS: bool>() {
     naked_asm!(

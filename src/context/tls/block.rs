@@ -178,8 +178,8 @@ impl Block {
         // SAFETY: the caller's promise.
         unsafe {
             let [cache, arena] = lent.malloc;
-            *next.at::<usize>(cache) = *self.at(cache);
-            *next.at::<usize>(arena) = *self.at(arena);
+            (*next.at::<usize>(cache), *next.at::<usize>(arena)) =
+                (*self.at(cache), *self.at(arena));
             if lent.random != 0 {
                 // Moved, not copied: a forked child frees the state of each block that has one.
                 *next.at::<usize>(lent.random) = self.at::<usize>(lent.random).replace(0);

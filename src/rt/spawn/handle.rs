@@ -64,9 +64,11 @@ where
     let bytes = (!platform).then(|| stack_size.unwrap_or_else(|| *DEFAULT_STACK_SIZE));
     // No stack can be larger, and std says why in its own way.
     let virtual_stack = match bytes.filter(|&bytes| bytes <= isize::MAX as usize) {
-        Some(bytes) => sched::prepare(bytes, start_runtime)
-            .map_err(as_pthread_create_would)
-            .inspect_err(report)?,
+        // Not by adapters, each of which would copy the result, and stall.
+        Some(bytes) => match sched::prepare(bytes, start_runtime) {
+            Ok(prepared) => prepared,
+            Err(error) => return Err(as_pthread_create_would(error)).inspect_err(report),
+        },
         None => None,
     };
     let id = virtual_stack.as_ref().map_or_else(|| header::take_ids(1), |stack| stack.id());
