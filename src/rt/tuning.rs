@@ -173,3 +173,24 @@ pub(crate) const NO_STANDBY_AFTER_FALLING_BEHIND: Duration = millis(20);
 /// A stack goes back once it has sat unused for one such interval. Shorter saves memory, and costs
 /// the next burst its page faults.
 pub(crate) const SCAVENGE_INTERVAL: Duration = millis(1500);
+
+// Other work on the cores
+
+/// All carriers work for this long before they are judged. Many take longer to wake, and to read.
+pub(crate) const SHORTEST_TRIAL: Duration = millis(4);
+pub(crate) const TRIAL_PER_CARRIER: Duration = micros(500);
+
+/// A rest doubles with each trial that confirms it, so a brief crowd causes only a brief one.
+pub(crate) const LONGEST_REST: Duration = millis(128);
+
+/// Another carrier is worth its switches if it adds this much of a core.
+pub(crate) const WORTHWHILE: f32 = 0.15;
+
+/// Carriers that left this much of a core unused can fall behind only if the load has changed.
+pub(crate) const SLACK: f32 = 0.5;
+
+/// The share of time spent waiting for a core that means a crowd. Wake-ups alone cause a third of it.
+pub(crate) const CROWDED: f32 = 0.1;
+
+/// One trial says little, so averages keep this much of their past at each. Time fades them too.
+pub(crate) const FADE: f32 = 0.875;

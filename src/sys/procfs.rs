@@ -53,6 +53,11 @@ impl OsThread {
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 
+    /// How long the thread has waited for a core. `None` as for [`Self::read`].
+    pub(crate) fn waiting_time(&self) -> Option<Duration> {
+        self.number_in("schedstat", 1).map(Duration::from_nanos)
+    }
+
     pub(crate) fn is_on_a_core(&self) -> bool {
         self.cpu_time() < self.cpu_time()
     }

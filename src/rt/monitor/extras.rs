@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use super::idle_policy::wake_for_everything;
 use crate::rt::sched::processor::Processor;
 use crate::rt::sched::run_queue::VACANT;
 use crate::rt::sched::scheduler::Scheduler;
@@ -90,7 +91,7 @@ impl Extras {
 
     fn staff(&self, count: usize, poll_for: Option<usize>) -> bool {
         let scheduler = self.scheduler;
-        scheduler.groups.iter().for_each(|group| scheduler.close_standby(group));
+        scheduler.groups.iter().for_each(|group| wake_for_everything(scheduler, group));
         scheduler.oversubscription.set(true);
         (0..count).all(|_| scheduler.staff_extra(poll_for))
     }

@@ -2,8 +2,9 @@
 //! nothing, and the scavenger, which returns idle memory.
 
 pub(crate) mod activity;
+mod core_contention;
 mod extras;
-mod pace;
+mod idle_policy;
 pub(crate) mod scavenger;
 pub(crate) mod tick;
 mod watch;

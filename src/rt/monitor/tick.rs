@@ -7,7 +7,7 @@
 //! | has computed for a slice of its own CPU time | likewise |
 //! | has done so with more threads behind it | staffs extra processors as well |
 //! | is often found asleep, briefly, while no carrier is idle | staffs extra processors |
-//! | runs short turns | may let idle carriers stand by: see [`Pace`] |
+//! | runs short turns | may let idle carriers stand by or rest: see [`IdlePolicy`] |
 //! | waits for a core, or for the runtime itself | adds none: more carriers would only make that worse |
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +16,7 @@ use std::{mem, thread};
 
 use super::activity::ACTIVITY;
 use super::extras::{Extras, Load};
-use super::pace::Pace;
+use super::idle_policy::{IdlePolicy, Pace, wake_for_everything};
 use super::watch::{Activity, Watch};
 use crate::rt::sched::group::Group;
 use crate::rt::sched::processor::Processor;
@@ -35,8 +35,7 @@ struct Monitor {
     /// Where the next tick begins, so that every processor is sampled in its turn.
     first: usize,
     extras: Extras,
-    /// By group.
-    paces: Vec<Pace>,
+    idle_policies: Vec<IdlePolicy>,
 }
 
 /// What one tick found.
@@ -49,9 +48,9 @@ struct Findings {
 
 pub(crate) fn main(scheduler: &'static Scheduler) {
     let _relies_on_no_virtual_thread = Pin::new();
-    let paces = scheduler.groups.iter().map(|_| Pace::new(Instant::now())).collect();
+    let idle_policies = scheduler.groups.iter().map(|it| IdlePolicy::new(scheduler, it)).collect();
     let extras = Extras::new(scheduler);
-    let mut monitor = Monitor { scheduler, watches: Vec::new(), first: 0, extras, paces };
+    let mut monitor = Monitor { scheduler, watches: Vec::new(), first: 0, extras, idle_policies };
     let mut tick = LONGEST_TICK;
     loop {
         if !scheduler.monitor.take() && scheduler.groups.iter().all(Group::is_idle) {
@@ -87,16 +86,14 @@ impl Monitor {
             self.watch(processor, now, &mut findings);
         }
         let is_starved = self.extras.tick(now, &findings.load);
-        for (pace, group) in self.paces.iter_mut().zip(&scheduler.groups) {
-            pace.tick(now, scheduler, group);
-        }
+        self.idle_policies.iter_mut().for_each(|policy| policy.tick(now, findings.load.asleep > 0));
         findings.handed_over || is_starved
     }
 
     fn watch(&mut self, processor: &'static Processor, now: Instant, findings: &mut Findings) {
         let scheduler = self.scheduler;
         let watch = &mut self.watches[processor.index];
-        let pace = &mut self.paces[processor.group.index];
+        let pace: &mut Pace = &mut self.idle_policies[processor.group.index].pace;
         let seen = processor.queue.glance();
         let naps = processor.naps.load(Relaxed);
         let has_napped = mem::replace(&mut watch.naps, naps) != naps;
@@ -119,7 +116,8 @@ impl Monitor {
             processor.maintenance_due.store(true, Relaxed);
         }
         if is_same_turn {
-            scheduler.close_standby(processor.group);
+            pace.has_long_turn = true;
+            wake_for_everything(scheduler, processor.group);
             if processor.has_waiting_work() || !scheduler.injector.is_empty() {
                 scheduler.call_for_help(processor);
             }
@@ -136,6 +134,7 @@ impl Monitor {
         }
         let Some(carrier) = processor.carrier.lock().clone() else { return };
         let Some((cpu, activity)) = watch.examine(&carrier, now) else { return };
+        pace.has_wait_for_a_core |= activity == Activity::AwaitsCore;
 
         if activity == Activity::ForeignWait && processor.queue.glance().turn == seen.turn {
             findings.load.asleep += 1;
@@ -166,8 +165,7 @@ impl Monitor {
 
     fn relieve(&self, processor: &'static Processor, seen: Glance) -> bool {
         let scheduler = self.scheduler;
-        // First, since the warning that no carrier can be had may block.
-        scheduler.close_standby(processor.group);
+        wake_for_everything(scheduler, processor.group);
         if scheduler.is_extra(processor)
             && processor.group.idle.sleepers() > 0
             && !processor.has_waiting_work()

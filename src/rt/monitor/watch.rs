@@ -26,8 +26,8 @@ struct Reading {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Activity {
-    /// On a core, or waiting for one or for the runtime.
     Working,
+    AwaitsCore,
     ForeignWait,
 }
 
@@ -62,7 +62,7 @@ impl Watch {
             return Some((cpu, Activity::Working));
         }
         let sleeps = match os_thread.state() {
-            Some(State::Runnable) => false,
+            Some(State::Runnable) => return Some((cpu, Activity::AwaitsCore)),
             Some(State::Asleep) => true,
             Some(State::AwaitsMappings) => !is_patient,
             None => used.is_some_and(|(used, _)| used.is_zero()),

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crossbeam_utils::CachePadded;
 
 use super::idle::Idle;
+use super::rest::Rest;
 use super::standby::Standby;
 use crate::rt::tuning::GROUP_SIZE;
 
@@ -23,6 +24,7 @@ pub(crate) struct Group {
     pub(crate) regulars: AtomicUsize,
     pub(crate) idle: CachePadded<Idle>,
     pub(crate) standby: CachePadded<Standby>,
+    pub(crate) rest: CachePadded<Rest>,
     /// The processor that last called this group for help, where a thief looks first.
     pub(crate) caller: CachePadded<AtomicUsize>,
     /// How many of its carriers take signals.
@@ -38,9 +40,21 @@ impl Group {
             regulars: 0.into(),
             idle: Idle::new().into(),
             standby: Default::default(),
+            rest: Default::default(),
             caller: Default::default(),
             mask_wearers: 0.into(),
         }
+    }
+
+    /// Whether a carrier sleeps that could be put to use.
+    #[inline]
+    pub(crate) fn has_help(&self) -> bool {
+        self.idle.sleepers() > self.rest.carriers()
+    }
+
+    /// Whether more carriers are awake than the cores have room for.
+    pub(crate) fn is_overstaffed(&self) -> bool {
+        self.idle.sleepers() < self.rest.carriers()
     }
 
     pub(crate) fn is_idle(&self) -> bool {

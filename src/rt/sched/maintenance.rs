@@ -132,7 +132,18 @@ impl<'a> Maintenance<'a> {
         }
         let share = self.budget.take_poll(now, queue);
         let enough = if follows_hog { MOST_PASSING } else { share? };
-        self.worker.scheduler.needs_a_poller(self.worker.group).then_some(enough)
+        (self.worker.scheduler.needs_a_poller(self.worker.group) && !self.is_surplus())
+            .then_some(enough)
+    }
+
+    /// Whether enough carriers before this one are awake. It then neither polls nor steals, so that
+    /// it runs out of work and rests.
+    fn is_surplus(&self) -> bool {
+        let Worker { scheduler, processor, group, .. } = self.worker;
+        let earlier = (group.index..processor.index).step_by(scheduler.groups.len());
+        let awake =
+            earlier.filter_map(|it| scheduler.processor(it)).filter(|it| !it.sleeps.load(Relaxed));
+        group.is_overstaffed() && awake.count() + group.rest.carriers() >= group.size
     }
 
     /// Ends a chain of threads that each run next, once it has had its slice or events wait.
@@ -162,7 +173,7 @@ impl<'a> Maintenance<'a> {
 
     /// A carrier that always has a little work never searches, so it helps from here.
     fn even_out(&mut self) {
-        let Some(other) = self.worker.pick_victim() else { return };
+        let Some(other) = self.worker.pick_victim().filter(|_| !self.is_surplus()) else { return };
         let (ours, theirs) = (self.worker.processor.queue.glance().len, other.queue.glance().len);
         if other.slice_spent.load(Relaxed) {
             self.worker.scheduler.driver.flush(other);

@@ -25,6 +25,7 @@ mod poll_budget;
 pub(crate) mod processor;
 mod queued;
 mod refresh;
+mod rest;
 mod run_loop;
 pub(crate) mod run_queue;
 pub(crate) mod scheduler;

@@ -24,6 +24,8 @@ pub(crate) struct Processor {
     was_search_futile: AtomicBool,
     /// An extra that steals nothing, so that its carrier is free for timers and sockets.
     pub(crate) is_poll_only: AtomicBool,
+    /// A hint that the owner is asleep in its poller, or on standby.
+    pub(crate) sleeps: AtomicBool,
     pub(crate) index: usize,
     pub(crate) group: &'static Group,
     /// How many transfers wait for the driver's next flush.
@@ -46,6 +48,7 @@ impl Processor {
             eager_wakes: AtomicU8::new(1),
             was_search_futile: AtomicBool::new(false),
             is_poll_only: AtomicBool::new(false),
+            sleeps: AtomicBool::new(false),
             index,
             may_block: AtomicU64::new(0),
             naps: AtomicU64::new(0),

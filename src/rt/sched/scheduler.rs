@@ -146,7 +146,7 @@ impl Scheduler {
         self.group_to_wake(&self.groups[0]).inspect(|group| self.wake_in(group));
     }
 
-    /// Wakes a carrier for threads that `processor` will get to anyway.
+    /// Wakes a carrier for threads that `processor` will get to anyway, unless cores are short.
     #[inline(always)]
     pub(crate) fn call_for_help(&self, processor: &Processor) {
         if self.sleepy_groups.may_have_any() {
@@ -156,7 +156,7 @@ impl Scheduler {
 
     #[inline(never)]
     fn call_a_sleeper(&self, processor: &Processor) {
-        if let Some(group) = self.group_to_wake(processor.group) {
+        if let Some(group) = self.group_to_wake(processor.group).filter(|group| group.has_help()) {
             if group.caller.load(Relaxed) != processor.index {
                 group.caller.store(processor.index, Relaxed);
             }

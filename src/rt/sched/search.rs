@@ -49,7 +49,7 @@ impl Worker<'_> {
         // With extras at work the cores are shared, and a spin would take one from them.
         let may_spin = self.scheduler.cores > 1 && !self.scheduler.oversubscription.is_on();
         let expects_more = mem::take(&mut self.expects_more) && may_spin;
-        if !expects_more && self.pick_victim().is_none() {
+        if self.group.is_overstaffed() || (!expects_more && self.pick_victim().is_none()) {
             return false;
         }
         let most_searchers = self.group.size.div_ceil(2);
@@ -116,16 +116,21 @@ impl Worker<'_> {
         let is_extra = scheduler.is_extra(self.processor);
 
         let may_stand_by = !is_extra && group.standby.has_room(group.most_on_standby());
-        // Nobody polls from the standby, so a carrier looks once before it goes there.
-        if may_stand_by && self.poll_for_work() {
+        let is_wanted = !group.is_overstaffed();
+        // Nobody polls from the standby, so a carrier that is wanted looks once before it goes there.
+        if may_stand_by && is_wanted && self.poll_for_work() {
             return;
         }
         // Joined before it counts as a sleeper, so that a wake-up meant for it is sent there.
         let stands_by = may_stand_by && group.standby.join(group.most_on_standby());
-        self.processor.note_nap();
+        // A nap puts off the next poll in maintenance, so it must have been one.
+        if is_wanted || !stands_by {
+            self.processor.note_nap();
+        }
         self.stop_searching();
         // From here on a signal handler's wakes go to the injector, and so end the sleep.
         let causes = carrier.set_findable_during(false, || {
+            self.processor.sleeps.store(true, Relaxed);
             group.idle.start_sleeping();
             scheduler.sleepy_groups.add(group.index);
             let has_no_work =
@@ -136,6 +141,7 @@ impl Worker<'_> {
                 has_no_work.then(|| self.poller.wait(is_extra.then_some(EXTRA_IDLE_MILLIS)))
             };
             group.idle.stop_sleeping();
+            self.processor.sleeps.store(false, Relaxed);
             causes
         });
 

@@ -74,6 +74,7 @@ impl Scheduler {
             self.spares.put_back(spare);
             return false;
         }
+        processor.group.rest.note_handover();
         let former = carrier.replace(spare.clone());
         drop(carrier);
         spare.assign(processor.index);

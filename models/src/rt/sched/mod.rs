@@ -12,6 +12,8 @@ pub(crate) mod injector;
 pub(crate) mod maintenance;
 #[path = "../../../../src/rt/sched/processor.rs"]
 pub(crate) mod processor;
+#[path = "../../../../src/rt/sched/rest.rs"]
+pub(crate) mod rest;
 #[path = "../../../../src/rt/sched/run_loop.rs"]
 pub(crate) mod run_loop;
 #[path = "../../../../src/rt/sched/run_queue.rs"]
