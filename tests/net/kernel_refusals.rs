@@ -9,8 +9,8 @@ use crate::support::*;
 
 const PAIRS: usize = 50;
 const ROUNDS: usize = 100;
-/// A read and a write at each end, in every round.
-const TRANSFERS: usize = PAIRS * ROUNDS * 4;
+/// One at each end, in every round.
+const WRITES: usize = PAIRS * ROUNDS * 2;
 
 /// How many requests each of the process's rings has completed.
 pub fn ring_completions() -> Vec<usize> {
@@ -72,15 +72,17 @@ fn refuse(call: libc::c_long, errno: i32) {
 }
 
 #[test]
-fn the_ring_carries_reads_and_writes() {
+fn the_ring_carries_the_writes() {
     isolated_if_virtual(&[("VSTD_PARALLELISM", "1")], || {
         let has_ring =
             vstd::runtime::info().unwrap().backend == Some(vstd::runtime::Backend::Uring);
         exchange_and_check(|| {});
         if has_ring {
-            // More than half cannot be all reads or all writes.
             let completed: usize = ring_completions().iter().sum();
-            assert!(completed > TRANSFERS * 3 / 4, "{completed} of {TRANSFERS}");
+            assert!(
+                (WRITES * 3 / 4..WRITES * 5 / 4).contains(&completed),
+                "{completed} of {WRITES}"
+            );
         } else {
             assert_eq!(ring_completions(), []);
         }
