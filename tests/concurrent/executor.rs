@@ -214,7 +214,8 @@ fn a_cancelled_closer_cancels_the_tasks_and_waits_for_them() {
 
 #[test]
 fn memory_does_not_grow_with_the_tasks_that_have_finished() {
-    isolated(&[], || {
+    // Each carrier keeps some records for its next spawns, so the bound is for two.
+    isolated(&[("VSTD_PARALLELISM", "2")], || {
         if !threads_are_virtual() {
             return;
         }
