@@ -84,9 +84,11 @@ fn two_copies_come_and_go_while_ids_change_and_libraries_load() {
     isolated(&[], || {
         let (copies, path) = ([run_together, load_plugin()], Library::build("initial-exec"));
         let (start, done) = (Barrier::new(2), AtomicBool::new(false));
+        // glibc itself deadlocks if `setuid`, `dlopen` and `pthread_create` all meet.
+        let turn = std::sync::Mutex::new(());
         let repeat = |action: &dyn Fn()| {
             while !done.load(SeqCst) {
-                action();
+                turn.lock().map(|_turn| action()).unwrap();
                 thread::sleep(Duration::from_millis(2));
             }
         };
