@@ -47,6 +47,8 @@ mod observe;
 pub mod os;
 #[cfg(virtual_threads)]
 pub mod panic;
+#[cfg(virtual_threads)]
+mod per_thread;
 #[expect(hidden_glob_reexports, reason = "no stable program can name std's `rt`")]
 mod rt;
 pub mod runtime;

@@ -6,6 +6,7 @@ use super::arch;
 use super::stack::slot::Slot;
 use super::tls::block::Block;
 use super::tls::layout::{self, Layout};
+use crate::sys::symbol;
 
 /// Called in each child of `fork`.
 pub(crate) fn leave_carrier_behind() {
@@ -27,7 +28,8 @@ unsafe fn move_rseq(layout: &Layout, from: Block, to: Block) {
     // SAFETY: `to` is a whole block. The kernel refuses unless that area is the registered one.
     unsafe {
         let call = |block: Block, flags: c_int| {
-            libc::syscall(libc::SYS_rseq, block.at::<u8>(at), len, flags, arch::RSEQ_SIGNATURE) == 0
+            symbol::syscall()(libc::SYS_rseq, block.at::<u8>(at), len, flags, arch::RSEQ_SIGNATURE)
+                == 0
         };
         if call(from, UNREGISTER) {
             to.set_rseq_cpu(layout, CPU_ID_UNSET);

@@ -126,20 +126,9 @@ impl Host {
         entry: Entry,
         argument: *const (),
     ) -> Context {
-        let class = reservation.into_credit();
-        let cache = &self.caches[class.index()];
-        let slot = if let Some(slot) = cache.pop() {
-            // A cached slot has a credit already, so the reservation's is spare.
-            cache.credits.update(|credits| credits + 1);
-            if cache.credits.get() > 2 * CACHE_BATCH {
-                pool::give_credits(class, cache.credits.replace(CACHE_BATCH) - CACHE_BATCH);
-            }
-            slot
-        } else {
-            // SAFETY: we are on the carrier's stack.
-            unsafe { self.unmount() };
-            self.refill(class)
-        };
+        // SAFETY: we are on the carrier's stack.
+        let slot = self.take_slot(reservation.into_credit(), || unsafe { self.unmount() });
+        slot.name[1].store(0, Relaxed);
         let first = slot.address() - size_of::<Saved>();
         // SAFETY: the slot is ours, and its previous thread, if any, has ended.
         unsafe {
@@ -150,6 +139,28 @@ impl Host {
         slot.entry.set(Some(entry));
         slot.argument.store(argument.cast_mut(), Release);
         Context(slot)
+    }
+
+    /// Spends a credit on the warmest slot.
+    #[inline(always)]
+    pub(super) fn take_slot(&self, class: Class, before_allocating: impl FnOnce()) -> Slot {
+        let cache = &self.caches[class.index()];
+        let Some(slot) = cache.pop() else {
+            before_allocating();
+            return self.refill(class);
+        };
+        // A cached slot has a credit already, so this one is spare.
+        cache.credits.update(|credits| credits + 1);
+        if cache.credits.get() > 2 * CACHE_BATCH {
+            pool::give_credits(class, cache.credits.replace(CACHE_BATCH) - CACHE_BATCH);
+        }
+        slot
+    }
+
+    /// Caches a slot that is ready for its next thread, and says whether there was room.
+    pub(super) fn keep(&self, slot: Slot) -> bool {
+        let cache = &self.caches[slot.class.index()];
+        (cache.slots() < 2 * batch()).then(|| cache.push(slot)).is_some()
     }
 
     #[cold]
@@ -258,13 +269,10 @@ impl Host {
     #[inline]
     pub fn recycle(&self, context: Context) {
         let slot = context.0;
-        slot.argument.store(ptr::null_mut(), Relaxed);
         let cache = &self.caches[slot.class.index()];
         // SAFETY: we are on the carrier's stack, and the slot's thread has ended.
         unsafe {
-            slot.block.renew_tid(self.layout);
-            self.scrubber.note_exit(slot);
-            slot.block.reset_from(self.template, self.layout);
+            self.reset(slot);
             if self.layout.generation.has_late_modules() || cache.slots() >= 2 * batch() {
                 self.unmount();
                 self.recycle_slowly(slot);
@@ -274,12 +282,53 @@ impl Host {
         }
     }
 
+    /// Like [`Self::recycle`], but leases the slot to what the context was bound with.
+    #[inline(never)]
+    pub fn lease_out(&self, context: Context) {
+        let slot = context.0;
+        slot.lease.tenant.store(slot.argument.load(Relaxed), Release);
+        // SAFETY: we are on the carrier's stack, and the slot's thread has ended.
+        unsafe {
+            self.reset(slot);
+            if self.layout.generation.has_late_modules() {
+                self.unmount();
+                self.reset_late_locals(slot);
+            }
+        }
+    }
+
+    /// For a carrier that is about to exit, and may be in a sandbox that allows only what a pthread's exit does.
+    pub fn prepare_for_exit(&self) {
+        self.scrubber.stop_counting();
+    }
+
+    /// # Safety
+    /// The slot's thread has ended on this host.
+    #[inline(always)]
+    unsafe fn reset(&self, slot: Slot) {
+        slot.argument.store(ptr::null_mut(), Release);
+        // SAFETY: the caller's promise.
+        unsafe {
+            slot.block.renew_tid(self.layout);
+            self.scrubber.note_exit(slot);
+            slot.block.reset_from(self.template, self.layout);
+        }
+    }
+
+    /// # Safety
+    /// The slot's thread has ended, and nothing is mounted.
+    #[inline(never)]
+    unsafe fn reset_late_locals(&self, slot: Slot) {
+        // SAFETY: the caller's promise.
+        unsafe { self.late_locals.reset(slot.block, self.template, self.layout) };
+    }
+
     #[cold]
     #[inline(never)]
     unsafe fn recycle_slowly(&self, slot: Slot) {
         if self.layout.generation.has_late_modules() {
             // SAFETY: the caller passes an unmounted slot whose thread has ended.
-            unsafe { self.late_locals.reset(slot.block, self.template, self.layout) };
+            unsafe { self.reset_late_locals(slot) };
         }
         let cache = &self.caches[slot.class.index()];
         if cache.slots() >= 2 * CACHE_BATCH {

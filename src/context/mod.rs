@@ -8,7 +8,7 @@
 //! | | |
 //! |---|---|
 //! | `start`, `self_test` | preparing the process |
-//! | `overrides`, `signals`, `forked`, `os_thread` | where the rest of the process meets a virtual thread |
+//! | `overrides`, `pthread`, `signals`, `forked`, `os_thread` | where the rest of the process meets a virtual thread |
 //! | `host`, `prefetch`, `inspect` | a context, from outside |
 //! | `coroutine`, `signal_stack` | a context, from inside |
 //! | `stack/` | memory: arenas, pools and guards |
@@ -24,6 +24,7 @@ mod inspect;
 mod os_thread;
 mod overrides;
 mod prefetch;
+pub(crate) mod pthread;
 mod self_test;
 mod signal_stack;
 mod signals;
@@ -43,7 +44,7 @@ pub(crate) use forked::{end_forking_thread, leave_carrier_behind};
 pub(crate) use host::{Host, Housekeeping, modes_to_inherit};
 pub(crate) use inspect::{Registers, StackView};
 pub(crate) use os_thread::spawn_os_thread;
-pub(crate) use overrides::stand_in;
+pub(crate) use overrides::{set_signal_stack, stand_in};
 pub(crate) use prefetch::{prefetch_for_end, prefetch_record};
 pub(crate) use stack::guard::mode::GuardMode;
 pub(crate) use stack::pool::{Reservation, reserve, stack_bytes, stacks_ever_mapped};
@@ -52,3 +53,4 @@ pub(crate) use stack::scarcity::is_on as is_memory_scarce;
 pub(crate) use stack::trim::trim;
 pub(crate) use start::start;
 pub(crate) use tls::destructors::run_destructors;
+pub(crate) use tls::robust::abandon_mutexes;

@@ -2,21 +2,20 @@
 //! symbols are weak, so a program's own definition wins, and platform threads get glibc's results.
 
 use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::Relaxed;
+use std::mem;
+use std::ptr::NonNull;
 
-use super::stack::slot::Slot;
-use super::tls::block::Block;
-use super::tls::layout;
-use super::{coroutine, signal_stack, signals};
+use super::pthread::{self, Pthread};
+use super::{coroutine, signal_stack};
+use crate::sys::lineage::{self, Lineage};
 use crate::sys::mapping::page_size;
+use crate::sys::os_thread;
 use crate::sys::symbol::Next;
-use crate::sys::{os_thread, stderr};
+use crate::sys::system_box::SystemBox;
 
 /// Defines the C function `$name` as `$ours`.
 macro_rules! stand_in {
-    ($name:literal, $ours:ident) => {
+    ($name:expr, $ours:ident) => {
         std::arch::global_asm!(
             // Two versions of this crate can share one object file under LTO.
             concat!(".ifndef ", $name),
@@ -41,7 +40,6 @@ macro_rules! stand_in {
 pub(crate) use stand_in;
 
 stand_in!("pthread_getattr_np", get_attributes);
-stand_in!("pthread_mutexattr_setprotocol", set_protocol);
 stand_in!("pthread_create", create_pthread);
 stand_in!("thrd_create", create_c11_thread);
 stand_in!("sigaltstack", set_signal_stack);
@@ -57,11 +55,7 @@ unsafe extern "C" fn get_attributes(
 
     // SAFETY: the caller passes a live thread, and room for its attributes.
     unsafe {
-        let slot = layout::learnt().and_then(|layout| {
-            let block = Block((thread as *mut u8).wrapping_offset(-layout.descriptor));
-            Slot::owning(block, layout)
-        });
-        let Some(slot) = slot else {
+        let Some(Pthread(slot)) = Pthread::from_id(thread) else {
             return REAL.get::<Real>().map_or(libc::ENOSYS, |real| real(thread, to));
         };
         libc::pthread_attr_init(to);
@@ -70,30 +64,15 @@ unsafe extern "C" fn get_attributes(
     }
 }
 
-/// The kernel cannot wait for a priority-inheritance mutex whose owner it does not know. A virtual
-/// thread has no priority to lend, so it gets a plain mutex. A platform thread may need what it
-/// asked for, so it gets that, and a warning.
-unsafe extern "C" fn set_protocol(
-    attributes: *mut libc::pthread_mutexattr_t,
-    mut protocol: c_int,
+/// # Safety
+/// As for `sigaltstack`.
+pub(crate) unsafe extern "C" fn set_signal_stack(
+    new: *const libc::stack_t,
+    old: *mut libc::stack_t,
 ) -> c_int {
-    type Real = unsafe extern "C" fn(*mut libc::pthread_mutexattr_t, c_int) -> c_int;
-    static REAL: Next = Next::new(c"pthread_mutexattr_setprotocol");
-
-    if protocol == libc::PTHREAD_PRIO_INHERIT {
-        match layout::learnt().and_then(Slot::current) {
-            Some(_) => protocol = libc::PTHREAD_PRIO_NONE,
-            None => note(INHERITANCE),
-        }
-    }
-    // SAFETY: the caller's arguments are passed on.
-    unsafe { REAL.get::<Real>().map_or(libc::ENOSYS, |real| real(attributes, protocol)) }
-}
-
-unsafe extern "C" fn set_signal_stack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
     // SAFETY: the caller's arguments are passed on.
     unsafe {
-        match layout::learnt().and_then(Slot::current) {
+        match Pthread::current() {
             Some(_) => signal_stack::set_own(new, old),
             None => signal_stack::kernels(new, old),
         }
@@ -105,9 +84,15 @@ type Opaque = *mut c_void;
 unsafe extern "C" fn create_pthread(id: Opaque, how: Opaque, run: Opaque, with: Opaque) -> c_int {
     type Real = unsafe extern "C" fn(Opaque, Opaque, Opaque, Opaque) -> c_int;
     static REAL: Next = Next::new(c"pthread_create");
+    // SAFETY: the caller passes attributes, or null.
+    if unsafe { os_thread::has_own_scheduling(how.cast()) } {
+        lineage::note_scheduling_change();
+    }
     // SAFETY: that is its type, and the caller's arguments are passed on.
     unsafe {
-        REAL.get::<Real>().map_or(libc::ENOSYS, |real| as_creator(|| real(id, how, run, with)))
+        REAL.get::<Real>().map_or(libc::ENOSYS, |real| {
+            as_creator(run, with, |run, with| real(id, how, run, with))
+        })
     }
 }
 
@@ -116,45 +101,61 @@ unsafe extern "C" fn create_c11_thread(id: Opaque, run: Opaque, with: Opaque) ->
     const THRD_ERROR: c_int = 2;
     static REAL: Next = Next::new(c"thrd_create");
     // SAFETY: that is its type, and the caller's arguments are passed on.
-    unsafe { REAL.get::<Real>().map_or(THRD_ERROR, |real| as_creator(|| real(id, run, with))) }
+    unsafe {
+        REAL.get::<Real>()
+            .map_or(THRD_ERROR, |real| as_creator(run, with, |run, with| real(id, run, with)))
+    }
 }
-
-/// The kernel's name for the thread that started the runtime, which unnamed threads would inherit.
-static STARTERS_NAME: OnceLock<[u8; 16]> = OnceLock::new();
 
 /// A new OS thread copies its creator's scheduling policy and use of `rseq` from the descriptor, and
 /// its name from the kernel. A virtual thread's descriptor holds only markers, and its carrier has
 /// the wrong name.
-fn as_creator(create: impl FnOnce() -> c_int) -> c_int {
-    let (Some(_), Some(inherited)) =
-        (layout::learnt().and_then(Slot::current), STARTERS_NAME.get())
-    else {
-        return create();
-    };
-    let carriers = os_thread::name();
-    os_thread::set_name(signals::name_of_current().map_or(inherited, str::as_bytes));
+fn as_creator(run: Opaque, with: Opaque, create: impl Fn(Opaque, Opaque) -> c_int) -> c_int {
+    let carriers_name = pthread::own_name().map(|name| {
+        let carriers = os_thread::name();
+        os_thread::set_name(&name);
+        carriers
+    });
     // SAFETY: glibc neither suspends nor unwinds.
-    let error = unsafe { coroutine::as_carrier(create) };
-    os_thread::set_name(&carriers);
+    let error = unsafe { coroutine::as_carrier(|| handing_down_lineage(run, with, create)) };
+    carriers_name.inspect(|name| os_thread::set_name(name));
     error
 }
 
-const INHERITANCE: u8 = 1;
-const VIRTUAL_THREADS: u8 = 2;
+fn handing_down_lineage(
+    run: Opaque,
+    with: Opaque,
+    create: impl Fn(Opaque, Opaque) -> c_int,
+) -> c_int {
+    /// Both kinds of start routine leave their result in the same register.
+    type Run = unsafe extern "C-unwind" fn(Opaque) -> Opaque;
+    type Start = (Lineage, Opaque, Opaque);
+
+    unsafe extern "C-unwind" fn inherit_and_run(start: Opaque) -> Opaque {
+        // SAFETY: the creator gave up the box. Nothing is left to drop if the thread is cancelled.
+        unsafe {
+            let (lineage, run, with) =
+                *SystemBox::from_raw(NonNull::new_unchecked(start).cast::<Start>());
+            lineage.inherit();
+            mem::transmute::<Opaque, Run>(run)(with)
+        }
+    }
+
+    let lineage = Lineage::of_caller();
+    if lineage == Lineage::default() {
+        return create(run, with);
+    }
+    let start = SystemBox::new((lineage, run, with)).into_raw();
+    let error = create(inherit_and_run as Opaque, start.as_ptr().cast());
+    if error != 0 {
+        // SAFETY: no thread has started.
+        drop(unsafe { SystemBox::from_raw(start) });
+    }
+    error
+}
 
 /// Calling this also makes the linker keep the module's symbols.
 #[inline(never)]
 pub(super) fn note_virtual_threads() {
-    STARTERS_NAME.get_or_init(os_thread::name);
-    note(VIRTUAL_THREADS);
-}
-
-fn note(fact: u8) {
-    static FACTS: AtomicU8 = AtomicU8::new(0);
-    if FACTS.fetch_or(fact, Relaxed) == (INHERITANCE | VIRTUAL_THREADS) & !fact {
-        stderr::warn(
-            "this process has a priority-inheritance mutex. Waiting for one that a virtual \
-             thread holds never ends: lock it only on threads made with Builder::platform().",
-        );
-    }
+    pthread::note_starters_name();
 }

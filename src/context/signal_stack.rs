@@ -9,6 +9,7 @@ use libc::stack_t;
 
 use super::tuning::SIGNAL_STACK;
 use crate::sys::mapping::{self, Mapping, page_size};
+use crate::sys::symbol;
 
 const NONE: stack_t = stack_t { ss_sp: ptr::null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
 
@@ -23,7 +24,7 @@ thread_local! {
 /// As for that.
 pub(super) unsafe fn kernels(new: *const stack_t, old: *mut stack_t) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { libc::syscall(libc::SYS_sigaltstack, new, old) as c_int }
+    unsafe { symbol::syscall()(libc::SYS_sigaltstack, new, old) as c_int }
 }
 
 /// # Safety

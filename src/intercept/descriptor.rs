@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use super::{foreign_fd, handlers, hints, with_errno};
+use super::{foreign_fd, hints, with_errno};
 use crate::rt;
 
 /// Notes that `fd` names something new, and returns it.
@@ -21,7 +21,6 @@ pub(super) fn closing(fd: c_int) {
     if let Some((reactor, fd)) = rt::io::reactor::reactor().zip(foreign_fd::borrow(fd))
         && reactor.is_observed(fd)
         && !rt::is_pinned()
-        && !handlers::is_running()
     {
         let bequeath = || {
             reactor.bequeath(fd);

@@ -12,17 +12,20 @@ use std::ptr;
 
 use libc::{
     addrinfo, clockid_t, epoll_event, fd_set, hostent, iovec, mmsghdr, msghdr, nfds_t, off_t,
-    pid_t, pollfd, sighandler_t, sigset_t, sockaddr, socklen_t, timespec, timeval,
+    pid_t, pollfd, sigset_t, sockaddr, socklen_t, timespec, timeval,
 };
 
 use super::descriptor::{closing, opened};
 use super::original::originals;
 use super::{
-    can_unmount, connection, futex, hand_over, handlers, message, pause, poll, read_write,
-    with_errno,
+    can_unmount, connection, futex, hand_over, message, pause, poll, read_write, with_errno,
 };
 use crate::driver::transfer::Direction::{Read, Write};
-use crate::sys::symbol::{self as raw, Next};
+use crate::rt::{
+    self,
+    task::pin::{self, Guest},
+};
+use crate::sys::symbol::Next;
 
 /// Defines the symbol `$name`, and its body.
 macro_rules! export {
@@ -72,11 +75,11 @@ macro_rules! replace {
 
 replace! {
     fn nanosleep(time: *const timespec, left: *mut timespec) -> c_int
-        => pause::on_clock(libc::CLOCK_MONOTONIC, 0, time.as_ref()?);
+        => pause::for_nanos(*time.as_ref()?, left.as_mut());
     fn clock_nanosleep(clock: clockid_t, flags: c_int, time: *const timespec, left: *mut timespec)
-        -> c_int => pause::on_clock(clock, flags, time.as_ref()?);
-    fn usleep(micros: c_uint) -> c_int => pause::for_micros(micros.into());
-    fn sleep(seconds: c_uint) -> c_uint => pause::for_micros(u64::from(seconds) * 1_000_000);
+        -> c_int => pause::on_clock(clock, flags, *time.as_ref()?, left.as_mut());
+    fn usleep(micros: c_uint) -> c_int => pause::for_micros(micros);
+    fn sleep(seconds: c_uint) -> c_uint => pause::for_seconds(seconds);
     fn sched_yield() -> c_int => pause::give_way();
 
     fn read(fd: c_int, start: *mut c_void, len: usize) -> isize
@@ -220,22 +223,6 @@ replace! {
     fn pipe2(ends: *mut [c_int; 2], flags: c_int) -> c_int {
         opened_pair(original::pipe2(ends, flags), ends)
     }
-
-    fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
-        handlers::set_action(number, new, old)
-    }
-    fn signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-        handlers::set_handler(number, handler, original::signal)
-    }
-    fn bsd_signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-        handlers::set_handler(number, handler, original::bsd_signal)
-    }
-    fn sysv_signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-        handlers::set_handler(number, handler, original::sysv_signal)
-    }
-    fn __sysv_signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-        handlers::set_handler(number, handler, original::__sysv_signal)
-    }
 }
 
 // Variadic in C. Both supported ABIs pass integers to it as they do to this, and libc's own reads
@@ -250,7 +237,7 @@ export! {
             libc::SYS_close => closing(a as c_int),
             _ => {}
         }
-        raw::syscall()(number, a, b, c, d, e, f)
+        crate::per_thread::syscall(number, a as _, b as _, c as _, d as _, e as _, f as _)
     }
 }
 
@@ -261,7 +248,9 @@ static VFORK: Next = Next::new(c"vfork");
 #[unsafe(naked)]
 unsafe extern "C" fn vfork() -> pid_t {
     extern "C" fn before() -> *mut c_void {
-        handlers::expect_vfork();
+        if !rt::is_pinned() {
+            pin::replace_guest(Some(Guest::ChildOf(std::process::id())));
+        }
         VFORK.address().expect("every libc has `vfork`")
     }
     std::arch::naked_asm!(crate::context::detour!(), sym before)
@@ -273,12 +262,9 @@ unsafe extern "C" fn vfork() -> pid_t {
 #[unsafe(link_section = ".init_array")]
 static PREPARE: extern "C" fn() = {
     extern "C" fn prepare() {
-        for symbol in
-            [original::ALL, super::original::ALL, &[&raw::SYSCALL, &VFORK]].into_iter().flatten()
-        {
+        for symbol in [original::ALL, super::original::ALL, &[&VFORK]].into_iter().flatten() {
             symbol.address();
         }
-        futex::prepare();
     }
     prepare
 };

@@ -7,15 +7,16 @@
 
 use std::ffi::{c_int, c_long};
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Acquire;
 
-use super::pause::Moment;
+use super::pause;
 use super::waiter_count::WaiterCount;
-use super::{Outcome, can_unmount, duration, error, handlers, with_errno};
+use super::{Outcome, can_unmount, duration, error, with_errno};
 use crate::intercept::allocator;
+use crate::rt::wait::moment::Moment;
 use crate::rt::{self, Reason, Wait, wait_queue};
-use crate::sys::symbol::syscall;
+use crate::sys::symbol::{self, syscall};
 
 const ANY_BIT: u32 = u32::MAX;
 
@@ -24,16 +25,6 @@ const WAIT_BY_REAL_TIME: c_int = libc::FUTEX_WAIT_BITSET | libc::FUTEX_CLOCK_REA
 const HASH_BITS: u32 = 14;
 
 static WAITER_COUNTS: [WaiterCount; 1 << HASH_BITS] = [const { WaiterCount::new() }; _];
-
-/// False in a library that was loaded later, where some callers have libc's `syscall`.
-static SEES_EVERY_WAKE: AtomicBool = AtomicBool::new(false);
-
-pub(super) fn prepare() {
-    // SAFETY: the name is a C string.
-    let first = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"syscall".as_ptr()) };
-    let own_module = allocator::module_of(ptr::from_ref(&SEES_EVERY_WAKE).addr());
-    SEES_EVERY_WAKE.store(own_module.contains(&first.addr()), Relaxed);
-}
 
 #[inline]
 fn waiter_count(address: usize) -> &'static WaiterCount {
@@ -112,14 +103,14 @@ unsafe fn wait(
         _ => return None,
     };
     let word = ptr::with_exposed_provenance::<AtomicU32>(address);
-    if !word.is_aligned() || allocator::owns(address) || !SEES_EVERY_WAKE.load(Relaxed) {
+    if !word.is_aligned() || allocator::owns(address) || !symbol::are_ours_first() {
         return None;
     }
     // SAFETY: the caller's promise.
     let (word, timeout) = unsafe { (word.as_ref()?, timeout.as_ref()) };
     let end = match (timeout, clock) {
         (None, _) => None,
-        (Some(time), None) => Some(Moment::after(duration(time)?)),
+        (Some(time), None) => Some(pause::after(duration(time)?)),
         (Some(time), Some(clock)) => Some(Moment::at(clock, duration(time)?)),
     };
 
@@ -161,7 +152,7 @@ fn wake(address: usize, limit: usize) -> usize {
     let wake = || {
         // A forked child has the tallies of its parent's threads, but not the threads.
         rt::io::reactor::reactor()?;
-        Some(Ok(if rt::is_pinned() || handlers::is_running() {
+        Some(Ok(if rt::is_pinned() {
             wait_queue::wake_without_waiting(key(address), limit)
         } else {
             wait_queue::wake(key(address), limit)

@@ -11,7 +11,6 @@ mod descriptor;
 mod exports;
 mod foreign_fd;
 mod futex;
-mod handlers;
 mod hints;
 mod message;
 mod original;
@@ -25,18 +24,14 @@ mod waiter_count;
 pub(crate) use allocator::examine as examine_allocators;
 
 use std::io;
-use std::time::Duration;
 
-use crate::rt;
+use crate::rt::wait::moment::duration;
+use crate::rt::{self, can_unmount};
+use crate::sys::errno;
 
 /// What a call returns, or `None` to leave it to the original. So whatever is unusual or invalid
 /// gets the kernel's own answer.
 type Outcome = Option<io::Result<usize>>;
-
-#[inline]
-fn can_unmount() -> bool {
-    rt::can_unmount() && !handlers::is_running()
-}
 
 /// Makes a replaced call in C's terms: -1 and `errno` for an error, and otherwise `errno` as it
 /// was. Returns false if the call is left to the original.
@@ -44,10 +39,7 @@ fn can_unmount() -> bool {
 /// A panic cannot leave a C function, so nothing unwinds into the caller.
 #[inline(never)]
 extern "C" fn with_errno(call: impl FnOnce() -> Outcome, returned: &mut isize) -> bool {
-    // SAFETY: `errno` is this thread's, on whichever carrier it is.
-    let errno = unsafe { libc::__errno_location() };
-    // SAFETY: as above.
-    let before = unsafe { errno.read() };
+    let before = errno::get();
     let (is_done, after) = match call() {
         None => (false, before),
         Some(Ok(count)) => {
@@ -60,8 +52,7 @@ extern "C" fn with_errno(call: impl FnOnce() -> Outcome, returned: &mut isize) -
             (true, error.raw_os_error().unwrap_or(libc::ECANCELED))
         }
     };
-    // SAFETY: as above.
-    unsafe { errno.write(after) };
+    errno::set(after);
     is_done
 }
 
@@ -77,10 +68,4 @@ fn error(errno: i32) -> io::Error {
 
 fn is_errno<T>(result: &io::Result<T>, errno: i32) -> bool {
     result.as_ref().is_err_and(|error| error.raw_os_error() == Some(errno))
-}
-
-/// `None` if the kernel would call `time` invalid.
-fn duration(time: &libc::timespec) -> Option<Duration> {
-    let nanos = u32::try_from(time.tv_nsec).ok().filter(|&nanos| nanos < 1_000_000_000)?;
-    Some(Duration::new(time.tv_sec.try_into().ok()?, nanos))
 }

@@ -12,14 +12,8 @@ macro_rules! originals {
     ($(fn $name:ident($($arg:ident: $type:ty),*) -> $returned:ty;)*) => {
         #[allow(non_upper_case_globals)]
         mod symbol {
-            use std::ffi::CStr;
-
-            use $crate::sys::symbol::Next;
-            $(pub(super) static $name: Next = {
-                let name = concat!(stringify!($name), "\0").as_bytes();
-                let Ok(name) = CStr::from_bytes_with_nul(name) else { unreachable!() };
-                Next::new(name)
-            };)*
+            use $crate::sys::symbol::{Next, c_name};
+            $(pub(super) static $name: Next = Next::new(c_name!($name));)*
         }
 
         pub(super) static ALL: &[&$crate::sys::symbol::Next] = &[$(&symbol::$name),*];
@@ -53,13 +47,11 @@ originals! {
     fn select(count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set, time: *mut timeval)
         -> c_int;
     fn epoll_wait(fd: c_int, events: *mut epoll_event, room: c_int, millis: c_int) -> c_int;
-    fn sigaction(number: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int;
 }
 
 /// The result of a function that this libc is too old to have.
 #[cold]
 pub(super) fn missing() -> isize {
-    // SAFETY: `errno` is this thread's.
-    unsafe { libc::__errno_location().write(libc::ENOSYS) };
+    crate::sys::errno::set(libc::ENOSYS);
     -1
 }

@@ -3,54 +3,30 @@
 use std::ffi::c_int;
 use std::time::Duration;
 
-use super::{Outcome, duration};
-use crate::intercept::allocator;
-use crate::rt::{self, Event, Reason, Wait, deadline_after};
+use super::{Outcome, allocator, error};
+use crate::rt::bind::interrupt;
+use crate::rt::wait::moment::{Moment, duration, now, timespec};
+use crate::rt::{self, Event, Reason, Wait, Wake};
 
 /// Allocators back off by sleeping for less than this.
 const BACKOFF: Duration = Duration::from_micros(100);
 
-/// How soon a wait for a time of day notices that the clock was set.
-const CLOCK_CHECK: Duration = Duration::from_secs(1);
+/// `Err` has the time that was left when a signal ended the sleep. `None` leaves it to libc.
+type Slept = Option<Result<(), Duration>>;
 
-/// The end of a sleep or of a futex wait.
-#[derive(Clone, Copy)]
-pub(super) struct Moment {
+pub(super) fn after(time: Duration) -> Moment {
+    Moment::at(libc::CLOCK_MONOTONIC, now(libc::CLOCK_MONOTONIC).saturating_add(time))
+}
+
+/// `clock_nanosleep`, which returns its error.
+pub(super) fn on_clock(
     clock: libc::clockid_t,
-    time: Duration,
-}
-
-impl Moment {
-    pub(super) fn at(clock: libc::clockid_t, time: Duration) -> Moment {
-        Moment { clock, time }
-    }
-
-    pub(super) fn after(time: Duration) -> Moment {
-        Moment::at(libc::CLOCK_MONOTONIC, now(libc::CLOCK_MONOTONIC).saturating_add(time))
-    }
-
-    pub(super) fn has_come(self) -> bool {
-        now(self.clock) >= self.time
-    }
-
-    /// A wait that ends at this moment, or before it if the clock can jump.
-    pub(super) fn limit(self, wait: Wait) -> Wait {
-        let left = self.time.saturating_sub(now(self.clock));
-        let is_steady = self.clock == libc::CLOCK_MONOTONIC;
-        wait.until(deadline_after(if is_steady { left } else { left.min(CLOCK_CHECK) }))
-    }
-}
-
-fn now(clock: libc::clockid_t) -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is valid for the write.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    duration(&time).unwrap_or_default()
-}
-
-pub(super) fn on_clock(clock: libc::clockid_t, flags: c_int, time: &libc::timespec) -> Outcome {
-    let time = duration(time)?;
-    match (clock, flags) {
+    flags: c_int,
+    time: libc::timespec,
+    left: Option<&mut libc::timespec>,
+) -> Outcome {
+    let time = duration(&time)?;
+    let slept = match (clock, flags) {
         (libc::CLOCK_MONOTONIC | libc::CLOCK_REALTIME, 0) => sleep(time),
         (libc::CLOCK_BOOTTIME, 0) => until(Moment::at(clock, now(clock).saturating_add(time))),
         (
@@ -58,27 +34,45 @@ pub(super) fn on_clock(clock: libc::clockid_t, flags: c_int, time: &libc::timesp
             libc::TIMER_ABSTIME,
         ) => until(Moment::at(clock, time)),
         _ => None,
+    }?;
+    if let (Err(rest), Some(left), 0) = (slept, left, flags) {
+        *left = timespec(rest);
     }
+    Some(Ok(slept.map_or(libc::EINTR as usize, |()| 0)))
 }
 
-pub(super) fn for_micros(micros: u64) -> Outcome {
-    sleep(Duration::from_micros(micros))
+pub(super) fn for_nanos(time: libc::timespec, left: Option<&mut libc::timespec>) -> Outcome {
+    let returned = on_clock(libc::CLOCK_MONOTONIC, 0, time, left)?;
+    Some(returned.and_then(|errno| if errno == 0 { Ok(0) } else { Err(error(errno as c_int)) }))
 }
 
-fn sleep(time: Duration) -> Outcome {
+pub(super) fn for_micros(micros: u32) -> Outcome {
+    for_nanos(timespec(Duration::from_micros(micros.into())), None)
+}
+
+pub(super) fn for_seconds(seconds: u32) -> Outcome {
+    let slept = sleep(Duration::from_secs(seconds.into()))?;
+    Some(Ok(slept.err().map_or(0, |left| left.as_secs() as usize)))
+}
+
+fn sleep(time: Duration) -> Slept {
     if time < BACKOFF && allocator::is_replaced() {
         return None;
     }
     // The kernel never returns from a sleep at once, and polling loops rely on that.
-    if time.is_zero() { give_way() } else { until(Moment::after(time)) }
+    if time.is_zero() { give_way().map(|_| Ok(())) } else { until(after(time)) }
 }
 
-fn until(moment: Moment) -> Outcome {
+fn until(moment: Moment) -> Slept {
+    interrupt::begin_call();
     rt::checkpoint();
     while !moment.has_come() {
-        let _timed_out = Event::new().wait(moment.limit(Wait::new(Reason::Sleep)));
+        let wait = moment.limit(Wait::new(Reason::Sleep)).interruptible(true);
+        if Event::new().wait(wait) == Wake::Interrupted {
+            return Some(Err(moment.left()));
+        }
     }
-    Some(Ok(0))
+    Some(Ok(()))
 }
 
 /// jemalloc and mimalloc yield with locks held, which the scheduler's own allocations need.

@@ -11,8 +11,9 @@ use libc::{fd_set, pollfd};
 use super::descriptor::status;
 use super::foreign_fd::{self, ForeignFd};
 use super::original;
-use super::{Outcome, duration, hand_over, handlers, hints, is_errno, with_errno};
+use super::{Outcome, duration, error, hand_over, hints, is_errno, with_errno};
 use crate::driver::syscall::check;
+use crate::rt::bind::interrupt;
 use crate::rt::io::borrowed::wait_for_any;
 use crate::rt::io::{Backoff, Waiting};
 use crate::rt::{self, OnCancel, Reason, Wait, Wake, cancel, deadline_after};
@@ -68,6 +69,7 @@ fn until_ready<'a>(
             return result;
         }
     };
+    interrupt::begin_call();
     rt::checkpoint();
     if let found @ 1.. = ask()? {
         return Ok(found);
@@ -75,7 +77,8 @@ fn until_ready<'a>(
     let interests = interests();
     let first = interests.first();
     let reason = first.map_or(Reason::Sleep, |(fd, _)| Reason::Descriptor(name, fd.as_raw_fd()));
-    let mut wait = Wait { on_cancel: OnCancel::Ask, ..Wait::new(reason).until(deadline) };
+    let terms = Wait::new(reason).until(deadline).interruptible(true);
+    let mut wait = Wait { on_cancel: OnCancel::Ask, ..terms };
     let mut backoff = Backoff::default();
     let mut is_spinning = false;
     loop {
@@ -92,11 +95,14 @@ fn until_ready<'a>(
         if found > 0 || wake == Wake::TimedOut {
             return Ok(found);
         }
+        if wake == Wake::Interrupted {
+            return Err(error(libc::EINTR));
+        }
         if wake == Wake::Cancelled {
             if interests.iter().any(|&(fd, _)| is_socket(fd)) && cancel::is_pending() {
                 return Err(cancel::error());
             }
-            wait = Wait::new(reason).until(deadline);
+            wait = terms;
         }
     }
 }
@@ -190,16 +196,18 @@ pub(super) unsafe fn epoll(
     room: c_int,
     Deadline(deadline): Deadline,
 ) -> Outcome {
+    interrupt::begin_call();
     rt::checkpoint();
-    let wait = Wait::new(Reason::Descriptor("epoll_wait", fd)).until(deadline);
+    let wait = Wait::new(Reason::Descriptor("epoll_wait", fd)).until(deadline).interruptible(true);
     let mut foreign = ForeignFd::of_epoll(foreign_fd::borrow(fd)?);
     let is_large = hints::files_watched_by(fd) > MOST_FILES_TO_NEST;
-    let mut is_last = false;
+    let mut wake = Wake::Woken;
     loop {
         // SAFETY: the caller's promise.
         match check(unsafe { original::epoll_wait(foreign.fd().as_raw_fd(), events, room, 0) }) {
             Ok(0) if is_large => return hand_over(),
-            Ok(0) if !is_last => is_last = foreign.wait(wait) == Wake::TimedOut,
+            Ok(0) if wake == Wake::Interrupted => return Some(Err(error(libc::EINTR))),
+            Ok(0) if wake != Wake::TimedOut => wake = foreign.wait(wait),
             result => return Some(result),
         }
     }
@@ -223,8 +231,7 @@ fn add_to_epoll(add: impl Fn() -> c_int) -> c_int {
     let call = || {
         let first = check(add());
         let is_refused = is_errno(&first, libc::EINVAL) || is_errno(&first, libc::ELOOP);
-        let may_lock = || !rt::is_pinned() && !handlers::is_running();
-        let reactor = rt::io::reactor::reactor().filter(|_| is_refused && may_lock());
+        let reactor = rt::io::reactor::reactor().filter(|_| is_refused && !rt::is_pinned());
         reactor.and_then(|reactor| reactor.make_way(|| check(add()))).or(Some(first))
     };
     let mut returned = 0;

@@ -16,6 +16,8 @@ pub struct Identity {
     pub name: Option<String>,
     /// Whether it is a virtual thread, rather than a platform thread.
     pub is_virtual: bool,
+    /// The call that [bound](crate::thread::bind) it, if it began as a virtual thread and has an OS thread now.
+    pub bound_by: Option<&'static str>,
     /// Where it was spawned, if vstd spawned it.
     pub spawned_at: Option<&'static Location<'static>>,
 }
@@ -26,6 +28,7 @@ impl Identity {
             id: thread.id.get(),
             name: thread.name.as_deref().map(str::to_owned),
             is_virtual: thread.is_virtual(),
+            bound_by: crate::rt::bind::own::cause(thread),
             spawned_at: thread.spawned_at,
         }
     }

@@ -22,6 +22,8 @@ pub struct Stats {
     pub parked: usize,
     /// Platform threads that vstd started, or that have used its threads' API, such as `main`.
     pub platform_threads: usize,
+    /// Those of them that began as virtual threads, and have been [bound](crate::thread::bind).
+    pub bound: usize,
     /// Threads of either kind spawned so far.
     pub spawns: u64,
     /// Threads that a processor has taken from another's queue.
@@ -53,7 +55,8 @@ pub struct Stats {
 pub fn stats() -> Stats {
     let (platform_threads, spawns) = registry::platform_counts();
     let backend = crate::rt::process::setup::started().and_then(|info| info.backend);
-    with_virtual_threads(Stats { platform_threads, spawns, backend, ..Stats::default() })
+    let bound = registry::bound_count();
+    with_virtual_threads(Stats { platform_threads, bound, spawns, backend, ..Stats::default() })
 }
 
 #[cfg(not(virtual_threads))]
@@ -88,6 +91,10 @@ impl fmt::Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Stats { mounted, runnable, parked, spawns, steals, replacements, .. } = self;
         let platform = counted(self.platform_threads, "platform thread");
+        let platform = fmt::from_fn(|f| match self.bound {
+            0 => write!(f, "{platform}"),
+            bound => write!(f, "{platform} ({bound} bound)"),
+        });
         let Some(backend) = self.backend else { return write!(f, "{platform}, {spawns} spawned") };
         writeln!(
             f,
@@ -113,6 +120,7 @@ impl Json for Stats {
             ("runnable", &self.runnable),
             ("parked", &self.parked),
             ("platform_threads", &self.platform_threads),
+            ("bound", &self.bound),
             ("spawns", &self.spawns),
             ("steals", &self.steals),
             ("carriers", &self.carriers),

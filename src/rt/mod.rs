@@ -8,6 +8,7 @@
 //! | `time` | Timers |
 //! | `wake` | What ends a wait |
 //! | `thread` | A thread's record, and who the caller is |
+//! | `bind` | Threads that have been given an OS thread of their own |
 //! | `wait` | Blocking, the wait queue, cancellation |
 //! | `spawn` | Spawns and joins |
 //! | `io` | The reactor, and socket calls |
@@ -18,6 +19,8 @@
 //! On targets with no virtual threads, `os_only` has the few lines that take the place of the
 //! scheduler, the timers and the reactor. The re-exports here are for the layers above.
 
+#[cfg_attr(not(virtual_threads), path = "os_only/bind.rs")]
+pub(crate) mod bind;
 #[cfg(virtual_threads)]
 pub(crate) mod inspect;
 #[cfg(linux_kernel)]
@@ -29,7 +32,7 @@ mod resume;
 #[cfg_attr(not(virtual_threads), path = "os_only/sched.rs")]
 pub(crate) mod sched;
 pub(crate) mod spawn;
-mod task;
+pub(crate) mod task;
 #[cfg(all(test, virtual_threads))]
 mod tests;
 pub(crate) mod thread;

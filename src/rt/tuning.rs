@@ -106,6 +106,9 @@ pub(crate) const FLUSHES_BETWEEN_REFUSALS: u32 = 4096;
 /// A shard's lock is released after this many, so that threads can go on setting timers.
 pub(crate) const FIRED_AT_ONCE: usize = 256;
 
+/// How soon a wait for a time of day notices that the clock was set. Sooner wakes it more often.
+pub(crate) const CLOCK_CHECK: Duration = millis(1000);
+
 // Carriers
 
 /// Enough for the scheduler, and for the allocator and signal handlers that run on top of it.
@@ -126,6 +129,13 @@ pub(crate) const REFRESH_PAUSE: Duration = micros(20);
 /// if not. A joiner yields for so long before it wakes carriers, and before it sleeps.
 pub(crate) const MASK_NOTICE_TIME: Duration = micros(3);
 pub(crate) const MASK_WAKE_TIME: Duration = micros(100);
+
+/// The signal masks that virtual threads can have besides the usual one. A thread with yet another is an
+/// OS thread. More make a review, and the spawn of such a thread, slower.
+pub(crate) const UNUSUAL_MASKS: usize = 32;
+
+/// How often a thread that binds another, or wants its `pthread_t`, looks whether that has had its turn.
+pub(crate) const CAPTURE_PAUSE: Duration = micros(20);
 
 // The monitor
 

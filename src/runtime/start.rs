@@ -7,6 +7,8 @@ use crate::rt::process::setup::{self, Info};
 use crate::rt::spawn::handle::{self, Options, Spawned};
 
 pub(super) fn start_upper_layers(given: &Variables) -> io::Result<()> {
+    #[cfg(virtual_threads)]
+    crate::per_thread::keep_linked();
     #[cfg(intercept)]
     crate::intercept::examine_allocators();
     observers::start(given)

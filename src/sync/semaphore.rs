@@ -204,7 +204,7 @@ impl Semaphore {
         match self.raw.acquire("semaphore", permits, deadline()) {
             Wake::Woken => Some(SemaphoreGuard { semaphore: self, permits }),
             Wake::TimedOut => None,
-            Wake::Cancelled => cancel::unwind(),
+            Wake::Cancelled | Wake::Interrupted => cancel::unwind(),
         }
     }
 

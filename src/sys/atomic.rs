@@ -4,7 +4,7 @@
 
 pub(crate) use std::hint::spin_loop;
 pub(crate) use std::sync::atomic::{
-    AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+    AtomicBool, AtomicPtr, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
 
 /// How often to try a spin lock before concluding that its holder is not running.
@@ -15,7 +15,7 @@ const SPINS_BEFORE_SLEEP: u32 = 200;
 #[cfg(virtual_threads)]
 #[inline(never)]
 pub(crate) fn let_others_run() {
-    super::futex::wait(&AtomicU32::new(0), 0, Some(std::time::Duration::from_micros(1)));
+    super::futex::sleep(std::time::Duration::from_micros(1));
 }
 
 /// Spins until `is_done`, or until its thread is likely to have lost its core. Says which.

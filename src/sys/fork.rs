@@ -5,7 +5,7 @@
 
 use std::ops::Deref;
 #[cfg(virtual_threads)]
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 /// Fills whole pages, of any size that the target has.
 #[cfg_attr(all(linux_kernel, target_arch = "x86_64"), repr(C, align(4096)))]
@@ -42,6 +42,9 @@ impl<T> Deref for Wiped<T> {
 static HAS_CARRIERS: Wiped<AtomicBool> = unsafe { Wiped::new(AtomicBool::new(false)) };
 #[cfg(virtual_threads)]
 static LINE_HAS_CARRIERS: AtomicBool = AtomicBool::new(false);
+// SAFETY: zero only makes the next reader ask the kernel.
+#[cfg(virtual_threads)]
+static OWNER: Wiped<AtomicU32> = unsafe { Wiped::new(AtomicU32::new(0)) };
 
 /// Makes this the one process that can run virtual threads. A child that is forked before this call
 /// can make it for itself.
@@ -74,11 +77,27 @@ pub(crate) fn is_child() -> bool {
 #[cfg(virtual_threads)]
 pub(crate) fn note_fork() {
     HAS_CARRIERS.store(false, Relaxed);
+    OWNER.store(0, Relaxed);
 }
 
 /// Differs in each child, also in one that shares its parent's memory. Costs a system call.
 pub(crate) fn process_id() -> u32 {
     if cfg!(unix) { std::process::id() } else { 0 }
+}
+
+/// Like [`process_id`], but only the first call asks the kernel: a thread in a sandbox may not be allowed
+/// to. A child that shares its parent's memory gets the parent's id.
+pub(crate) fn owner_of_memory() -> u32 {
+    cfg_select! {
+        virtual_threads => {
+            if OWNER.load(Relaxed) == 0 {
+                OWNER.wipe_in_children();
+                OWNER.store(process_id(), Relaxed);
+            }
+            OWNER.load(Relaxed)
+        }
+        _ => process_id(),
+    }
 }
 
 /// Has `handler`, which must be async-signal-safe, run in each child of `fork`.

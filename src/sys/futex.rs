@@ -7,6 +7,12 @@ pub(crate) fn wake_one(word: *const std::sync::atomic::AtomicU32) {
     wake(word, 1);
 }
 
+/// Sleeps for at most `time`, by the one call that every sandbox allows a thread.
+#[cfg(virtual_threads)]
+pub(crate) fn sleep(time: std::time::Duration) {
+    wait(&std::sync::atomic::AtomicU32::new(0), 0, Some(time));
+}
+
 #[cfg(linux_kernel)]
 mod platform {
     use std::ptr;
@@ -14,10 +20,10 @@ mod platform {
     use std::time::Duration;
 
     // The wait queue is built on these calls, so they must not be intercepted.
-    #[cfg(intercept)]
+    #[cfg(virtual_threads)]
     use crate::sys::symbol::syscall;
 
-    #[cfg(not(intercept))]
+    #[cfg(not(virtual_threads))]
     fn syscall() -> unsafe extern "C" fn(libc::c_long, ...) -> libc::c_long {
         libc::syscall
     }

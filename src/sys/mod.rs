@@ -1,10 +1,14 @@
 //! Plumbing over the operating system, which knows nothing of threads or of the runtime.
 
 pub(crate) mod atomic;
+#[cfg(virtual_threads)]
+pub(crate) mod errno;
 pub(crate) mod fork;
 pub(crate) mod futex;
 #[cfg(virtual_threads)]
 pub(crate) mod limits;
+#[cfg(virtual_threads)]
+pub(crate) mod lineage;
 #[cfg(virtual_threads)]
 pub(crate) mod mapping;
 #[cfg(virtual_threads)]

@@ -2,25 +2,83 @@
 
 use std::ffi::c_void;
 use std::sync::Barrier;
+use std::time::Duration;
 use std::{io, mem, ptr};
 
 use super::mapping::page_size;
-use super::symbol::Next;
+use super::signal_mask::with_all_blocked;
+use super::symbol::{Next, syscall};
 
-/// The kernel's name for the calling OS thread, padded with zeros.
-pub(crate) fn name() -> [u8; 16] {
+/// What the kernel keeps of a thread's name, padded with zeros.
+pub(crate) type Name = [u8; 16];
+
+/// The kernel's id for the calling OS thread. `gettid` has another answer for a virtual thread.
+pub(crate) fn id() -> u32 {
+    // SAFETY: the call takes no arguments, and cannot fail.
+    unsafe { syscall()(libc::SYS_gettid) as u32 }
+}
+
+/// The kernel's number for the clock of an OS thread's CPU time. Zero stands for the caller.
+pub(crate) const fn cpu_clock(os_id: u32) -> libc::clockid_t {
+    const PER_THREAD_SCHEDULER_CLOCK: libc::clockid_t = 6;
+    (!os_id << 3) as libc::clockid_t | PER_THREAD_SCHEDULER_CLOCK
+}
+
+/// The kernel's reading of such a clock. Zero if its thread has exited.
+pub(crate) fn cpu_time(clock: libc::clockid_t) -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    unsafe { syscall()(libc::SYS_clock_gettime, clock, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// The kernel's counts for the calling OS thread.
+pub(crate) fn usage() -> libc::rusage {
+    // SAFETY: the structure is plain data, and valid for the write.
+    unsafe {
+        let mut usage: libc::rusage = mem::zeroed();
+        syscall()(libc::SYS_getrusage, libc::RUSAGE_THREAD, &raw mut usage);
+        usage
+    }
+}
+
+/// The kernel's name for the calling OS thread.
+pub(crate) fn name() -> Name {
     let mut name = [0; _];
     // SAFETY: the kernel writes at most 16 bytes.
-    unsafe { libc::prctl(libc::PR_GET_NAME, &raw mut name) };
+    unsafe { syscall()(libc::SYS_prctl, libc::PR_GET_NAME, &raw mut name) };
     name
+}
+
+pub(crate) fn padded(name: &[u8]) -> Name {
+    let mut padded = [0; _];
+    padded.iter_mut().zip(name).take(15).for_each(|(to, from)| *to = *from);
+    padded
 }
 
 /// Sets as much of `name` as the kernel keeps.
 pub(crate) fn set_name(name: &[u8]) {
-    let mut padded = [0_u8; 16];
-    padded.iter_mut().zip(name).take(15).for_each(|(to, from)| *to = *from);
     // SAFETY: the last byte is zero.
-    unsafe { libc::prctl(libc::PR_SET_NAME, &raw const padded) };
+    unsafe { syscall()(libc::SYS_prctl, libc::PR_SET_NAME, padded(name).as_ptr()) };
+}
+
+/// Whether a thread with these attributes is scheduled otherwise than its creator.
+///
+/// # Safety
+/// They are initialised, or null.
+pub(crate) unsafe fn has_own_scheduling(attributes: *const libc::pthread_attr_t) -> bool {
+    let (mut scheduling, mut cores) = (0, [0_u64; 16]);
+    // SAFETY: the caller's promise, and each output is valid. glibc reports all cores if none are set.
+    !attributes.is_null()
+        && unsafe {
+            libc::pthread_attr_getinheritsched(attributes, &mut scheduling);
+            libc::pthread_attr_getaffinity_np(
+                attributes,
+                size_of_val(&cores),
+                cores.as_mut_ptr().cast(),
+            );
+            scheduling != libc::PTHREAD_INHERIT_SCHED || cores != [u64::MAX; _]
+        }
 }
 
 /// Starts a joinable pthread that takes no signals, and has run nothing before `run`.
@@ -37,7 +95,7 @@ unsafe fn create(
 
     // SAFETY: each value is written before it is read, and that is the function's type.
     unsafe {
-        let (mut thread, mut attributes, mut all, mut previous) = mem::zeroed();
+        let (mut thread, mut attributes) = mem::zeroed();
         libc::pthread_attr_init(&mut attributes);
         // glibc takes the thread's locals out of its stack, and they can be of any size.
         let locals = MIN_STACK.get::<MinStack>().map_or(0, |min_stack| min_stack(&attributes));
@@ -45,10 +103,8 @@ unsafe fn create(
             &mut attributes,
             (stack_size + locals).next_multiple_of(page_size()),
         );
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
-        let error = libc::pthread_create(&mut thread, &attributes, run, argument);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut());
+        let error =
+            with_all_blocked(|| libc::pthread_create(&mut thread, &attributes, run, argument));
         libc::pthread_attr_destroy(&mut attributes);
         if error == 0 { Ok(thread) } else { Err(io::Error::from_raw_os_error(error)) }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::fork::process_id;
+use super::fork;
 use super::system_box::SystemBox;
 
 /// The value of the first process, followed by those of its line of descendants.
@@ -19,9 +19,8 @@ impl<T: Default> PerProcess<T> {
         PerProcess(OnceLock::new())
     }
 
-    /// Costs a system call.
     pub(crate) fn get(&self) -> &T {
-        let process = process_id();
+        let process = fork::owner_of_memory();
         let new =
             || SystemBox::new(Generation { process, value: T::default(), later: Self::new() });
         let generation = self.0.get_or_init(new);

@@ -27,8 +27,7 @@ impl OsThread {
 
     /// Works even where `/proc` counts in another pid namespace than `gettid` does.
     pub(crate) fn current() -> OsThread {
-        // SAFETY: the call takes no arguments, and cannot fail.
-        let mut thread = OsThread::with_id(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
+        let mut thread = OsThread::with_id(super::os_thread::id());
         if let Ok(folder) = fs::read_link("/proc/thread-self") {
             thread.folder = PathBuf::from("/proc").join(folder);
         }
@@ -41,16 +40,12 @@ impl OsThread {
 
     /// The kernel's number for the clock of its CPU time.
     pub(crate) fn cpu_clock(&self) -> libc::clockid_t {
-        const PER_THREAD_SCHEDULER_CLOCK: libc::clockid_t = 6;
-        (!self.id << 3) as libc::clockid_t | PER_THREAD_SCHEDULER_CLOCK
+        super::os_thread::cpu_clock(self.id)
     }
 
     /// The CPU time that the thread has used. Zero if it has exited.
     pub(crate) fn cpu_time(&self) -> Duration {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is valid for the write.
-        unsafe { libc::clock_gettime(self.cpu_clock(), &mut time) };
-        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+        super::os_thread::cpu_time(self.cpu_clock())
     }
 
     /// How long the thread has waited for a core. `None` as for [`Self::read`].
@@ -70,6 +65,12 @@ impl OsThread {
             b'D' if self.is_changing_mappings() => State::AwaitsMappings,
             _ => State::Asleep,
         })
+    }
+
+    /// A field of its status that is a set of signals.
+    pub(crate) fn signals(&self, field: &str) -> Option<u64> {
+        let status = self.read("status")?;
+        u64::from_str_radix(status.lines().find_map(|it| it.strip_prefix(field))?.trim(), 16).ok()
     }
 
     /// One of its files. `None` without `/proc`, or without a descriptor to read it with.

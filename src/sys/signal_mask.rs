@@ -3,7 +3,14 @@
 //! A carrier takes on the mask of the thread that it mounts, which is nearly always the one it has
 //! already.
 
-use std::{mem, ptr};
+use std::cell::Cell;
+
+use super::symbol::syscall;
+
+thread_local! {
+    /// What an OS thread's mask was when it was last read, unless it has been seen to change.
+    static LATEST: Cell<Option<Mask>> = const { Cell::new(None) };
+}
 
 /// One bit for each of Linux's 64 signals, as in the first word of a `sigset_t`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -24,14 +31,45 @@ impl Mask {
         self.change(libc::SIG_SETMASK)
     }
 
+    /// The blocked signals that wait for the calling thread, or for any of its process.
+    pub(crate) fn pending() -> Mask {
+        let mut pending = Mask(0);
+        // SAFETY: the kernel writes that many bytes.
+        unsafe { syscall()(libc::SYS_rt_sigpending, &raw mut pending.0, size_of::<u64>()) };
+        pending
+    }
+
+    /// Reads the mask of a caller that is an OS thread, and remembers it.
+    pub(crate) fn read_own() -> Mask {
+        let mask = Mask::of_calling_thread();
+        LATEST.set(Some(mask));
+        mask
+    }
+
+    /// Like [`Self::read_own`], but it misses a change that libc's names did not see.
+    #[inline]
+    pub(crate) fn recall_own() -> Mask {
+        LATEST.get().unwrap_or_else(Mask::read_own)
+    }
+
+    #[inline]
+    pub(crate) fn forget_own() {
+        LATEST.set(None);
+    }
+
+    /// Whether it blocks a signal that `other` lets through.
+    #[inline]
+    pub(crate) fn blocks_more_than(self, other: Mask) -> bool {
+        self.0 & !other.0 != 0
+    }
+
+    /// Not through libc's name, under which a change counts as the mounted thread's.
     fn change(self, how: libc::c_int) -> Mask {
-        // SAFETY: a `sigset_t` is an array of at least one `u64`, in which any bits are valid.
-        unsafe {
-            let (mut new, mut old): (libc::sigset_t, libc::sigset_t) = mem::zeroed();
-            ptr::from_mut(&mut new).cast::<u64>().write(self.0);
-            libc::pthread_sigmask(how, &new, &mut old);
-            Mask(ptr::from_ref(&old).cast::<u64>().read())
-        }
+        const GLIBCS_OWN: u64 = 1 << 31 | 1 << 32;
+        let (new, mut old, len) = (self.0 & !GLIBCS_OWN, 0, size_of::<u64>());
+        // SAFETY: the kernel reads and writes that many bytes.
+        unsafe { syscall()(libc::SYS_rt_sigprocmask, how, &raw const new, &raw mut old, len) };
+        Mask(old)
     }
 }
 

@@ -45,7 +45,7 @@ impl Thread {
         self.0.name.as_deref()
     }
 
-    /// Whether this is a virtual thread. std has no such method.
+    /// Whether this is a virtual thread, and has not been [bound](super::bind). std has no such method.
     #[must_use]
     pub fn is_virtual(&self) -> bool {
         self.0.is_virtual()
@@ -68,7 +68,7 @@ pub fn current() -> Thread {
     Thread(current::thread())
 }
 
-/// Whether the calling thread is virtual. std has no such function.
+/// Whether the calling thread is virtual, and has not been [bound](super::bind). std has no such function.
 ///
 /// ```
 /// assert!(!vstd::thread::is_virtual()); // `main` is an OS thread

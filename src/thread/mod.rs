@@ -14,6 +14,7 @@
 //! assert_eq!(sum, 4950);
 //! ```
 
+mod binding;
 mod builder;
 mod identity;
 mod join_handle;
@@ -22,6 +23,7 @@ mod scoped;
 
 pub use std::thread::{AccessError, LocalKey, Result, available_parallelism, panicking};
 
+pub use binding::bind;
 pub use builder::{Builder, spawn};
 pub use identity::{Thread, ThreadId, current, is_virtual};
 pub use join_handle::JoinHandle;

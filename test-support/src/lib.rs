@@ -154,3 +154,9 @@ pub fn os_threads() -> usize {
 pub fn open_descriptors() -> usize {
     fs::read_dir("/proc/self/fd").unwrap().count()
 }
+
+/// The kernel's id for the OS thread under the caller. `gettid` has another answer for a virtual thread.
+pub fn os_thread_id() -> i32 {
+    let folder = fs::read_link("/proc/thread-self").unwrap();
+    folder.file_name().unwrap().to_str().unwrap().parse().unwrap()
+}

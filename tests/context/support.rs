@@ -20,8 +20,7 @@ pub fn threads_are_virtual() -> bool {
 }
 
 pub fn os_thread_id() -> i64 {
-    // SAFETY: no preconditions.
-    unsafe { libc::syscall(libc::SYS_gettid) }
+    test_support::os_thread_id().into()
 }
 
 /// Returns on another OS thread, by having ours held up in a foreign call.

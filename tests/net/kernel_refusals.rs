@@ -44,8 +44,27 @@ fn exchange_and_check(halfway: impl Fn() + Sync) {
     });
 }
 
-/// Makes one system call fail with `errno` on every thread of this process, from now on.
+/// Makes one system call fail with `errno` on every thread of this process, from now on, behind vstd's back.
 fn refuse(call: libc::c_long, errno: i32) {
+    if !cfg!(virtual_threads) {
+        return refuse_by(libc::syscall, call, errno);
+    }
+    // SAFETY: that is the function's type.
+    refuse_by(
+        unsafe {
+            std::mem::transmute::<*mut libc::c_void, Syscall>(libc::dlsym(
+                libc::RTLD_NEXT,
+                c"syscall".as_ptr(),
+            ))
+        },
+        call,
+        errno,
+    );
+}
+
+type Syscall = unsafe extern "C" fn(libc::c_long, ...) -> libc::c_long;
+
+fn refuse_by(syscall: Syscall, call: libc::c_long, errno: i32) {
     let step = |code: u32, skip_if_not, k| libc::sock_filter {
         code: code as u16,
         jt: 0,
@@ -66,8 +85,11 @@ fn refuse(call: libc::c_long, errno: i32) {
     }
     // SAFETY: the kernel copies the program, which is live.
     unsafe {
-        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1_u64, 0_u64, 0_u64, 0_u64), 0);
-        assert_eq!(libc::syscall(libc::SYS_seccomp, mode, every_thread, &program), 0);
+        assert_eq!(
+            syscall(libc::SYS_prctl, libc::PR_SET_NO_NEW_PRIVS, 1_u64, 0_u64, 0_u64, 0_u64),
+            0
+        );
+        assert_eq!(syscall(libc::SYS_seccomp, mode, every_thread, &program), 0);
     }
 }
 
@@ -93,6 +115,17 @@ fn the_ring_carries_the_writes() {
 fn a_ring_that_fails_in_mid_stream_loses_nothing() {
     isolated_if_virtual(&[], || {
         exchange_and_check(|| refuse(libc::SYS_io_uring_enter, libc::EPERM))
+    });
+}
+
+#[test]
+fn no_ring_gets_round_a_filter_that_the_program_has_set() {
+    isolated_if_virtual(&[("VSTD_PARALLELISM", "1")], || {
+        exchange_and_check(|| {});
+        refuse_by(libc::syscall, libc::SYS_acct, libc::EPERM);
+        let before: usize = ring_completions().iter().sum();
+        exchange_and_check(|| assert!(thread::is_virtual()));
+        assert!(ring_completions().iter().sum::<usize>() <= before);
     });
 }
 

@@ -2,6 +2,7 @@
 #![cfg(virtual_threads)]
 
 mod allocator;
+mod binding;
 mod children;
 mod credentials;
 mod entry_points;
@@ -9,6 +10,7 @@ mod executable_stacks;
 mod forking_thread;
 mod forks;
 mod libraries;
+mod overhead;
 mod plugin;
 mod pthread;
 mod raw_child;

@@ -11,7 +11,7 @@ use vstd::os::fd::AsRawFd;
 use vstd::os::unix::thread::JoinHandleExt;
 use vstd::thread::{self, Builder};
 
-use crate::support::{change_carrier, on_thread, threads_are_virtual};
+use crate::support::{change_carrier, on_thread};
 
 type Configure = unsafe extern "C" fn(*mut libc::pthread_mutexattr_t, c_int) -> c_int;
 
@@ -118,8 +118,8 @@ fn a_key_that_keeps_being_set_gets_four_rounds_and_a_deleted_one_none() {
     });
 }
 
-#[test]
-fn a_process_shared_mutex_has_one_holder() {
+/// Runs two processes that each try to lock one mutex and then exit, and returns their results.
+fn lock_in_two_processes(setting: (Configure, c_int)) -> [Option<i32>; 2] {
     let own_file = tempfile::NamedTempFile::new().unwrap();
     let path = env::var("SHARED_FILE").unwrap_or(own_file.path().to_str().unwrap().to_owned());
     let file = fs::File::options().read(true).write(true).open(&path).unwrap();
@@ -130,18 +130,31 @@ fn a_process_shared_mutex_has_one_holder() {
         unsafe { libc::mmap(ptr::null_mut(), 4096, access, libc::MAP_SHARED, file.as_raw_fd(), 0) };
     let mutex = RawMutex(shared as usize);
     if env::var("SHARED_FILE").is_err() {
-        mutex.init(&[
-            (libc::pthread_mutexattr_setpshared, libc::PTHREAD_PROCESS_SHARED),
-            (libc::pthread_mutexattr_settype, libc::PTHREAD_MUTEX_RECURSIVE),
-        ]);
+        mutex.init(&[(libc::pthread_mutexattr_setpshared, libc::PTHREAD_PROCESS_SHARED), setting]);
     }
     // Two processes do exactly the same, and the first never unlocks.
-    let results = [(); 2].map(|()| {
+    [(); 2].map(|()| {
         let vars = [("SHARED_FILE", path.as_str()), ("VSTD_PARALLELISM", "1")];
-        let lock = || std::process::exit(on_thread(|| mutex.call(libc::pthread_mutex_trylock)));
+        let lock = || on_thread(|| std::process::exit(mutex.call(libc::pthread_mutex_trylock)));
         in_subprocess(&vars, lock).status.code()
-    });
+    })
+}
+
+#[test]
+fn a_process_shared_mutex_has_one_holder() {
+    let results =
+        lock_in_two_processes((libc::pthread_mutexattr_settype, libc::PTHREAD_MUTEX_RECURSIVE));
     assert_eq!(results, [Some(0), Some(libc::EBUSY)]);
+}
+
+#[test]
+fn a_robust_mutex_reports_the_death_of_its_owner_s_process() {
+    // qemu keeps no robust lists.
+    if !is_emulated() {
+        let results =
+            lock_in_two_processes((libc::pthread_mutexattr_setrobust, libc::PTHREAD_MUTEX_ROBUST));
+        assert_eq!(results, [Some(0), Some(libc::EOWNERDEAD)]);
+    }
 }
 
 #[test]
@@ -227,30 +240,6 @@ fn no_destructor_is_left_for_the_next_thread() {
     });
 }
 
-const INHERIT: (Configure, c_int) =
-    (libc::pthread_mutexattr_setprotocol, libc::PTHREAD_PRIO_INHERIT);
-
-#[test]
-fn a_priority_inheritance_mutex_made_on_a_virtual_thread_works() {
-    let outcome =
-        in_subprocess(&[], || on_thread(|| RawMutex::new(&[INHERIT])).contend(Builder::new));
-    outcome.assert_success();
-    assert!(!outcome.stderr.contains("priority-inheritance"));
-}
-
-#[test]
-fn a_priority_inheritance_mutex_made_elsewhere_draws_one_warning() {
-    let outcome = in_subprocess(&[], || {
-        let mutex = RawMutex::new(&[INHERIT]);
-        on_thread(|| ());
-        RawMutex::new(&[INHERIT]);
-        mutex.contend(|| Builder::new().platform());
-    });
-    outcome.assert_success();
-    let warnings = outcome.stderr.matches("priority-inheritance mutex").count();
-    assert_eq!(warnings, usize::from(threads_are_virtual()));
-}
-
 #[test]
 fn a_join_handle_s_pthread_t_is_safe_to_use() {
     // SAFETY: the thread is not yet joined, and the set is plain data.
@@ -266,17 +255,4 @@ fn a_join_handle_s_pthread_t_is_safe_to_use() {
         drop(release);
         assert_eq!(libc::pthread_join(handle.into_pthread_t(), ptr::null_mut()), 0);
     });
-}
-
-#[test]
-fn calls_that_need_the_kernel_s_tid_fail_and_harm_nobody() {
-    // SAFETY: the thread names itself, and the set is plain data.
-    let ask = || unsafe {
-        let mut cpus = mem::zeroed();
-        let answer =
-            libc::pthread_getaffinity_np(libc::pthread_self(), size_of_val(&cpus), &mut cpus);
-        assert_eq!(answer, if thread::is_virtual() { libc::ESRCH } else { 0 });
-        assert_eq!(libc::pthread_kill(libc::pthread_self(), 0), 0);
-    };
-    within_deadline(|| on_thread(ask));
 }

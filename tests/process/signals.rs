@@ -198,6 +198,97 @@ fn a_sigwait_thread_gets_a_signal_that_main_blocked_after_carriers_started() {
 }
 
 #[test]
+fn a_signal_that_each_live_thread_has_blocked_for_itself_stays_pending() {
+    isolated(&[], || {
+        leave_to_us(libc::SIGTERM);
+        for round in 0..100 {
+            let (tell, told) = vstd::sync::mpsc::channel();
+            let blocker = thread::spawn(move || {
+                mask(libc::SIG_BLOCK, libc::SIGTERM);
+                tell.send(()).unwrap();
+                thread::park();
+            });
+            if round % 2 == 0 {
+                on_thread(thread::yield_now);
+            }
+            told.recv().unwrap();
+            survive_termination();
+            blocker.thread().unpark();
+            blocker.join().unwrap();
+        }
+    });
+}
+
+#[test]
+fn the_one_thread_that_has_unblocked_a_signal_takes_it_while_it_waits() {
+    thread_local!(static HANDLED: Cell<bool> = const { Cell::new(false) });
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    extern "C" fn note(_: c_int) {
+        HANDLED.set(true);
+        IS_OVER.store(true, SeqCst);
+    }
+    isolated(&[], || {
+        handle(libc::SIGUSR1, note);
+        leave_to_us(libc::SIGUSR1);
+        mask(libc::SIG_BLOCK, libc::SIGUSR1);
+        let taker = thread::spawn(|| {
+            mask(libc::SIG_UNBLOCK, libc::SIGUSR1);
+            thread::park();
+            HANDLED.get()
+        });
+        on_thread(|| thread::sleep(Duration::from_millis(5)));
+        send_to_process(libc::SIGUSR1);
+        eventually("it has been handled", || IS_OVER.load(SeqCst));
+        taker.thread().unpark();
+        assert!(taker.join().unwrap());
+    });
+}
+
+#[test]
+fn a_handler_that_sleeps_keeps_its_carrier() {
+    static CARRIERS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+    extern "C" fn sleep(_: c_int) {
+        CARRIERS[0].store(os_thread_id() as usize, SeqCst);
+        thread::sleep(Duration::from_millis(20));
+        CARRIERS[1].store(os_thread_id() as usize, SeqCst);
+    }
+    isolated(&[("VSTD_PARALLELISM", "1")], || {
+        handle(libc::SIGUSR1, sleep);
+        on_thread(|| {
+            // It would take the carrier, if that were free.
+            thread::spawn(|| std::thread::sleep(Duration::from_millis(100)));
+            // SAFETY: the signal has a handler.
+            unsafe { libc::raise(libc::SIGUSR1) };
+        });
+        assert_eq!(CARRIERS[0].load(SeqCst), CARRIERS[1].load(SeqCst));
+    });
+}
+
+#[test]
+fn the_first_signal_ends_the_read_of_a_parked_thread() {
+    use std::io::Read;
+    extern "C" fn ignore(_: c_int) {}
+    isolated(&[], || {
+        // SAFETY: the action is valid.
+        unsafe {
+            let action =
+                libc::sigaction { sa_sigaction: ignore as *const () as usize, ..mem::zeroed() };
+            libc::sigaction(libc::SIGUSR1, &action, ptr::null_mut());
+        }
+        for _ in 0..if crate::support::threads_are_virtual() { 200 } else { 0 } {
+            let (mut near, _far) = vstd::os::unix::net::UnixStream::pair().unwrap();
+            let reader = thread::spawn(move || near.read(&mut [0]).unwrap_err().kind());
+            eventually("it is parked", || {
+                vstd::runtime::dump().to_string().contains("parked in read")
+            });
+            // SAFETY: the thread is not yet joined.
+            assert_eq!(unsafe { libc::pthread_kill(reader.as_pthread_t(), libc::SIGUSR1) }, 0);
+            assert_eq!(reader.join().unwrap(), std::io::ErrorKind::Interrupted);
+        }
+    });
+}
+
+#[test]
 fn a_child_process_can_be_terminated() {
     isolated(&[], || {
         for forks in [false, true] {

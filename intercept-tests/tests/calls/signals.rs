@@ -84,7 +84,7 @@ fn a_handler_can_wake_from_anywhere() {
     }
     test_support::isolated(&intercept_tests::ONE_CARRIER, || {
         install(SIGUSR2, handler as *const () as usize, libc::SA_RESTART);
-        let carrier = Kind::Virtual.spawn(|| unsafe { libc::gettid() }).join().unwrap();
+        let carrier = Kind::Virtual.spawn(test_support::os_thread_id).join().unwrap();
         Kind::Virtual.spawn(|| {
             loop {
                 let now = WORD.load(SeqCst);
@@ -128,7 +128,7 @@ fn a_select_that_times_out_among_signals_clears_its_sets() {
     extern "C" fn ignore(_: i32) {}
     on_one_carrier(|| unsafe {
         install(SIGUSR1, ignore as *const () as usize, 0);
-        let (carrier, (near, _far)) = (libc::gettid(), crate::sockets::unix_pair());
+        let (carrier, (near, _far)) = (test_support::os_thread_id(), crate::sockets::unix_pair());
         let sender = Kind::Platform.spawn(move || {
             while !STOP.load(SeqCst) {
                 libc::syscall(libc::SYS_tgkill, libc::getpid(), carrier, SIGUSR1);

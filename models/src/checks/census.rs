@@ -3,7 +3,7 @@
 #[path = "../../../src/rt/sched/deferred_free.rs"]
 mod deferred_free;
 #[path = "../../../src/rt/task/hold.rs"]
-mod hold;
+pub(super) mod hold;
 
 use loom::cell::Cell;
 use loom::sync::Arc;
@@ -76,7 +76,7 @@ impl Sleeper {
     fn inspect(&self) {
         self.inspectors.enter();
         if self.hold.take() {
-            if self.parker.is_parked() {
+            if self.parker.is_unmounted() {
                 assert_eq!(self.times_run.get(), 0);
             }
             if self.hold.release() {

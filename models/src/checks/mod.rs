@@ -1,3 +1,4 @@
+mod binding;
 mod cancel;
 mod carriers;
 mod census;

@@ -37,7 +37,7 @@ fn with_and_without_an_early_end(scenario: fn()) {
 /// The loop of `Wait::block`, which in this package is bound to the blocker of virtual threads.
 /// A wait that gives up leaves its waker out.
 fn block(wait: Wait, spare: &Parker, publish: impl FnOnce(Waker)) -> Wake {
-    let blocker = Blocker::for_wait(&wait, spare);
+    let mut blocker = Blocker::for_wait(&wait, spare);
     let start = blocker.observe();
     // SAFETY: each caller keeps its parker until the waker has fired or been defused.
     publish(unsafe { Waker::new(blocker.parker()) });

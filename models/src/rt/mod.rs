@@ -1,3 +1,5 @@
+#[path = "../../../src/rt/os_only/bind.rs"]
+pub(crate) mod bind;
 pub(crate) mod io;
 #[path = "../../../src/rt/resume.rs"]
 pub(crate) mod resume;

@@ -7,6 +7,7 @@ pub(crate) use real::*;
 
 pub(crate) const FIRED_AT_ONCE: usize = 1;
 pub(crate) const GROUP_SIZE: usize = 2;
+pub(crate) const UNUSUAL_MASKS: usize = 1;
 
 /// A search looks at nothing, so every model is the same each time, and no look hides a lost wake-up.
 pub(crate) const SEARCH_TIME: std::time::Duration = std::time::Duration::ZERO;

@@ -40,3 +40,5 @@ pub(crate) fn wake(word: *const AtomicU32, _count: i32) {
         ROOM.1.notify_all();
     }
 }
+
+pub(crate) fn sleep(_: std::time::Duration) {}

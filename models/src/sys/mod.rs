@@ -21,6 +21,10 @@ pub(crate) mod fork {
 }
 
 pub(crate) mod procfs {
+    pub(crate) fn calling_thread_has_children() -> bool {
+        false
+    }
+
     pub(crate) struct OsThread;
 
     impl OsThread {
@@ -47,6 +51,10 @@ pub(crate) mod signal_mask {
 
         pub(crate) fn of_calling_thread() -> Mask {
             Mask(0)
+        }
+
+        pub(crate) fn blocks_more_than(self, other: Mask) -> bool {
+            self.0 & !other.0 != 0
         }
     }
 }

@@ -39,6 +39,18 @@ pub fn slot_holding(address: usize) -> Option<Slot> {
     lock(&SLOTS).iter().flatten().copied().find(|slot| slot.above_guard().contains(&address))
 }
 
+/// The first answer that `look` has for any slot.
+pub fn find<R>(mut look: impl FnMut(Slot) -> Option<R>) -> Option<R> {
+    for start in (0..).step_by(REGISTRY_STEP) {
+        let slots = lock(&SLOTS);
+        let mut some = slots.get(start..)?.iter().take(REGISTRY_STEP).flatten().copied();
+        if let Some(answer) = some.find_map(&mut look) {
+            return Some(answer);
+        }
+    }
+    None
+}
+
 /// Visits the argument that each context was bound with, unless it has been recycled.
 pub(crate) fn for_each_argument(mut visit: impl FnMut(NonNull<()>)) {
     let mut found = Vec::with_capacity(REGISTRY_STEP);

@@ -6,7 +6,6 @@
 //! exits, or while threads end too fast to be taking them.
 
 use std::cell::Cell;
-use std::mem;
 use std::time::Instant;
 
 use super::geometry::top_len;
@@ -15,6 +14,7 @@ use crate::context::tuning::{
     FEW_FAULTS, KEPT_STACK, QUIET_ROUNDS_TO_STOP, RUSHED_ROUND, SCRUB_ROUND,
 };
 use crate::sys::mapping::page_size;
+use crate::sys::os_thread;
 
 pub struct Scrubber {
     exits_left: Cell<u32>,
@@ -33,6 +33,11 @@ impl Scrubber {
             faults: Cell::new(0),
             quiet_rounds: Cell::new(0),
         }
+    }
+
+    /// Asks the kernel about page faults no more.
+    pub fn stop_counting(&self) {
+        self.exits_left.set(u32::MAX);
     }
 
     /// # Safety
@@ -68,20 +73,11 @@ impl Scrubber {
         let now = Instant::now();
         let is_rush = now - self.round_began.replace(now) < RUSHED_ROUND;
         if !is_rush {
-            let faults = page_faults();
+            let faults = os_thread::usage().ru_minflt;
             let is_quiet = faults - self.faults.replace(faults) < FEW_FAULTS;
             self.quiet_rounds.update(|rounds| if is_quiet { rounds.saturating_add(1) } else { 0 });
         }
         self.is_on.set(!is_rush && self.quiet_rounds.get() < QUIET_ROUNDS_TO_STOP);
         self.exits_left.set(SCRUB_ROUND);
-    }
-}
-
-fn page_faults() -> libc::c_long {
-    // SAFETY: the structure is plain data.
-    unsafe {
-        let mut usage: libc::rusage = mem::zeroed();
-        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
-        usage.ru_minflt
     }
 }

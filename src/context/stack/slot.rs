@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::mem::offset_of;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::geometry::{HEADER_ALIGN, HEADER_LEN, block_below, header_distance};
 use super::guard_state::GuardState;
@@ -30,6 +30,8 @@ pub struct Header {
     pub modes: Cell<Modes>,
     pub class: Class,
     pub guard_state: GuardState,
+    /// Whether the thread's `pthread_t` has yet to be joined or detached.
+    pub is_joinable: AtomicBool,
     /// The next slot in a host's cache.
     pub next: Cell<Option<Slot>>,
     pub entry: Cell<Option<Entry>>,
@@ -41,6 +43,16 @@ pub struct Header {
     pub serial: usize,
     /// Its neighbours in the rotation of guards, whose lock covers them.
     pub guard_links: [Cell<Option<Slot>>; 2],
+    /// What the thread has been renamed to, if the last byte is set.
+    pub name: [AtomicU64; 2],
+    pub lease: Lease,
+}
+
+/// What outlasts a thread whose `pthread_t` has been given out.
+#[derive(Default)]
+pub struct Lease {
+    pub tenant: AtomicPtr<()>,
+    pub result: AtomicUsize,
 }
 
 const _: () = assert!(size_of::<Header>() <= HEADER_LEN && align_of::<Header>() == HEADER_ALIGN);
@@ -87,6 +99,9 @@ impl Slot {
                 start,
                 guard_state: GuardState::default(),
                 guard_links: Default::default(),
+                is_joinable: AtomicBool::new(false),
+                name: Default::default(),
+                lease: Lease::default(),
                 serial,
             });
             Self(NonNull::new_unchecked(header))
@@ -122,6 +137,12 @@ impl Slot {
             }
             .cast(),
         )
+    }
+
+    /// # Safety
+    /// `header` is a slot's.
+    pub unsafe fn with_header(header: NonNull<Header>) -> Self {
+        Self(header)
     }
 
     /// The stack, and what lies above it in the slot.

@@ -7,7 +7,7 @@ use std::{ptr, slice};
 use super::layout::{Layout, Lent};
 use super::tid;
 use crate::context::arch;
-use crate::sys::stderr;
+use crate::sys::{stderr, symbol};
 
 /// A priority that no real thread has.
 const HIDDEN: c_int = c_int::MIN;
@@ -63,7 +63,8 @@ impl Block {
             self.at::<usize>(layout.start_routine).write(layout.root);
             // glibc sizes `alloca` by these, and `longjmp` tells frames apart.
             self.at::<[usize; 2]>(layout.stack).write([stack.start, stack.len()]);
-            if layout.hides_from_debuggers {
+            // glibc's `pthread_create` can copy these markers, so every caller has to reach ours first.
+            if symbol::are_ours_first() {
                 // A debugger would show each listed block in a core file as a thread with no registers,
                 // but it skips those below the lowest priority. glibc does not consider these set.
                 self.at::<c_int>(layout.policy).write(libc::SCHED_IDLE);

@@ -11,7 +11,7 @@ use super::layout::{KEYS_PER_GROUP, Key, KeyValue, LAYOUT, Layout, Lent, NAME_SE
 use super::module_table;
 use crate::context::arch;
 use crate::context::error::{StartError, require};
-use crate::sys::{modules, os_thread};
+use crate::sys::os_thread;
 
 /// The size of the area that glibc registers for restartable sequences, within a descriptor.
 const RSEQ_LEN: isize = 32;
@@ -89,10 +89,7 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
         let first_keys = seen.self_pointers.iter().find(|(at, _)| *at == key_groups);
         let first_keys = first_keys.map_or(0, |&(_, target)| target);
 
-        let create: usize = Glibc::programs_symbol(c"pthread_create")?;
         let root = arch::root as *const () as usize;
-        let hides_from_debuggers =
-            modules::with_holder(root, |own| own.contains(create)) == Some(true);
 
         Ok(Layout {
             below,
@@ -109,7 +106,6 @@ unsafe fn read_layout() -> Result<Layout, StartError> {
             list,
             policy: member(c"_thread_db_pthread_schedpolicy")?,
             priority: member(c"_thread_db_pthread_schedparam_sched_priority")?,
-            hides_from_debuggers,
             key_groups,
             errno,
             dlerror: glibc.thread_local(c"__libc_dlerror_result")?,

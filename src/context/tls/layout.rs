@@ -55,9 +55,6 @@ pub struct Layout {
     pub stack: isize,
     pub policy: isize,
     pub priority: isize,
-    /// Whether those two may hold markers. glibc's `pthread_create` can copy them to a new thread, so
-    /// every caller has to reach ours first. A plugin's is not seen by other modules.
-    pub hides_from_debuggers: bool,
     pub key_groups: isize,
     pub errno: isize,
     pub dlerror: isize,

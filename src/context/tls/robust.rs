@@ -14,9 +14,9 @@ struct RobustHead {
     futex_offset: isize,
 }
 
-/// Marks each robust mutex that the calling virtual thread holds as having a dead owner.
+/// Marks each robust mutex that the calling thread holds as having a dead owner.
 #[inline]
-pub fn abandon_mutexes() {
+pub(crate) fn abandon_mutexes() {
     let Some(head) = layout().robust_head else { return };
     let head = Block::current().at::<RobustHead>(head);
     // SAFETY: this is the calling thread's own list.
@@ -34,14 +34,20 @@ unsafe fn abandon_each(head: *mut RobustHead) {
     const INHERITS_PRIORITY: usize = 1;
     // SAFETY: each entry is inside a mutex that this thread holds, until its word is changed.
     unsafe {
-        let mut entry = mem::replace(&mut (*head).first, head as usize) & !INHERITS_PRIORITY;
-        while entry != head as usize {
+        let mut next = mem::replace(&mut (*head).first, head as usize);
+        while next & !INHERITS_PRIORITY != head as usize {
+            let (link, entry) = (next, next & !INHERITS_PRIORITY);
             let word = entry.wrapping_add_signed((*head).futex_offset) as *mut u32;
-            entry = *(entry as *const usize) & !INHERITS_PRIORITY;
-            let old = AtomicU32::from_ptr(word)
-                .update(Release, Relaxed, |old| old & WAITERS | OWNER_DIED);
-            if old & WAITERS != 0 {
-                libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE, 1);
+            next = *(entry as *const usize);
+            // The waiters of such a mutex are the kernel's to serve, when the OS thread exits.
+            let is_kernels = |old: u32| link & INHERITS_PRIORITY != 0 && old & WAITERS != 0;
+            let abandoned = |old| (!is_kernels(old)).then_some(old & WAITERS | OWNER_DIED);
+            match AtomicU32::from_ptr(word).try_update(Release, Relaxed, abandoned) {
+                Ok(old) if old & WAITERS != 0 => {
+                    libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE, 1);
+                }
+                Ok(_) => {}
+                Err(_) => *(entry as *mut usize) = mem::replace(&mut (*head).first, link),
             }
         }
     }

@@ -16,7 +16,7 @@ use crate::sys::mapping::Mapping;
 use crate::sys::{modules, stderr};
 
 /// Real ids are below this, the kernel's `PID_MAX_LIMIT`.
-const FIRST: usize = 1 << 22;
+pub const FIRST: usize = 1 << 22;
 const RUN: usize = 64;
 const RUNS: usize = ((1 << 30) - FIRST) / RUN;
 

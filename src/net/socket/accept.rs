@@ -14,7 +14,7 @@ impl<T: StdSocket> Socket<T> {
         &self,
         accept: fn(&T) -> io::Result<(S, A)>,
     ) -> io::Result<(Socket<S>, A)> {
-        let mut call = self.call("accept", Direction::Read)?;
+        let mut call = self.call("accept", Direction::Read)?.uninterruptible();
         let gate = &self.shared.accept_gate;
         let accept_plainly = || may_block(|| pinned(|| accept(self.std())));
         let is_private = !self.shared.may_have_foreign_settings();

@@ -54,13 +54,14 @@ fn tcp_without_blocking(
         _ => socket.std().set_nonblocking(false)?,
     }
     let deadline = timeout.and_then(deadline_after);
-    let outcome =
-        socket.call("connect", Direction::Write)?.until(deadline).run_without_blocking(|_| {
-            match poll_now(socket.fd(), libc::POLLOUT)? {
-                0 => Err(would_block()),
-                libc::POLLOUT => Ok(None),
-                _ => Ok(socket.take_error()?.or(Some(io::ErrorKind::ConnectionAborted.into()))),
-            }
+    let outcome = socket
+        .call("connect", Direction::Write)?
+        .uninterruptible()
+        .until(deadline)
+        .run_without_blocking(|_| match poll_now(socket.fd(), libc::POLLOUT)? {
+            0 => Err(would_block()),
+            libc::POLLOUT => Ok(None),
+            _ => Ok(socket.take_error()?.or(Some(io::ErrorKind::ConnectionAborted.into()))),
         });
     match outcome {
         Ok(None) => Ok(socket),

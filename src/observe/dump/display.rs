@@ -34,10 +34,17 @@ impl Dump {
 
     fn write_group(&self, f: &mut Formatter<'_>, group: &mut [&ThreadDump]) -> fmt::Result {
         let first = group[0];
-        let noun = if first.identity.is_virtual { "thread" } else { "platform thread" };
+        let noun = match (first.identity.bound_by, first.identity.is_virtual) {
+            (Some(_), _) => "bound thread",
+            (None, true) => "thread",
+            (None, false) => "platform thread",
+        };
         write!(f, "\n{} {}", counted(group.len(), noun), first.state)?;
         if let Some(wait) = &first.wait {
             write!(f, " in {}", wait.kind)?;
+        }
+        if let Some(call) = first.identity.bound_by {
+            write!(f, ", bound by {call}")?;
         }
         if let Some(place) = first.identity.spawned_at {
             write!(f, ", spawned at {}", Plain(&place.to_string()))?;
@@ -133,7 +140,8 @@ impl Display for Dump {
         writeln!(f, "vstd thread dump, format {FORMAT_VERSION}\n{}", self.stats)?;
         let likeness = |thread: &ThreadDump| {
             let (identity, kind) = (&thread.identity, thread.wait.as_ref().map(|wait| wait.kind));
-            Some((thread.stack.key(), thread.state, kind, identity.is_virtual, identity.spawned_at))
+            let origin = (identity.is_virtual, identity.bound_by, identity.spawned_at);
+            Some((thread.stack.key(), thread.state, kind, origin))
         };
         self.groups(likeness).iter_mut().try_for_each(|group| self.write_group(f, group))?;
         if self.scopes.is_empty() { Ok(()) } else { self.write_scopes(f) }

@@ -42,6 +42,7 @@ impl Json for Entry<'_> {
             id,
             name,
             is_virtual,
+            ("bound_by", &thread.identity.bound_by),
             spawned_at,
             ("state", &thread.state.name()),
             ("activity", &thread.state.activity().map(Shown)),

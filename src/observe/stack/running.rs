@@ -40,7 +40,7 @@ pub(in crate::observe) fn is_asleep(os_id: u32) -> bool {
 
 /// A blocked signal would stay pending, for the program's own `sigwait` or `ppoll` to find.
 fn accepts_samples(os_id: u32) -> bool {
-    let blocked = status(os_id, "SigBlk:").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+    let blocked = OsThread::with_id(os_id).signals("SigBlk:");
     blocked.is_some_and(|blocked| blocked & (1 << (sample::SIGNAL - 1)) == 0)
 }
 

@@ -52,6 +52,8 @@ impl Census {
         // SAFETY: the pointers were read while this census is open.
         let thread = |record| ThreadRef(unsafe { TaskRef::clone_from_raw(record) });
         let mut threads: Vec<_> = records.into_iter().map(thread).collect();
+        // A bound thread is listed with the platform threads.
+        threads.retain(|thread| !thread.is_bound());
         threads.sort_by_cached_key(|thread| thread.id);
         threads.dedup_by_key(|thread| thread.id);
         threads

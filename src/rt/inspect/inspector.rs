@@ -40,13 +40,13 @@ impl Inspector {
         let _pin = Pin::new();
         let is_held = thread.is_virtual() && thread.scheduling.hold.take();
         let _holding = is_held.then(|| Holding(self.0, thread))?;
-        if !thread.parker.is_parked() {
+        if !thread.parker.is_unmounted() {
             return None;
         }
         let note = NonNull::new(thread.scheduling.link.load(Relaxed)).expect("a wait was noted");
         // SAFETY: the thread is suspended, and until the hold ends nobody else can resume it.
         let mut runnable = unsafe { Runnable::from_suspended(thread.as_raw()) };
-        let Stack::Bound(context) = &runnable.machine().stack else { unreachable!("it has run") };
+        let Stack::Started(context) = &runnable.machine().stack else { unreachable!("it has run") };
         // SAFETY: as above, and the frame in which it is suspended holds its note.
         let (waiting, (registers, stack)) =
             unsafe { (note.cast::<Waiting<&Wait>>().as_ref().copied(), context.suspended()) };

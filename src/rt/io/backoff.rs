@@ -23,8 +23,8 @@ impl Backoff {
             return Event::new().wait(wait);
         }
         match Event::new().wait(wait.until(Some(next_attempt))) {
-            Wake::Cancelled => Wake::Cancelled,
-            Wake::Woken | Wake::TimedOut => Wake::Woken,
+            Wake::TimedOut => Wake::Woken,
+            other => other,
         }
     }
 }

@@ -18,6 +18,7 @@ use crate::rt::task::lock::Lock;
 use crate::rt::tuning::FLUSHES_BETWEEN_REFUSALS;
 use crate::rt::wake::terms::{Reason, Wait};
 use crate::rt::wake::waker::Waker;
+use crate::sys::lineage;
 
 struct Order<'a> {
     request: Request<'a>,
@@ -62,7 +63,9 @@ struct Submitter {
 
 impl Submitter {
     fn ring(&mut self) -> Option<&mut Ring> {
-        if self.ring.is_none() {
+        if lineage::are_carriers_filtered() {
+            self.ring = None;
+        } else if self.ring.is_none() {
             if self.flushes_until_retry == 0 {
                 self.ring = Ring::new().ok();
                 self.flushes_until_retry = FLUSHES_BETWEEN_REFUSALS;

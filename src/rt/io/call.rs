@@ -13,6 +13,7 @@ use super::waiter::{Waiter, Waiting};
 use super::watch::Watch;
 use crate::driver::syscall::{poll_now, would_block};
 use crate::driver::transfer::{Direction, Transfer};
+use crate::rt::bind::interrupt;
 use crate::rt::sched;
 use crate::rt::task::pin::{can_unmount, pinned};
 use crate::rt::wait::cancel;
@@ -20,18 +21,13 @@ use crate::rt::wake::terms::{Reason, Wait, Wake, deadline_after};
 
 /// Starts a call that could block. Returns whether the kernel may do the waiting, which it may
 /// unless the caller could unmount or be cancelled.
-#[inline]
-pub(crate) fn enter() -> io::Result<bool> {
-    enter_through(sched::checkpoint)
-}
-
 #[inline(always)]
-fn enter_through(checkpoint: impl FnOnce()) -> io::Result<bool> {
+pub(crate) fn enter() -> io::Result<bool> {
     if cancel::is_pending() {
         return Err(cancel::error());
     }
     if can_unmount() {
-        checkpoint();
+        sched::checkpoint();
         return Ok(false);
     }
     Ok(!cancel::is_cancellable())
@@ -55,7 +51,7 @@ pub(crate) enum Kind {
     Foreign,
 }
 
-/// Signal handlers write to such sockets, and must not unmount.
+/// Signal handlers write to such sockets, and a plugin cannot tell that one is running.
 #[inline(always)]
 fn may_be_a_self_pipe(kind: Kind, shared: &Shared) -> bool {
     !matches!(kind, Kind::TcpStream | Kind::Udp)
@@ -112,6 +108,7 @@ pub(crate) struct Call<'a, W = Waiter<'a>> {
     waiter: W,
     /// Whether the socket announces the change that the call waits for.
     is_announced: bool,
+    is_interruptible: bool,
 }
 
 impl<'a> Call<'a> {
@@ -125,12 +122,7 @@ impl<'a> Call<'a> {
         shared: &'a Shared,
         watch: &'a Watch,
     ) -> io::Result<Self> {
-        let is_plain = enter_through(|| match direction {
-            Direction::Write if may_be_a_self_pipe(kind, shared) => {
-                sched::checkpoint_outside_handlers()
-            }
-            _ => sched::checkpoint(),
-        })?;
+        let is_plain = enter()?;
         let waiter = Waiter::new(watch, fd, direction);
         Ok(Self { is_plain, ..Self::with_waiter(name, waiter, direction, kind, shared) })
     }
@@ -146,6 +138,7 @@ impl<'a, W: Waiting> Call<'a, W> {
         kind: Kind,
         shared: &'a Shared,
     ) -> Self {
+        interrupt::begin_call();
         Self {
             direction,
             kind,
@@ -155,6 +148,7 @@ impl<'a, W: Waiting> Call<'a, W> {
             limit: Limit::Unknown,
             waiter,
             is_announced: true,
+            is_interruptible: true,
         }
     }
 
@@ -172,6 +166,11 @@ impl<'a, W: Waiting> Call<'a, W> {
     /// Has the call pause between attempts, since no event will say when to try again.
     pub(crate) fn unannounced(self) -> Self {
         Self { is_announced: false, ..self }
+    }
+
+    /// For a call that std makes again after `EINTR`.
+    pub(crate) fn uninterruptible(self) -> Self {
+        Self { is_interruptible: false, ..self }
     }
 
     /// Ends the call at `deadline`, whatever the socket's own settings.
@@ -228,10 +227,13 @@ impl<'a, W: Waiting> Call<'a, W> {
             }
             let reason = Reason::Descriptor(self.name, self.waiter.fd().as_raw_fd());
             let wait = Wait::new(reason).until(deadline).cancellable();
+            let wait =
+                if self.is_interruptible { wait.interruptible(deadline.is_some()) } else { wait };
             match if self.is_announced { self.waiter.wait(wait) } else { self.waiter.pause(wait) } {
                 Wake::Woken => {}
                 Wake::TimedOut => self.limit = Limit::Reached,
                 Wake::Cancelled => return Err(cancel::error()),
+                Wake::Interrupted => return Err(io::Error::from_raw_os_error(libc::EINTR)),
             }
             self.waiter.look();
         }

@@ -130,7 +130,8 @@ impl Shared {
     /// report instead. The plain call would have left it for the next.
     pub(crate) fn defer_error(&self, error: &io::Error) {
         match error.raw_os_error() {
-            None | Some(libc::EAGAIN | libc::EPIPE | libc::ENOMEM | libc::ENOBUFS) => {}
+            None
+            | Some(libc::EAGAIN | libc::EINTR | libc::EPIPE | libc::ENOMEM | libc::ENOBUFS) => {}
             Some(errno) => self.deferred_errno.store(errno, Relaxed),
         }
     }

@@ -8,6 +8,7 @@ use super::backoff::Backoff;
 use super::watch::{Edges, Watch};
 use crate::driver::syscall::{poll, poll_entry};
 use crate::driver::transfer::Direction;
+use crate::rt::bind::interrupt;
 use crate::rt::task::pin::can_unmount;
 use crate::rt::wait::cancel;
 use crate::rt::wake::terms::{Wait, Wake};
@@ -63,7 +64,7 @@ impl<'a> Waiter<'a> {
 
     /// Puts the OS thread to sleep until the socket is ready or the thread is cancelled.
     #[cold]
-    fn sleep(&mut self, deadline: Option<Instant>) -> io::Result<Wake> {
+    fn sleep(&mut self, Wait { deadline, on_signal, .. }: Wait) -> io::Result<Wake> {
         let cancelled = cancel::descriptor()?;
         let events = match self.direction {
             Direction::Read => libc::POLLIN,
@@ -72,6 +73,9 @@ impl<'a> Waiter<'a> {
         let mut both = [poll_entry(self.fd, events), poll_entry(cancelled.as_fd(), libc::POLLIN)];
         let mut entries = &mut both[..];
         while !cancel::is_pending() {
+            if interrupt::ends_wait(on_signal) {
+                return Ok(Wake::Interrupted);
+            }
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             match poll(entries, left) {
                 Ok(0) => return Ok(Wake::TimedOut),
@@ -125,7 +129,7 @@ impl Waiting for Waiter<'_> {
         } else if self.poll_is_useless {
             None
         } else {
-            self.sleep(wait.deadline).ok()
+            self.sleep(wait).ok()
         };
         wake.unwrap_or_else(|| self.pause(wait))
     }

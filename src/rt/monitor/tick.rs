@@ -19,6 +19,7 @@ use super::extras::{Extras, Load};
 use super::idle_policy::{IdlePolicy, Pace, wake_for_everything};
 use super::watch::{Activity, Watch};
 use crate::rt::sched::group::Group;
+use crate::rt::sched::metrics;
 use crate::rt::sched::processor::Processor;
 use crate::rt::sched::run_queue::Glance;
 use crate::rt::sched::scheduler::Scheduler;
@@ -57,7 +58,7 @@ pub(crate) fn main(scheduler: &'static Scheduler) {
             clock::stop();
             scheduler.groups.iter().for_each(|group| scheduler.close_standby(group));
             // The last thread may have had no joiner to do this.
-            scheduler.block_signals_if_deserted();
+            scheduler.review_idle_mask();
             scheduler.monitor.wait();
             tick = LONGEST_TICK;
         }
@@ -84,6 +85,9 @@ impl Monitor {
             (self.first..count).chain(0..self.first).filter_map(|it| scheduler.processor(it))
         {
             self.watch(processor, now, &mut findings);
+        }
+        if scheduler.idle_mask.has_unusual() {
+            scheduler.review_idle_mask();
         }
         let is_starved = self.extras.tick(now, &findings.load);
         self.idle_policies.iter_mut().for_each(|policy| policy.tick(now, findings.load.asleep > 0));
@@ -144,6 +148,9 @@ impl Monitor {
             }
         } else {
             findings.load.awake += 1;
+            if let Some(os_thread) = carrier.os_thread.get().filter(|_| is_same_turn) {
+                metrics::note_long_turn(carrier.id, || os_thread.cpu_time());
+            }
             if cpu.saturating_sub(*watch.turn_cpu.get_or_insert(cpu)) >= self.slice() {
                 let has_backlog = processor.has_waiting_work();
                 // Held throughout, so that the carrier cannot come back before it is listed.

@@ -39,7 +39,7 @@ pub(crate) fn give_way() {
     unreachable!("no thread is virtual")
 }
 
-pub(crate) fn park(_: &Task, _: Seen, _: *const ()) {
+pub(crate) fn park(_: &Task, _: Seen, _: *const ()) -> bool {
     unreachable!("no thread is virtual")
 }
 
@@ -58,9 +58,6 @@ pub(crate) fn yield_now() {
 /// Gives way if the caller is a virtual thread that has spent its slice.
 pub(crate) fn checkpoint() {}
 
-#[cfg(linux_kernel)]
-pub(crate) fn checkpoint_outside_handlers() {}
-
 /// Whether the thread that the caller waits for could be running meanwhile.
 pub(crate) fn spin_is_useful() -> bool {
     true
@@ -73,11 +70,9 @@ pub(crate) fn may_block<R>(f: impl FnOnce() -> R) -> R {
 
 pub(crate) fn release_processor() {}
 
-/// Only threads that stand in for virtual ones are started this way, so there is nothing to block.
-#[cfg(unix)]
-pub(crate) fn with_signals_blocked<R>(f: impl FnOnce() -> R) -> R {
-    f()
-}
+pub(crate) fn bind(_call: &'static std::ffi::CStr) {}
+
+pub(crate) fn end_lease(_: &Task) {}
 
 pub(crate) fn current_carrier() -> Option<usize> {
     None

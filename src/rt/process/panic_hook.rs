@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, hint};
 
-use crate::rt::thread::{current, registry};
+use crate::rt::thread::current;
 use crate::sys::stderr;
 
 type Hook = Box<dyn Fn(&PanicHookInfo<'_>) + Send + Sync>;
@@ -43,9 +43,13 @@ pub fn take_hook() -> Box<dyn Fn(&PanicHookInfo<'_>) + 'static + Sync + Send> {
 
 fn report(info: &PanicHookInfo<'_>) {
     let name = current::with_record(|record| record.name.as_deref().map(str::to_owned)).flatten();
-    match (name.filter(|_| current::is_virtual()), info.location()) {
+    match (
+        name.filter(|_| current::with_record(|it| it.began_virtual()) == Some(true)),
+        info.location(),
+    ) {
         (Some(name), Some(location)) => {
-            let tid = registry::os_id().unwrap_or_default();
+            // SAFETY: no preconditions.
+            let tid = unsafe { libc::syscall(libc::SYS_gettid) };
             let message = info.payload_as_str().unwrap_or("Box<dyn Any>");
             let text = format!("\nthread '{name}' ({tid}) panicked at {location}:\n{message}\n");
             stderr::print(text + &backtrace());

@@ -17,6 +17,7 @@ use crate::rt::sched::staffing::{CARRIER_NAME, start_os_thread};
 use crate::rt::spawn::life::LIFE;
 use crate::rt::thread::current;
 use crate::rt::time::clock;
+use crate::sys::lineage;
 
 pub(crate) fn start(settings: &Settings) -> Result<Chosen, Refusal> {
     clock::set_epoch();
@@ -41,6 +42,12 @@ pub(crate) fn start(settings: &Settings) -> Result<Chosen, Refusal> {
 fn choose_backend(wanted: Option<Backend>) -> Result<(Backend, String), Refusal> {
     if wanted == Some(Backend::Epoll) {
         return Ok((Backend::Epoll, "epoll was asked for".to_owned()));
+    }
+    if wanted.is_none() && lineage::is_caller_filtered() {
+        return Ok((
+            Backend::Epoll,
+            "a ring would get round the program's seccomp filter".to_owned(),
+        ));
     }
     match (driver::probe_uring(), wanted) {
         (Ok(()), Some(_)) => Ok((Backend::Uring, "io_uring was asked for".to_owned())),
@@ -75,8 +82,13 @@ fn start_threads(scheduler: Scheduler) -> io::Result<&'static Scheduler> {
         let (go, told) = mpsc::channel();
         start_os_thread(name, move || told.recv().map_or((), body)).map(|()| go)
     };
+    let monitor = |scheduler| {
+        lineage::be_the_model();
+        tick::main(scheduler);
+    };
+    lineage::begin_carriers();
     let mut threads = vec![
-        waiting("vstd-monitor".into(), Box::new(tick::main))?,
+        waiting("vstd-monitor".into(), Box::new(monitor))?,
         waiting("vstd-scavenger".into(), Box::new(scavenger::main))?,
     ];
     let carriers = scheduler.groups.iter().map(|_| scheduler.spares.enrol());

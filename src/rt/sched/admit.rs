@@ -7,16 +7,17 @@ use std::time::Instant;
 use std::{hint, io};
 
 use super::carrier::with_carrier;
+use super::own_turn::catch_up;
 use super::run_queue::Place;
 use super::scheduler::{INSPECTORS, Scheduler, scheduler};
 use crate::context::{self, Reservation};
+use crate::rt::task::current;
 use crate::rt::task::header::{self, Task, TaskRef};
 use crate::rt::task::pin::pinned;
 use crate::rt::task::runnable::Runnable;
-use crate::rt::task::{current, mount};
 use crate::rt::tuning::JOIN_SPIN;
 use crate::sys::signal_mask::Mask;
-use crate::sys::{fork, futex};
+use crate::sys::{fork, futex, lineage, stderr, symbol};
 
 /// All that a new virtual thread needs and that can fail.
 pub(crate) struct Prepared {
@@ -39,6 +40,8 @@ pub(crate) fn prepare(
     stack_size: usize,
     start_runtime: fn() -> io::Result<()>,
 ) -> io::Result<Option<Prepared>> {
+    // The child inherits whatever has been done to the caller during this turn.
+    current::with(|own| own.scheduling.binding.needs_care().then(|| catch_up(own)));
     pinned(|| {
         with_carrier(|carrier| match carrier {
             Some(carrier) => Ok(Some(Prepared {
@@ -53,14 +56,31 @@ pub(crate) fn prepare(
     })
 }
 
+/// Whether a virtual thread would have all that the calling OS thread hands down.
+fn can_inherit_from_caller() -> bool {
+    // SAFETY: it does not suspend.
+    let can_inherit = unsafe { context::as_carrier(lineage::suits_carriers) };
+    if !can_inherit && !current::with(Task::is_bound).unwrap_or(false) && lineage::is_warning_due()
+    {
+        stderr::warn(
+            "a thread that has changed its affinity, priority, credentials, namespaces or sandbox \
+             spawns OS threads, which inherit that. To keep them virtual, make the change before \
+             the first spawn.",
+        );
+    }
+    can_inherit
+}
+
 fn prepare_from_outside(stack_size: usize) -> io::Result<Option<Prepared>> {
-    let Some(scheduler) = scheduler() else { return Ok(None) };
-    Ok(Some(Prepared {
-        scheduler,
-        stack: reserve_by(scheduler, || context::reserve(stack_size))?,
-        id: header::take_ids(1),
-        signal_mask: Mask::of_calling_thread(),
-    }))
+    let Some(scheduler) = scheduler().filter(|_| can_inherit_from_caller()) else {
+        return Ok(None);
+    };
+    let signal_mask = Mask::read_own();
+    if !scheduler.idle_mask.admits(signal_mask) {
+        return Ok(None);
+    }
+    let stack = reserve_by(scheduler, || context::reserve(stack_size))?;
+    Ok(Some(Prepared { scheduler, stack, id: header::take_ids(1), signal_mask }))
 }
 
 #[inline(always)]
@@ -89,17 +109,14 @@ pub(crate) unsafe fn launch(
     with_carrier(|carrier| match carrier {
         Some(carrier) => {
             carrier.metrics.spawns.add(1);
-            scheduler.idle_mask.note_inner_spawn();
+            carrier.count_arrival(signal_mask);
             carrier
                 .try_enqueue(thread, Place::Back)
                 .unwrap_or_else(|thread| pinned(|| carrier.enqueue_all(&mut vec![thread])));
         }
         None => {
-            thread.scheduling.is_from_outside.store(true, Relaxed);
-            // From here on, idle carriers take no signal that the spawner blocks.
-            if scheduler.idle_mask.note_outside_spawn(signal_mask) {
-                scheduler.refresh_carriers();
-            }
+            scheduler.idle_mask.note_outside_spawn(signal_mask);
+            scheduler.review_idle_mask_for(signal_mask);
             scheduler.inject(thread);
         }
     });
@@ -117,6 +134,9 @@ pub(crate) unsafe fn resume(task: NonNull<Task>) {
     // A forked child inherits holds, but no inspector to release them.
     if INSPECTORS.take_over(hold) && !fork::is_child() {
         return;
+    }
+    if hold.take_eviction() {
+        return futex::wake_one(task.as_ptr().cast());
     }
     // SAFETY: the caller's promise.
     let thread = unsafe { Runnable::from_suspended(task) };
@@ -136,7 +156,8 @@ pub(crate) unsafe fn resume(task: NonNull<Task>) {
 fn place_for_wakes() -> Place {
     let follows = |waker: &Task| {
         let state = &waker.scheduling;
-        waker.is_virtual() && (!state.is_ending.load(Relaxed) || state.promoted.load(Relaxed))
+        waker.parker.is_virtual()
+            && (!state.is_ending.load(Relaxed) || state.promoted.load(Relaxed))
     };
     if current::with(follows) == Some(true) { Place::Next } else { Place::Back }
 }
@@ -148,7 +169,7 @@ fn place_for_wakes() -> Place {
 #[inline]
 pub(crate) fn hasten_join(thread: &TaskRef, has_ended: impl Fn() -> bool) {
     with_carrier(|carrier| {
-        let Some(carrier) = carrier else { return spin_for_end(thread, has_ended) };
+        let Some(carrier) = carrier else { return spin_for_end(has_ended) };
         let Some(processor) = carrier.owned_processor() else { return };
         let state = &thread.scheduling;
         let is_wanted = |queued: &Runnable| queued.as_raw() == thread.as_raw();
@@ -159,8 +180,7 @@ pub(crate) fn hasten_join(thread: &TaskRef, has_ended: impl Fn() -> bool) {
 }
 
 #[inline(never)]
-fn spin_for_end(thread: &Task, has_ended: impl Fn() -> bool) {
-    thread.scheduling.has_platform_joiner.store(true, Relaxed);
+fn spin_for_end(has_ended: impl Fn() -> bool) {
     if scheduler().is_some_and(|scheduler| scheduler.cores > 1) {
         let start = Instant::now();
         while !has_ended() && start.elapsed() < JOIN_SPIN {
@@ -169,12 +189,20 @@ fn spin_for_end(thread: &Task, has_ended: impl Fn() -> bool) {
     }
 }
 
-/// The caller has joined a virtual thread, which must take no more signals.
+/// The caller has joined a thread, which may have been the last to take some signal.
 #[inline]
 pub(crate) fn note_join() {
-    if !mount::is_mounted()
-        && let Some(scheduler) = scheduler()
-    {
-        scheduler.block_signals_if_deserted();
+    with_carrier(|carrier| match carrier {
+        Some(carrier) => carrier.scheduler.review_idle_mask_for(carrier.signal_mask()),
+        None => note_join_from_outside(),
+    });
+}
+
+#[inline(never)]
+fn note_join_from_outside() {
+    if let Some(scheduler) = scheduler() {
+        // A plugin does not see the calls by which its program goes on to block signals.
+        let mask = if symbol::are_ours_first() { Mask::recall_own() } else { Mask::ALL };
+        scheduler.review_idle_mask_for(mask);
     }
 }

@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::cell::Cell;
 use std::num::NonZero;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::free_list::FreeLists;
@@ -19,6 +19,15 @@ use crate::rt::task::runnable::Runnable;
 use crate::rt::tuning::ID_BATCH;
 use crate::sys::signal_mask::Mask;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Shared,
+    /// It is one thread's own, and runs no other.
+    Bound {
+        has_strangers_children: bool,
+    },
+}
+
 /// Lives on the carrier's stack. Only the carrier and the thread mounted on it use it.
 #[repr(C)]
 pub(crate) struct Carrier {
@@ -31,6 +40,7 @@ pub(crate) struct Carrier {
     pub(crate) switches_until_maintenance: Cell<u32>,
     /// The thread that has just ended left it to the carrier to tell its joiner.
     pub(crate) announces_end: Cell<bool>,
+    pub(crate) role: Cell<Role>,
     signal_mask: Cell<Mask>,
     /// The thread that ended here last. The allocator must not see it freed under the next
     /// thread's thread-locals, since that one may be waiting inside the allocator.
@@ -64,6 +74,7 @@ impl Carrier {
             key: Key::new(id),
             switches_until_maintenance: Cell::new(0),
             announces_end: Cell::new(false),
+            role: Cell::new(Role::Shared),
             signal_mask: Cell::new(Mask::ALL),
             ended: Cell::new(None),
             metrics: Metrics::default(),
@@ -150,26 +161,26 @@ impl Carrier {
     #[cold]
     #[inline(never)]
     fn change_signal_mask(&self, mask: Mask) {
-        self.signal_mask.set(mask);
+        self.expect_signal_mask(mask);
         mask.apply();
-        self.count_as_wearer(mask != Mask::ALL);
+        self.note_signal_mask(mask);
     }
 
-    /// A carrier changes groups only as a spare, which blocks everything.
-    fn count_as_wearer(&self, wears: bool) {
-        if self.metrics.wears_a_mask.load(Relaxed) != wears {
-            self.metrics.wears_a_mask.store(wears, Release);
-            for count in [&self.processor().group.mask_wearers, &self.scheduler.idle_mask.wearers] {
-                count.fetch_add(if wears { 1 } else { usize::MAX }, Release);
-            }
-        }
+    fn expect_signal_mask(&self, mask: Mask) {
+        self.metrics.note_mask(Mask(mask.0 & self.signal_mask().0), self.processor().group.index);
+    }
+
+    /// Records a mask that the kernel has already.
+    pub(super) fn note_signal_mask(&self, mask: Mask) {
+        self.signal_mask.set(mask);
+        self.metrics.note_mask(mask, self.processor().group.index);
     }
 
     /// For a carrier that has just run a thread. One that already blocks everything goes on doing so.
     #[inline]
     pub(crate) fn shed_thread_mask(&self) {
         if self.signal_mask.get() != Mask::ALL {
-            self.set_signal_mask(self.scheduler.idle_mask.get());
+            self.wear_idle_mask();
         }
     }
 
@@ -177,13 +188,36 @@ impl Carrier {
         let idle_mask = &self.scheduler.idle_mask;
         if self.signal_mask.get() != idle_mask.get() {
             self.set_signal_mask(idle_mask.with(|mask| {
-                // Whoever closes the mask next must know to wait for this carrier.
-                if mask != Mask::ALL {
-                    self.count_as_wearer(true);
-                }
+                // The next review must know to wait for this carrier.
+                self.expect_signal_mask(mask);
                 mask
             }));
         }
+    }
+
+    /// Counts a virtual thread that has come to have `mask`.
+    #[inline(always)]
+    pub(super) fn count_arrival(&self, mask: Mask) {
+        match &self.scheduler.idle_mask {
+            idle_mask if mask == idle_mask.usual => self.metrics.usual_arrivals.add(1),
+            idle_mask => idle_mask.note_unusual_arrival(mask),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_departure(&self, mask: Mask) {
+        match &self.scheduler.idle_mask {
+            idle_mask if mask == idle_mask.usual => self.metrics.usual_departures.add(1),
+            idle_mask => idle_mask.note_unusual_departure(mask),
+        }
+    }
+
+    /// Stops counting the mounted thread among the virtual ones.
+    #[inline(always)]
+    pub(super) fn count_end(&self) {
+        self.count_departure(self.signal_mask());
+        self.metrics.ends.add(1);
+        self.metrics.note_unmount();
     }
 
     /// For a carrier that has lost its processor, and is done with its thread.
@@ -242,29 +276,19 @@ pub(crate) fn free_last_ended() {
     with_carrier(|carrier| carrier?.ended.take()).into_iter().for_each(retire);
 }
 
-/// Counts the end of the calling thread. Once its join returns it takes no more signals, and nor may
-/// its carrier on its behalf.
+/// Counts the end of the calling thread.
 ///
 /// Says whether the caller is to tell its joiner. If not the carrier will, once it has unmapped the
 /// stack as a join would.
 #[inline(always)]
 pub(crate) fn note_end(thread: &Task) -> bool {
     with_carrier(|carrier| {
-        let Some(carrier) = carrier else { return true };
         thread.scheduling.is_ending.store(true, Relaxed);
+        let Some(carrier) = carrier else { return true };
+        carrier.count_end();
         if carrier.owned_processor().is_none() {
             carrier.end_pinned_stay();
         }
-        carrier.metrics.ends.add(1);
-        carrier.metrics.note_unmount();
-        if thread.scheduling.is_from_outside.load(Relaxed) {
-            carrier.scheduler.idle_mask.note_outside_end();
-        }
-        // The joiner would see to this, but would then have to wait for this carrier again.
-        if thread.scheduling.has_platform_joiner.load(Relaxed) {
-            carrier.scheduler.close_idle_mask();
-        }
-        carrier.shed_thread_mask();
         carrier.announces_end.set(context::is_memory_scarce());
         !carrier.announces_end.get()
     })

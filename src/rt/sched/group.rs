@@ -27,8 +27,6 @@ pub(crate) struct Group {
     pub(crate) rest: CachePadded<Rest>,
     /// The processor that last called this group for help, where a thief looks first.
     pub(crate) caller: CachePadded<AtomicUsize>,
-    /// How many of its carriers take signals.
-    pub(crate) mask_wearers: AtomicUsize,
 }
 
 impl Group {
@@ -42,7 +40,6 @@ impl Group {
             standby: Default::default(),
             rest: Default::default(),
             caller: Default::default(),
-            mask_wearers: 0.into(),
         }
     }
 

@@ -19,8 +19,12 @@ pub(crate) mod group;
 mod idle;
 mod idle_mask;
 mod injector;
+pub(crate) mod lease;
 mod maintenance;
+pub(crate) mod meter;
 pub(crate) mod metrics;
+mod own_mask;
+mod own_turn;
 mod poll_budget;
 pub(crate) mod processor;
 mod queued;
@@ -30,6 +34,7 @@ mod run_loop;
 pub(crate) mod run_queue;
 pub(crate) mod scheduler;
 mod search;
+mod secession;
 pub(crate) mod spares;
 mod spin_lock;
 pub(crate) mod staffing;
@@ -37,14 +42,13 @@ mod standby;
 mod switch;
 mod worker;
 
-pub(crate) use crate::sys::signal_mask::with_all_blocked as with_signals_blocked;
 pub(crate) use admit::{hasten_join, launch, note_join, prepare, resume};
 pub(crate) use blocking::{may_block, release_processor, spin_is_useful};
 pub(crate) use carrier::{
     current_carrier, free_last_ended, keep_memory, note_end, take_memory, with_carrier,
 };
+pub(crate) use lease::end_lease;
+pub(crate) use own_turn::{bind, catch_up, note_mask_change, note_own_signal};
 pub(crate) use scheduler::Life;
 pub(crate) use staffing::start_os_thread;
-pub(crate) use switch::{
-    checkpoint, checkpoint_outside_handlers, enter, give_way, leave, park, yield_now,
-};
+pub(crate) use switch::{checkpoint, enter, give_way, leave, park, yield_now};

@@ -29,7 +29,7 @@ impl Queued for Runnable {
     #[inline]
     fn warm_up(&mut self) {
         let latest_wait = self.scheduling.link.load(Relaxed).addr();
-        if let Stack::Bound(context) = &self.machine().stack {
+        if let Stack::Started(context) = &self.machine().stack {
             context.prefetch(latest_wait);
         }
     }

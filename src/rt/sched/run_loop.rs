@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::carrier::{Carrier, retire};
+use super::carrier::{Carrier, Role, retire};
 use super::maintenance::Maintenance;
 use super::scheduler::Scheduler;
 use super::spares::CarrierHandle;
@@ -11,7 +11,9 @@ use super::worker::Worker;
 use crate::context::Host;
 use crate::rt::task::pin::Pin;
 use crate::rt::task::runnable::Runnable;
-use crate::sys::procfs::OsThread;
+use crate::rt::tuning::{KEEP_SPARE, LONGEST_TICK};
+use crate::sys::futex;
+use crate::sys::procfs::{self, OsThread};
 
 pub(crate) fn main(scheduler: &'static Scheduler, handle: Arc<CarrierHandle>) {
     let _never_unmounts = Pin::new();
@@ -27,13 +29,29 @@ pub(crate) fn main(scheduler: &'static Scheduler, handle: Arc<CarrierHandle>) {
         carrier.release_caches();
         scheduler.scavenger.notify();
         scheduler.spares.note_return(&handle);
+        if let Role::Bound { has_strangers_children } = carrier.role.get() {
+            return linger(&carrier, has_strangers_children);
+        }
         scheduler.spares.put_back(handle.clone());
         let Some(next) = await_processor() else { return };
         carrier.processor.set(next);
     }
 }
 
-/// Runs threads until the processor is lost.
+/// For a carrier whose bound thread has ended. Returns when its OS thread may exit.
+#[cold]
+fn linger(carrier: &Carrier, has_strangers_children: bool) {
+    // The monitor finds it asleep in a turn, and gives the processor to another.
+    while carrier.owned_processor().is_some() {
+        futex::sleep(LONGEST_TICK);
+    }
+    // A child with a parent-death signal would be killed by this thread's exit.
+    while has_strangers_children && procfs::calling_thread_has_children() {
+        futex::sleep(KEEP_SPARE);
+    }
+}
+
+/// Runs threads until the processor is lost, or one has kept the carrier.
 fn work(carrier: &Carrier) {
     let mut maintenance = Maintenance::new(Worker::new(carrier));
     let Worker { scheduler, processor, .. } = maintenance.worker;
@@ -51,6 +69,9 @@ fn work(carrier: &Carrier) {
         let Some(thread) = found else { break };
         carrier.run_from(thread);
         carrier.ended.take().into_iter().for_each(retire);
+        if carrier.role.get() != Role::Shared {
+            return;
+        }
     }
     // The last thread may have added a transfer after the new owner looked.
     scheduler.driver.flush(processor);

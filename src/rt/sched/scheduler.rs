@@ -24,6 +24,7 @@ use crate::rt::task::runnable::Runnable;
 use crate::rt::tuning::MOST_EXTRAS;
 use crate::sys::fork;
 use crate::sys::notify::Notify;
+use crate::sys::signal_mask::Mask;
 
 pub(crate) static SCHEDULER: OnceLock<&'static Scheduler> = OnceLock::new();
 pub(crate) static DEFERRED_FREE: DeferredFree<Runnable> = DeferredFree::new();
@@ -36,6 +37,8 @@ pub(crate) struct Life {
     pub(crate) main: extern "C" fn(*const (), usize),
     /// Tells its joiner that it has ended, if `note_end` left that to the carrier.
     pub(crate) finish: unsafe fn(NonNull<Task>),
+    /// Makes the calling thread, which has just been bound, a platform thread.
+    pub(crate) settle: fn(),
 }
 
 pub(crate) struct Scheduler {
@@ -59,6 +62,8 @@ pub(crate) struct Scheduler {
     pub(crate) refreshes: AtomicU64,
     pub(crate) refreshing: Lock<()>,
     pub(crate) idle_mask: IdleMask,
+    /// How many threads have yet to see every carrier put that on.
+    pub(crate) mask_reviews: AtomicUsize,
 }
 
 /// Whether more carriers are at work than the parallelism, because many threads block or spin. A
@@ -118,8 +123,9 @@ impl Scheduler {
             monitor: Notify::new().into(),
             scavenger: Notify::new(),
             refreshes: 0.into(),
+            mask_reviews: 0.into(),
             refreshing: Lock::new(()),
-            idle_mask: IdleMask::new(),
+            idle_mask: IdleMask::new(Mask::of_calling_thread()),
         }
     }
 
@@ -194,12 +200,6 @@ impl Scheduler {
         if group.standby.close() {
             self.driver.wake_one(group.index);
         }
-    }
-
-    /// Blocks every signal for idle carriers if no virtual thread is alive, and says whether none is.
-    pub(crate) fn close_idle_mask(&self) -> bool {
-        let is_any_alive = || metrics::is_any_thread_alive(|| self.idle_mask.outside_spawns());
-        self.idle_mask.close_if_deserted(is_any_alive)
     }
 
     /// Takes an extra processor out of use, unless its turn has changed since `seen`.

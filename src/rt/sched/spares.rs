@@ -13,6 +13,7 @@ use crate::sys::futex;
 use crate::sys::procfs::{self, OsThread};
 
 const UNASSIGNED: u32 = u32::MAX;
+const DISMISSED: u32 = u32::MAX - 1;
 
 /// What other threads know of a carrier.
 pub(crate) struct CarrierHandle {
@@ -94,6 +95,12 @@ impl Spares {
         self.carriers.fetch_sub(1, Relaxed);
     }
 
+    /// Tells a carrier that has just been started to exit.
+    pub(crate) fn dismiss(&self, handle: &CarrierHandle) {
+        self.count_exit();
+        handle.assign(DISMISSED as usize);
+    }
+
     /// Blocks a hired or waiting carrier until it has a processor. `None` tells it to exit.
     pub(crate) fn await_assignment(&self, handle: &CarrierHandle) -> Option<usize> {
         let mut patience = KEEP_SPARE;
@@ -101,7 +108,7 @@ impl Spares {
         loop {
             let assignment = handle.assignment.swap(UNASSIGNED, Acquire);
             if assignment != UNASSIGNED {
-                return Some(assignment as usize);
+                return (assignment != DISMISSED).then_some(assignment as usize);
             }
             if let Some(left) = patience.checked_sub(since.elapsed()) {
                 futex::wait(&handle.assignment, UNASSIGNED, Some(left));

@@ -10,6 +10,8 @@ use super::scheduler::Scheduler;
 use super::spares::CarrierHandle;
 use super::{metrics, run_loop};
 use crate::context;
+use crate::rt::task::binding::Stage;
+use crate::rt::task::current;
 use crate::rt::task::pin::pinned;
 use crate::rt::tuning::CARRIER_STACK;
 use crate::sys::stderr::warn;
@@ -27,13 +29,20 @@ impl Scheduler {
         let theirs = handle.clone();
         start_os_thread(CARRIER_NAME.into(), move || self.carry(theirs))
             .inspect_err(|_| self.spares.count_exit())?;
+        if current::with(|it| it.scheduling.binding.stage()) == Some(Stage::Wanted) {
+            // It may have inherited what another thread has just done to the caller.
+            self.spares.dismiss(&handle);
+            return Err(io::ErrorKind::Interrupted.into());
+        }
         Ok(handle)
     }
 
     fn hire(&'static self) -> Option<Arc<CarrierHandle>> {
         let report = |error: &io::Error| {
-            self.driver.report_no_carrier(error);
-            warn_once(error);
+            if error.kind() != io::ErrorKind::Interrupted {
+                self.driver.report_no_carrier(error);
+                warn_once(error);
+            }
         };
         self.spares.take().or_else(|| self.start_carrier().inspect_err(report).ok())
     }

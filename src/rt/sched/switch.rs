@@ -13,20 +13,22 @@
 //! [`Carrier::run_from`] runs under changing thread pointers, so it touches no thread-local, and
 //! calls whatever might through functions that are never inlined.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::{mem, ptr, thread};
 
 use super::carrier::{Carrier, retire, with_carrier};
+use super::meter;
 use super::processor::Processor;
 use super::run_queue::Place;
 use crate::context;
+use crate::rt::task::binding::{Mark, Stage};
 use crate::rt::task::header::Task;
 use crate::rt::task::mount;
 use crate::rt::task::parker::Seen;
 use crate::rt::task::pin::{can_unmount, pinned};
 use crate::rt::task::runnable::Runnable;
 use crate::rt::task::state::Stack;
-use crate::sys::signal_mask::Mask;
+use crate::sys::membarrier;
 
 /// Why a thread left its carrier.
 #[derive(Clone, Copy)]
@@ -65,7 +67,7 @@ unsafe fn suspend(request: Request) {
 /// `message` is the one with which a carrier has just resumed the caller.
 #[inline(always)]
 pub(crate) unsafe fn enter(message: usize) {
-    // SAFETY: it is that carrier's address, and the thread calls `leave` before it leaves.
+    // SAFETY: it is that carrier's address or zero, and the thread calls `leave` before it leaves.
     unsafe { mount::set_carrier(ptr::with_exposed_provenance(message)) }
 }
 
@@ -77,20 +79,24 @@ pub(crate) fn leave() {
 
 /// Suspends if the caller has a carrier, and `is_wanted` says so.
 #[inline(always)]
-fn suspend_if(request: Request, is_wanted: impl FnOnce(&Carrier) -> bool) {
-    if with_carrier(|carrier| carrier.is_some_and(is_wanted)) {
+fn suspend_if(request: Request, is_wanted: impl FnOnce(&Carrier) -> bool) -> bool {
+    let suspends = with_carrier(|carrier| carrier.is_some_and(is_wanted));
+    if suspends {
         // SAFETY: a carrier's own code is pinned, and this file's callers are not, but for their own
         // wait. Whoever keeps a reference to a carrier over a call is pinned too.
         unsafe { suspend(request) }
     }
+    suspends
 }
 
 /// Unmounts the caller, which could unmount when its wait began, unless its parker has changed.
 /// Meanwhile its link, which is free until it is unparked, holds `waiting` for inspectors.
+///
+/// False if the caller has been bound since then.
 #[inline(always)]
-pub(crate) fn park(thread: &Task, seen: Seen, waiting: *const ()) {
+pub(crate) fn park(thread: &Task, seen: Seen, waiting: *const ()) -> bool {
     thread.scheduling.link.store(waiting.cast_mut(), Relaxed);
-    suspend_if(Request::Park(seen), |_| true);
+    suspend_if(Request::Park(seen), |_| true)
 }
 
 /// Lets the threads that wait for the caller's processor run first. The caller could unmount when
@@ -139,16 +145,6 @@ pub(crate) fn checkpoint() {
     }
 }
 
-/// Like [`checkpoint`], for a call that signal handlers make. A handler may have interrupted the
-/// allocator, and shows in the signal mask.
-#[inline]
-pub(crate) fn checkpoint_outside_handlers() {
-    let wears_own_mask = |it: &Carrier| Mask::of_calling_thread() == it.signal_mask();
-    if is_slice_spent() && with_carrier(|carrier| carrier.is_some_and(wears_own_mask)) {
-        end_slice();
-    }
-}
-
 impl Carrier {
     /// Runs `thread`, and those queued after it, until there are none or other duties call.
     #[inline(never)]
@@ -168,11 +164,7 @@ impl Carrier {
                 None => {
                     // Maintenance is due whenever a slice is spent.
                     thread.scheduling.is_hog.store(processor.slice_spent.load(Relaxed), Relaxed);
-                    // The thread could end on another carrier before this one has gone to sleep.
-                    if request.is_some() {
-                        self.shed_thread_mask();
-                    }
-                    self.metrics.note_unmount();
+                    self.credit_long_turn(&thread);
                     // SAFETY: this function caches no address of a thread-local.
                     unsafe { self.host.unmount() }
                 }
@@ -191,16 +183,16 @@ impl Carrier {
 
     #[inline(always)]
     fn mount(&self, thread: &mut Runnable) {
-        self.metrics.note_mount(thread.as_raw());
         let task = thread.as_raw().as_ptr().cast_const().cast();
-        let machine = thread.machine();
-        if let Stack::Reserved(..) = machine.stack
-            && let Stack::Reserved(reservation, modes) = mem::take(&mut machine.stack)
+        if let Stack::Reserved(..) = thread.machine().stack
+            && let Stack::Reserved(reservation, modes) = mem::take(&mut thread.machine().stack)
         {
-            machine.stack =
-                Stack::Bound(self.host.bind(reservation, modes, self.scheduler.life.main, task));
+            let context = self.host.bind(reservation, modes, self.scheduler.life.main, task);
+            thread.scheduling.pthread.store(context.pthread().into_raw(), Release);
+            thread.machine().stack = Stack::Started(context);
         }
-        let Stack::Bound(context) = &mut machine.stack else { unreachable!("it has not ended") };
+        let machine = thread.machine();
+        let Stack::Started(context) = &mut machine.stack else { unreachable!("it has not ended") };
         // SAFETY: the `Runnable` makes the context ours, and no thread-local's address is cached.
         unsafe { self.host.mount(context) };
         self.set_signal_mask(machine.signal_mask);
@@ -209,14 +201,27 @@ impl Carrier {
     /// Runs the mounted `thread` until it asks for something, or ends.
     #[inline(always)]
     fn resume(&self, thread: &mut Runnable) -> Option<Request> {
-        let machine = thread.machine();
-        let Stack::Bound(context) = &mut machine.stack else { unreachable!("it is mounted") };
-        // SAFETY: the context is mounted, and this carrier outlives the thread's stay on it.
-        let message = unsafe { self.host.resume(context, ptr::from_ref(self).expose_provenance()) };
+        self.metrics.note_mount(thread.as_raw());
+        if thread.scheduling.binding.has(Mark::Metered) {
+            meter::begin_turn(thread);
+        }
+        let mut message = self.run(thread, ptr::from_ref(self).expose_provenance());
+        self.metrics.note_unmount();
+        membarrier::light();
+        if thread.scheduling.binding.needs_care() {
+            message = self.end_turn_with_care(thread, message);
+        }
         if message.is_none()
-            && let Stack::Bound(context) = mem::take(&mut machine.stack)
+            && let Stack::Started(context) = mem::take(&mut thread.machine().stack)
         {
-            self.host.recycle(context);
+            let state = &thread.scheduling;
+            if state.binding.has(Mark::Named) {
+                self.host.lease_out(context);
+                state.binding.set(Mark::Leased);
+            } else {
+                state.pthread.store(ptr::null_mut(), Relaxed);
+                self.host.recycle(context);
+            }
             if self.announces_end.get() {
                 // SAFETY: this function caches no address of a thread-local.
                 unsafe { self.host.unmount() };
@@ -224,6 +229,39 @@ impl Carrier {
             }
         }
         message.map(Request::decode)
+    }
+
+    #[inline(always)]
+    fn run(&self, thread: &mut Runnable, message: usize) -> Option<usize> {
+        let Stack::Started(context) = &mut thread.machine().stack else {
+            unreachable!("it is mounted")
+        };
+        // SAFETY: the context is mounted, and this carrier outlives the thread's stay on it.
+        unsafe { self.host.resume(context, message) }
+    }
+
+    /// Passes on the thread's `message`, unless it is to be bound. Then it runs on here, to its end.
+    #[cold]
+    #[inline(never)]
+    fn end_turn_with_care(&self, thread: &mut Runnable, message: Option<usize>) -> Option<usize> {
+        if message.is_some() && thread.scheduling.binding.has(Mark::OwnMask) {
+            pinned(|| self.review_mask(thread));
+            thread.machine().signal_mask = self.signal_mask();
+        }
+        match thread.scheduling.binding.stage() {
+            Stage::Free => {
+                meter::end_turn(thread);
+                return message;
+            }
+            Stage::Leaving | Stage::Wanted => pinned(|| self.secede(thread)),
+            Stage::Bound => {}
+        }
+        if message.is_some() {
+            assert!(self.run(thread, 0).is_none(), "a bound thread does not suspend");
+        }
+        // So that no other thread is mounted.
+        self.switches_until_maintenance.set(0);
+        None
     }
 
     /// Wakes nobody for a lone thread, since this carrier will get to it.

@@ -135,7 +135,6 @@ impl<'a> Worker<'a> {
     pub(crate) fn refresh_if_asked(&self) {
         let asked = self.scheduler.refreshes.load(SeqCst);
         if self.processor.refreshed.load(Relaxed) != asked {
-            self.carrier.wear_idle_mask();
             self.carrier.release_caches();
             self.processor.queue.shrink(&self.carrier.key);
             self.processor.refreshed.store(asked, SeqCst);

@@ -185,9 +185,8 @@ impl<T> Spawned<T> {
         if let Some(native) = self.native {
             let join = || registry::while_std_waits(wait, || native.join());
             sched::may_block(join).expect("the closure's panics are caught");
-        } else {
-            sched::note_join();
         }
+        sched::note_join();
         self.claim.into_result().expect("threads should not terminate unexpectedly")
     }
 }

@@ -4,6 +4,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::context;
+use crate::rt::bind;
 use crate::rt::sched::{self, Life};
 use crate::rt::task::header::Task;
 use crate::rt::thread::record::Record;
@@ -11,7 +12,7 @@ use crate::rt::thread::{current, events};
 use crate::rt::time::timers;
 use crate::sys::fork;
 
-pub(crate) const LIFE: Life = Life { main: thread_main, finish };
+pub(crate) const LIFE: Life = Life { main: thread_main, finish, settle: bind::own::settle };
 
 extern "C" fn thread_main(task: *const (), carrier: usize) {
     // SAFETY: a carrier passed itself and this thread's task, which its `Runnable` keeps alive. It
@@ -37,6 +38,9 @@ extern "C" fn thread_main(task: *const (), carrier: usize) {
         context::run_destructors();
     }
     context::detach_from_kernel();
+    if record.scheduling.binding.needs_care() {
+        bind::own::end(record);
+    }
     if sched::note_end(record) {
         record.finish();
     }

@@ -74,6 +74,7 @@ impl<F: FnOnce() -> T, T> Allocation<F, T> {
     unsafe fn free(record: NonNull<Task>) {
         // SAFETY: the record heads a boxed `Self`, whose drop touches neither an `F` nor a `T`.
         unsafe {
+            sched::end_lease(record.as_ref());
             record.cast::<Self>().drop_in_place();
             if !sched::keep_memory(record.cast(), Layout::new::<Self>()) {
                 drop(Box::from_raw(record.cast::<MaybeUninit<Self>>().as_ptr()));

@@ -53,9 +53,26 @@ impl Task {
         }
     }
 
+    /// Whether it was spawned as a virtual thread, and has not been bound.
     #[inline]
     pub(crate) fn is_virtual(&self) -> bool {
+        self.began_virtual() && !self.is_bound()
+    }
+
+    #[inline]
+    pub(crate) fn began_virtual(&self) -> bool {
+        #[cfg(virtual_threads)]
+        return self.parker.is_virtual() || self.scheduling.binding.cause().is_some();
+        #[cfg(not(virtual_threads))]
         self.parker.is_virtual()
+    }
+
+    #[inline]
+    pub(crate) fn is_bound(&self) -> bool {
+        #[cfg(virtual_threads)]
+        return self.scheduling.binding.stage() == super::binding::Stage::Bound;
+        #[cfg(not(virtual_threads))]
+        false
     }
 }
 

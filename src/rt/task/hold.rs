@@ -3,7 +3,8 @@
 //! | A hold | Meaning | Next |
 //! |---|---|---|
 //! | `FREE` | Whoever unparks the thread queues it | `HELD`, by an inspector |
-//! | `HELD` | An inspector may be reading the stack | `OWED`, by whoever unparks the thread; `FREE`, by that inspector |
+//! | `HELD` | An inspector may be reading the stack | `OWED`, by whoever unparks the thread; `FREE` or `EVICTED`, by that inspector |
+//! | `EVICTED` | The inspector has unparked and queued the thread. A waker may think that it has done the first | `FREE`, by such a waker |
 //! | `OWED` | That inspector has to queue the thread | `FREE`, by that inspector |
 //!
 //! An inspector takes the hold and then reads the parker. A waker writes the parker and then reads
@@ -18,6 +19,7 @@ use crate::sys::membarrier;
 const FREE: u8 = 0;
 const HELD: u8 = 1;
 const OWED: u8 = 2;
+const EVICTED: u8 = 3;
 
 /// Counts those who may take holds.
 pub(crate) struct Inspectors(AtomicUsize);
@@ -61,6 +63,33 @@ impl Hold {
     #[must_use]
     pub(crate) fn release(&self) -> bool {
         self.0.swap(FREE, AcqRel) == OWED
+    }
+
+    /// Takes the place of the release. Says whether the thread is the caller's to queue: `evict` has
+    /// unparked it, or a waker has.
+    #[must_use]
+    pub(crate) fn end_by_eviction(&self, evict: impl FnOnce() -> bool) -> bool {
+        if !evict() {
+            return self.release();
+        }
+        if self.0.compare_exchange(HELD, EVICTED, AcqRel, Acquire).is_err() {
+            self.0.store(FREE, Release);
+        }
+        true
+    }
+
+    #[inline]
+    pub(crate) fn is_evicted(&self) -> bool {
+        self.0.load(Acquire) == EVICTED
+    }
+
+    /// Tells a waker whether its thread has been queued without it. If so the task may now be freed.
+    #[inline]
+    pub(crate) fn take_eviction(&self) -> bool {
+        self.is_evicted() && {
+            self.0.store(FREE, Release);
+            true
+        }
     }
 
     #[cold]

@@ -2,6 +2,10 @@
 //! the token that lets it run. Also the runtime's own lock, which keeps its holder mounted.
 
 #[cfg(virtual_threads)]
+pub(crate) mod binding;
+#[cfg(virtual_threads)]
+pub(crate) mod cause;
+#[cfg(virtual_threads)]
 pub(crate) mod cost;
 pub(crate) mod current;
 pub(crate) mod header;

@@ -5,7 +5,7 @@
 //! | `PARKED` | The thread is suspended, and whoever clears this must resume it | a commit | a fire, a nudge |
 //! | `LISTENING` | The thread has a deadline or can be cancelled, and has looked at both since the last nudge | [`Parker::observe`] | a nudge, [`Parker::observe`] |
 //! | `PHASE` | Flips once for each waker that fires | a fire | the next fire |
-//! | `VIRTUAL` | Resuming means queueing on a processor, not a futex wake | never changes | |
+//! | `VIRTUAL` | Resuming means queueing on a processor, not a futex wake | a spawn | an eviction, and the thread once it is bound |
 //!
 //! No wake-up is lost: a commit succeeds only if the word is as the thread last saw it, and every
 //! fire changes the word. So does a nudge, unless the thread is not listening. It then has yet to
@@ -13,6 +13,9 @@
 //!
 //! No thread is resumed twice: only one write clears `PARKED`. That need not be an exchange if the
 //! thread is not listening, since its one waker is then the only writer.
+//!
+//! An *eviction* clears `PARKED` and `VIRTUAL` behind that waker's back, and so may be overwritten. The
+//! thread then finds that it has been woken, and its hold keeps the waker from queueing it again.
 //!
 //! A fire is a single write, and a waiter does not leave before it has seen that write. So a waker
 //! needs no reference count to keep the word alive.
@@ -37,6 +40,12 @@ impl Seen {
     #[inline]
     pub(crate) fn fired_since(self, earlier: Seen) -> bool {
         (self.0 ^ earlier.0) & PHASE != 0
+    }
+
+    #[inline]
+    #[cfg_attr(not(virtual_threads), allow(dead_code))]
+    pub(crate) fn is_virtual(self) -> bool {
+        self.0 & VIRTUAL != 0
     }
 
     /// The word's value once a park has been committed on this sighting. Never zero.
@@ -93,9 +102,23 @@ impl Parker {
         self.0.load(Relaxed) & VIRTUAL != 0
     }
 
+    /// Whether the thread is parked, and on no OS thread.
     #[cfg_attr(not(virtual_threads), allow(dead_code))]
-    pub(crate) fn is_parked(&self) -> bool {
-        self.0.load(Acquire) & PARKED != 0
+    pub(crate) fn is_unmounted(&self) -> bool {
+        self.0.load(Acquire) & (PARKED | VIRTUAL) == PARKED | VIRTUAL
+    }
+
+    /// Unparks a thread that is unmounted, and says whether it was. The caller has its hold.
+    #[cfg_attr(not(virtual_threads), allow(dead_code))]
+    pub(crate) fn evict(&self) -> bool {
+        const BOTH: u32 = PARKED | VIRTUAL;
+        self.0.try_update(AcqRel, Acquire, |it| (it & BOTH == BOTH).then_some(it & !BOTH)).is_ok()
+    }
+
+    /// For a bound thread's own use. Says whether that changed anything.
+    #[cfg_attr(not(virtual_threads), allow(dead_code))]
+    pub(crate) fn make_platform(&self) -> bool {
+        self.0.fetch_and(!VIRTUAL, AcqRel) & VIRTUAL != 0
     }
 
     /// Reads the word, and says whether nudges are wanted from now on. Only the parker's own thread

@@ -1,8 +1,9 @@
 //! The scheduler's part of a task.
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
+use super::binding::{Binding, Home};
 use super::hold::Hold;
 use crate::context::{Context, Modes, Reservation};
 use crate::sys::signal_mask::Mask;
@@ -16,17 +17,19 @@ pub(crate) struct Scheduling {
     pub(crate) position: AtomicU32,
     /// A joiner pulled this thread ahead, and should follow it at once.
     pub(crate) promoted: AtomicBool,
-    /// A platform thread waits for its end.
-    pub(crate) has_platform_joiner: AtomicBool,
     /// Its latest turn lasted long enough for the monitor to notice.
     pub(crate) is_hog: AtomicBool,
     /// Written under the lock of the timer's shard.
     pub(crate) has_timer: AtomicBool,
-    /// An OS thread spawned it.
-    pub(crate) is_from_outside: AtomicBool,
     /// Its closure and its destructors have run.
     pub(crate) is_ending: AtomicBool,
     pub(crate) hold: Hold,
+    pub(crate) binding: Binding,
+    pub(crate) home: Home,
+    /// Its `context::Pthread`, from its first turn until the slot is recycled.
+    pub(crate) pthread: AtomicPtr<()>,
+    /// See `sched::meter`.
+    pub(crate) cpu_time: AtomicU64,
 }
 
 #[derive(Default)]
@@ -40,5 +43,5 @@ pub(crate) enum Stack {
     #[default]
     None,
     Reserved(Reservation, Modes),
-    Bound(Context),
+    Started(Context),
 }

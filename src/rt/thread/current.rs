@@ -51,7 +51,7 @@ pub(crate) fn begin_platform(thread: ThreadRef) -> NonNull<Task> {
 
 fn end_platform() {
     // A virtual thread can have armed the hook before it began.
-    if !is_virtual() {
+    if task::with(Task::began_virtual) != Some(true) {
         events::thread_ended();
         let_go();
     }

@@ -8,7 +8,7 @@ use super::record::ThreadRef;
 use crate::rt::task::lock::Lock;
 use crate::rt::time::clock::Stamp;
 use crate::rt::wake::terms::{Wait, Waiting};
-use crate::sys::fork::process_id;
+use crate::sys::fork::owner_of_memory;
 use crate::sys::per_process::PerProcess;
 use crate::sys::system_box::SystemBox;
 
@@ -40,6 +40,7 @@ type Chain = Option<SystemBox<Entry>>;
 struct Registry {
     chains: [[Chain; 32]; 32],
     threads: usize,
+    bound: usize,
     spawns: u64,
 }
 
@@ -64,7 +65,9 @@ thread_local! {
 
 /// The kernel's number for the calling OS thread.
 pub(crate) fn os_id() -> Option<u32> {
-    #[cfg(linux_kernel)]
+    #[cfg(virtual_threads)]
+    return Some(crate::sys::os_thread::id());
+    #[cfg(all(linux_kernel, not(virtual_threads)))]
     // SAFETY: the call takes no arguments, and cannot fail.
     return Some(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
     #[cfg(not(linux_kernel))]
@@ -73,12 +76,13 @@ pub(crate) fn os_id() -> Option<u32> {
 
 /// Lists the calling OS thread, until it calls [`leave`].
 pub(crate) fn enter(thread: ThreadRef) {
-    let sign = SystemBox::new(Sign { process: process_id(), waiting: Mutex::new(None) });
+    let sign = SystemBox::new(Sign { process: owner_of_memory(), waiting: Mutex::new(None) });
     OWN_SIGN.set(&raw const *sign);
     let mut entry = SystemBox::new(Entry { thread, os_id: os_id(), sign, next: None });
     let mut registry = REGISTRY.get().lock();
     registry.threads += 1;
-    registry.spawns += u64::from(entry.thread.spawned_at.is_some());
+    registry.bound += usize::from(entry.thread.is_bound());
+    registry.spawns += u64::from(entry.thread.spawned_at.is_some() && !entry.thread.is_bound());
     let chain = registry.chain_of(&entry.thread);
     entry.next = chain.take();
     *chain = Some(entry);
@@ -95,6 +99,7 @@ pub(crate) fn leave(thread: &ThreadRef) {
     if let Some(mut entry) = link.take() {
         *link = entry.next.take();
         registry.threads -= 1;
+        registry.bound -= usize::from(thread.is_bound());
     }
 }
 
@@ -106,7 +111,8 @@ pub(crate) fn while_waiting<R>(waiting: Waiting<&Wait>, sleep: impl FnOnce() -> 
     let Some(sign) = (unsafe { own.as_ref() }) else { return sleep() };
     let show = |waiting| {
         // In a forked child, the observer that holds the lock does not exist.
-        let lock = || (sign.process == process_id()).then(|| sign.waiting.lock().ok()).flatten();
+        let lock =
+            || (sign.process == owner_of_memory()).then(|| sign.waiting.lock().ok()).flatten();
         if let Some(mut shown) = sign.waiting.try_lock().ok().or_else(lock) {
             *shown = waiting;
         }
@@ -147,4 +153,9 @@ pub(crate) fn platform_threads() -> Vec<PlatformThread> {
 pub(crate) fn platform_counts() -> (usize, u64) {
     let registry = REGISTRY.get().lock();
     (registry.threads, registry.spawns)
+}
+
+/// How many of the platform threads began as virtual ones.
+pub(crate) fn bound_count() -> usize {
+    REGISTRY.get().lock().bound
 }

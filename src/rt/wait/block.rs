@@ -32,7 +32,7 @@ impl Wait {
         withdraw: impl FnOnce() -> Option<Waker>,
     ) -> Wake {
         let spare = Parker::new(false);
-        let blocker = Blocker::for_wait(&self, &spare);
+        let mut blocker = Blocker::for_wait(&self, &spare);
         let parker = blocker.parker();
         let waker_is_out = AbortOnDrop;
         let start = blocker.observe();

@@ -5,6 +5,7 @@ use std::ptr::{self, NonNull};
 use std::time::Instant;
 
 use super::cancel;
+use crate::rt::bind::{interrupt, own};
 use crate::rt::sched;
 use crate::rt::task::current;
 use crate::rt::task::parker::{Parker, Seen};
@@ -23,6 +24,8 @@ pub(crate) struct Blocker<'a> {
     /// Whether the wait began with anything but its waker that could end it.
     may_give_up: bool,
     is_cancellable: bool,
+    /// The thread has been bound since the wait began.
+    was_bound: bool,
     since: Stamp,
     _spare: PhantomData<&'a Parker>,
     _nested_waits_sleep: Pin,
@@ -43,6 +46,7 @@ impl<'a> Blocker<'a> {
             unmounts: may_unmount && record.is_some(),
             may_give_up: is_cancellable || wait.deadline.is_some(),
             is_cancellable,
+            was_bound: false,
             since: Stamp::now(),
             _spare: PhantomData,
             _nested_waits_sleep: Pin::new(),
@@ -74,6 +78,9 @@ impl<'a> Blocker<'a> {
         if self.is_cancellable && cancel::ends_wait(wait.on_cancel) {
             return Some(Wake::Cancelled);
         }
+        if self.was_bound && interrupt::ends_wait(wait.on_signal) {
+            return Some(Wake::Interrupted);
+        }
         // While a timer is pending, the clock need not be read.
         let deadline = wait.deadline.filter(|&at| !(self.unmounts && timers::has_own_by(at)))?;
         (deadline <= Instant::now()).then_some(Wake::TimedOut)
@@ -93,7 +100,7 @@ impl<'a> Blocker<'a> {
 
     /// Suspends the thread unless its parker has changed since `seen`. May return early.
     #[inline(always)]
-    pub(crate) fn sleep(&self, seen: Seen, wait: &Wait) {
+    pub(crate) fn sleep(&mut self, seen: Seen, wait: &Wait) {
         let (bounded, mut wait) = (&mut None, wait);
         if self.may_give_up {
             if self.is_cancellable {
@@ -107,11 +114,11 @@ impl<'a> Blocker<'a> {
         let waiting = Waiting { wait, since: self.since };
         if self.unmounts {
             // SAFETY: the parker heads the caller's task.
-            sched::park(
-                unsafe { self.parker.cast().as_ref() },
-                seen,
-                ptr::from_ref(&waiting).cast(),
-            );
+            let thread = unsafe { self.parker.cast().as_ref() };
+            if !sched::park(thread, seen, ptr::from_ref(&waiting).cast()) {
+                // From now on a signal may end the wait.
+                (self.unmounts, self.may_give_up, self.was_bound) = (false, true, true);
+            }
         } else {
             sleep_in_kernel(self.own_parker(), seen, waiting);
         }
@@ -120,7 +127,9 @@ impl<'a> Blocker<'a> {
 
 #[inline(never)]
 fn sleep_in_kernel(parker: &Parker, seen: Seen, waiting: Waiting<&Wait>) {
-    if parker.commit(seen) {
+    if seen.is_virtual() && own::is_bound() {
+        current::with(own::sleep_as_platform_thread);
+    } else if parker.commit(seen) {
         let timeout = waiting.wait.deadline.map(|at| at.saturating_duration_since(Instant::now()));
         registry::while_waiting(waiting, || {
             futex::wait(parker.word(), seen.when_parked(), timeout)

@@ -5,6 +5,8 @@ mod block;
 mod blocker;
 pub(crate) mod cancel;
 pub(crate) mod futex_wait;
+#[cfg(virtual_threads)]
+pub(crate) mod moment;
 pub(crate) mod queue;
 pub(crate) mod semaphore;
 mod sleep;

@@ -26,6 +26,18 @@ pub(crate) enum Wake {
     Woken,
     TimedOut,
     Cancelled,
+    /// A signal's handler has run, and the terms said to end then.
+    Interrupted,
+}
+
+/// What a signal that is aimed at a thread does to its wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(linux_kernel), expect(dead_code))]
+pub(crate) enum OnSignal {
+    KeepWaiting,
+    /// It ends the wait unless its handler has `SA_RESTART`.
+    EndUnlessRestarted,
+    End,
 }
 
 /// How the caller of a wait would report a cancellation.
@@ -47,6 +59,7 @@ pub(crate) struct Wait {
     pub(crate) reason: Reason,
     pub(crate) deadline: Option<Instant>,
     pub(crate) on_cancel: OnCancel,
+    pub(crate) on_signal: OnSignal,
 }
 
 /// The deadline of a timeout that starts now. One too far off to represent is no deadline.
@@ -58,7 +71,12 @@ pub(crate) fn deadline_after(timeout: Duration) -> Option<Instant> {
 impl Wait {
     #[inline]
     pub(crate) fn new(reason: Reason) -> Wait {
-        Wait { reason, deadline: None, on_cancel: OnCancel::KeepWaiting }
+        Wait {
+            reason,
+            deadline: None,
+            on_cancel: OnCancel::KeepWaiting,
+            on_signal: OnSignal::KeepWaiting,
+        }
     }
 
     #[inline]
@@ -70,6 +88,16 @@ impl Wait {
     #[inline]
     pub(crate) fn cancellable(self) -> Wait {
         Wait { on_cancel: OnCancel::ReturnError, ..self }
+    }
+
+    /// Lets a signal end the wait as it would a system call, which is not restarted if it `is_timed`.
+    #[inline]
+    #[cfg(linux_kernel)]
+    pub(crate) fn interruptible(self, is_timed: bool) -> Wait {
+        Wait {
+            on_signal: if is_timed { OnSignal::End } else { OnSignal::EndUnlessRestarted },
+            ..self
+        }
     }
 
     /// Lets a cancellation end the wait where unwinding is allowed. The caller then unwinds.

@@ -157,6 +157,6 @@ unsafe fn receive_when_sent<T>(queue: &Queue<T>, deadline: Option<Instant>) -> R
         // SAFETY: as above. The queue cannot be merely empty after this wake.
         Wake::Woken => unsafe { queue.pop() }.map_err(|_| Miss::Closed),
         Wake::TimedOut => Err(Miss::NobodyCame),
-        Wake::Cancelled => Err(Miss::Cancelled),
+        Wake::Cancelled | Wake::Interrupted => Err(Miss::Cancelled),
     }
 }

@@ -10,6 +10,8 @@ pub mod condvar;
 pub mod descriptor;
 pub mod lock;
 pub mod once;
+pub mod per_thread;
+pub mod per_thread_signals;
 pub mod process;
 pub mod scope;
 pub mod sequence;

@@ -195,7 +195,7 @@ pub(super) fn explore(cast: Cast, prepare: fn(&Scheduler), scenario: fn(&'static
 
 fn new_scheduler(parallelism: usize) -> Scheduler {
     extern "C" fn main(_: *const (), _: usize) {}
-    let life = Life { main, finish: |_| {} };
+    let life = Life { main, finish: |_| {}, settle: || {} };
     let scheduler = Scheduler::new(parallelism, parallelism, Arc::new(Reactor), life);
     // Carriers then only read these, which adds no interleavings.
     scheduler.monitor.notify();

@@ -21,7 +21,14 @@ pub(crate) fn enqueue_here(thread: Runnable) {
     queue.append(&Key::new(queue.owner()), &mut vec![thread]);
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Shared,
+    Bound { has_strangers_children: bool },
+}
+
 pub(crate) struct Carrier {
+    pub(crate) role: Cell<Role>,
     pub(crate) scheduler: &'static Scheduler,
     pub(crate) processor: Cell<&'static Processor>,
     pub(crate) key: Key,
@@ -38,7 +45,14 @@ impl Carrier {
     ) -> Carrier {
         OWN.with(|own| own.set(Some(processor)));
         let (key, metrics) = (Key::new(id), Metrics { steals: Counter });
-        Carrier { scheduler, processor: processor.into(), key, metrics, ended: None.into() }
+        Carrier {
+            role: Role::Shared.into(),
+            scheduler,
+            processor: processor.into(),
+            key,
+            metrics,
+            ended: None.into(),
+        }
     }
 
     pub(crate) fn processor(&self) -> &'static Processor {

@@ -49,9 +49,11 @@ pub(crate) unsafe fn keep_memory(_: NonNull<u8>, _: Layout) -> bool {
     false
 }
 
+pub(crate) fn end_lease(_: &Task) {}
+
 pub(crate) fn give_way() {}
 
-pub(crate) fn park(_: &Task, _: Seen, _waiting: *const ()) {
+pub(crate) fn park(_: &Task, _: Seen, _waiting: *const ()) -> bool {
     unreachable!("the real blocker serves only platform threads here");
 }
 

@@ -14,9 +14,5 @@ pub(super) mod deferred_free {
 }
 
 pub(super) mod metrics {
-    pub(crate) fn is_any_thread_alive(_: impl FnOnce() -> u64) -> bool {
-        true
-    }
-
     pub(crate) fn note_replacement(_carrier: usize, _turn: u64) {}
 }

@@ -1,3 +1,5 @@
+#[path = "../../../../src/rt/task/binding.rs"]
+pub(crate) mod binding;
 #[path = "../../../../src/rt/task/header.rs"]
 pub(crate) mod header;
 pub(crate) mod lock;
@@ -39,6 +41,10 @@ pub(crate) mod current {
 
     pub(crate) fn pointer() -> Option<NonNull<Task>> {
         TASK.with(Cell::get)
+    }
+
+    pub(crate) fn with<R>(_: impl FnOnce(&Task) -> R) -> Option<R> {
+        None
     }
 
     pub(crate) fn is_virtual() -> bool {

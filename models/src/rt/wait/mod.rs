@@ -1,4 +1,5 @@
 #[path = "../../../../src/rt/wait/block.rs"]
+#[expect(unused_mut, reason = "only the real blocker changes during a wait")]
 pub(crate) mod block;
 pub(crate) mod blocker;
 pub(crate) mod cancel;

@@ -32,6 +32,7 @@ pub(crate) enum Outcome {
     /// The waker has carried out the thread's [`Request`].
     Granted,
     TimedOut,
+    /// By a cancellation or a signal, whichever the terms allow.
     Cancelled,
 }
 
@@ -127,7 +128,7 @@ pub(crate) fn wait_as(
         Wake::Woken if waiter.granted.get() => Outcome::Granted,
         Wake::Woken => Outcome::Woken { others_remain: waiter.others_remain.get() },
         Wake::TimedOut => Outcome::TimedOut,
-        Wake::Cancelled => Outcome::Cancelled,
+        Wake::Cancelled | Wake::Interrupted => Outcome::Cancelled,
     }
 }
 
