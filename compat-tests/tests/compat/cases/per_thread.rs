@@ -326,8 +326,12 @@ pub fn cpu_time_is_the_threads_own(t: &Trial) {
 pub fn a_threads_clock_is_read_by_another(t: &Trial) {
     t.crowd(2, |_| while cpu_time() < WORK {}, || ());
     let ((tell, told), (order, orders)) = (mpsc::channel(), mpsc::channel());
-    let compute = |_: &()| while cpu_time() < WORK {};
-    let work = move || orders.iter().inspect(compute).for_each(|()| tell.send(()).unwrap());
+    let work = move || {
+        for () in orders {
+            while cpu_time() < WORK {}
+            tell.send(()).unwrap();
+        }
+    };
     let (peer, mut clock) = (builder(t).spawn(work).unwrap(), 0);
     t.see(unsafe { libc::pthread_getcpuclockid(peer.as_pthread_t(), &mut clock) });
     t.see(time_on(clock) < WORK / 2);
