@@ -10,7 +10,7 @@ fn main() {
     let known_arch = matches!(target("TARGET_ARCH").as_str(), "x86_64" | "aarch64");
 
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(linux_kernel, virtual_threads, intercept)");
+    println!("cargo::rustc-check-cfg=cfg(linux_kernel, virtual_threads, intercept, all_threads)");
     if linux {
         println!("cargo::rustc-cfg=linux_kernel");
     }
@@ -18,6 +18,9 @@ fn main() {
         println!("cargo::rustc-cfg=virtual_threads");
         if env::var_os("CARGO_FEATURE_INTERCEPT").is_some() {
             println!("cargo::rustc-cfg=intercept");
+        }
+        if env::var_os("CARGO_FEATURE_ALL_THREADS").is_some() {
+            println!("cargo::rustc-cfg=all_threads");
         }
     }
 }

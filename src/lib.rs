@@ -31,10 +31,13 @@
 //! | [`runtime`] | Settings, thread dumps and events |
 //! | all others | std's own items |
 //!
-//! With the feature `intercept`, the blocking calls of unmodified dependencies unmount too.
+//! With the feature `intercept`, the blocking calls of unmodified dependencies unmount too. With
+//! `all-threads`, every thread of the program is virtual as well, whoever starts it.
 
 pub use std::*;
 
+#[cfg(feature = "all-threads")]
+mod all_threads;
 pub mod alloc;
 pub mod concurrent;
 #[cfg(virtual_threads)]

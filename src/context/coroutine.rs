@@ -2,9 +2,10 @@
 
 use std::cell::Cell;
 use std::ptr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::stack::slot::Slot;
+use super::arch::{Modes, Saved};
+use super::stack::slot::{Entry, Slot};
 use super::tls::{destructors, layout, robust};
 use super::{arch, signal_stack};
 
@@ -19,8 +20,27 @@ thread_local! {
 /// A virtual thread's stack and thread-locals. Dropping it leaks them.
 pub(crate) struct Context(pub(super) Slot);
 
+impl Context {
+    /// A context that will call `entry` with `argument` and its first message, under `modes`.
+    ///
+    /// # Safety
+    /// The slot is the caller's, and its previous thread, if any, has ended.
+    #[inline(always)]
+    pub(super) unsafe fn in_slot(slot: Slot, modes: Modes, entry: Entry, argument: *const ()) -> Self {
+        slot.name[1].store(0, Relaxed);
+        let first = slot.address() - size_of::<Saved>();
+        // SAFETY: the caller's promise.
+        unsafe { ptr::with_exposed_provenance_mut::<Saved>(first).write(Saved::first(run_thread)) };
+        slot.modes.set(modes);
+        slot.other_stack.set(first);
+        slot.entry.set(Some(entry));
+        slot.argument.store(argument.cast_mut(), Release);
+        Self(slot)
+    }
+}
+
 /// The first frame of a virtual thread.
-pub(super) unsafe extern "C" fn run_thread(message: usize, other_stack: *mut usize) -> ! {
+unsafe extern "C" fn run_thread(message: usize, other_stack: *mut usize) -> ! {
     OTHER_STACK.set(other_stack);
     destructors::begin_thread();
     // SAFETY: `resume` passed this field of the header, in which `bind` had set the entry.

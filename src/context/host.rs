@@ -11,8 +11,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::{io, iter, ptr};
 
-use super::arch::{self, Modes, Saved};
-use super::coroutine::{Context, ENDED, run_thread};
+use super::arch::{self, Modes};
+use super::coroutine::{Context, ENDED};
 use super::prefetch;
 use super::signal_stack::SignalStack;
 use super::stack::cache::Cache;
@@ -64,6 +64,9 @@ pub(crate) struct Host {
     own_modes: Modes,
     /// What the last thread left in the registers, if that is known. Writing them just after a read is slow.
     present_modes: Cell<Modes>,
+    /// The thread that has left them, until they are copied to its slot. Reading them is slow too, but
+    /// can overlap with setting the thread pointer.
+    modes_owner: Cell<Option<Slot>>,
     /// Mounting needs neither a system call nor a guard.
     is_plain: bool,
     /// The slot whose rotating guard this host holds.
@@ -91,6 +94,7 @@ impl Host {
             has_keys: layout.has_keys,
             own_modes: Modes::initial(layout.has_keys),
             present_modes: Cell::new(Modes::UNKNOWN),
+            modes_owner: Cell::new(None),
             is_plain: layout.sets_directly && !mode::rotates(),
             held: Cell::new(None),
             ballast: Cell::new(mode::rotates().then(rotation::ballast).and_then(Result::ok)),
@@ -128,17 +132,8 @@ impl Host {
     ) -> Context {
         // SAFETY: we are on the carrier's stack.
         let slot = self.take_slot(reservation.into_credit(), || unsafe { self.unmount() });
-        slot.name[1].store(0, Relaxed);
-        let first = slot.address() - size_of::<Saved>();
-        // SAFETY: the slot is ours, and its previous thread, if any, has ended.
-        unsafe {
-            ptr::with_exposed_provenance_mut::<Saved>(first).write(Saved::first(run_thread));
-            slot.modes.set(modes);
-        }
-        slot.other_stack.set(first);
-        slot.entry.set(Some(entry));
-        slot.argument.store(argument.cast_mut(), Release);
-        Context(slot)
+        // SAFETY: it has just been taken.
+        unsafe { Context::in_slot(slot, modes, entry, argument) }
     }
 
     /// Spends a credit on the warmest slot.
@@ -197,6 +192,14 @@ impl Host {
                 self.mount_with_care(slot);
             }
         }
+        self.hand_back_modes();
+    }
+
+    #[inline(always)]
+    fn hand_back_modes(&self) {
+        if let Some(slot) = self.modes_owner.take() {
+            slot.modes.set(self.present_modes.get());
+        }
     }
 
     #[cold]
@@ -239,11 +242,13 @@ impl Host {
                 self.switch(self.own, None);
                 self.own_modes.restore(self.has_keys);
             }
+            self.hand_back_modes();
             self.present_modes.set(Modes::UNKNOWN);
         }
     }
 
-    /// Runs `context` until it suspends with a message, or finishes. It stays mounted.
+    /// Runs `context` until it suspends with a message, or finishes. It stays mounted, and no other host
+    /// may have it before the next [`mount`](Self::mount) or [`unmount`](Self::unmount).
     ///
     /// # Safety
     /// `context` is mounted on this host, and has not finished.
@@ -255,12 +260,12 @@ impl Host {
         unsafe {
             if slot.modes.get() != self.present_modes.get() {
                 hint::cold_path();
+                self.hand_back_modes();
                 slot.modes.get().restore(self.has_keys);
             }
             let message = arch::switch::<true>(message, slot.other_stack.as_ptr());
-            let modes = Modes::present(self.has_keys);
-            slot.modes.set(modes);
-            self.present_modes.set(modes);
+            Modes::capture(&self.present_modes, self.has_keys);
+            self.modes_owner.set((message != ENDED).then_some(slot));
             (message != ENDED).then_some(message)
         }
     }

@@ -8,6 +8,7 @@
 //! | | |
 //! |---|---|
 //! | `start`, `self_test` | preparing the process |
+//! | `routine`, `cancellation`, `std_setup` | a thread that `pthread_create` has started |
 //! | `overrides`, `pthread`, `signals`, `forked`, `os_thread` | where the rest of the process meets a virtual thread |
 //! | `host`, `prefetch`, `inspect` | a context, from outside |
 //! | `coroutine`, `signal_stack` | a context, from inside |
@@ -16,6 +17,8 @@
 //! | `arch/`, `tuning`, `error` | assembly, thresholds, and why a start fails |
 
 pub(crate) mod arch;
+#[cfg(all_threads)]
+pub(crate) mod cancellation;
 mod coroutine;
 mod error;
 mod forked;
@@ -25,11 +28,15 @@ mod os_thread;
 mod overrides;
 mod prefetch;
 pub(crate) mod pthread;
+#[cfg(all_threads)]
+pub(crate) mod routine;
 mod self_test;
 mod signal_stack;
 mod signals;
 mod stack;
 mod start;
+#[cfg(all_threads)]
+pub(crate) mod std_setup;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -43,7 +50,11 @@ pub(crate) use error::StartError;
 pub(crate) use forked::{end_forking_thread, leave_carrier_behind};
 pub(crate) use host::{Host, Housekeeping, modes_to_inherit};
 pub(crate) use inspect::{Registers, StackView};
+#[cfg(all_threads)]
+pub(crate) use os_thread::os_thread_count;
 pub(crate) use os_thread::spawn_os_thread;
+#[cfg(all_threads)]
+pub(crate) use overrides::create_pthread;
 pub(crate) use overrides::{set_signal_stack, stand_in};
 pub(crate) use prefetch::{prefetch_for_end, prefetch_record};
 pub(crate) use stack::guard::mode::GuardMode;

@@ -40,7 +40,9 @@ macro_rules! stand_in {
 pub(crate) use stand_in;
 
 stand_in!("pthread_getattr_np", get_attributes);
+#[cfg(not(all_threads))]
 stand_in!("pthread_create", create_pthread);
+#[cfg(not(all_threads))]
 stand_in!("thrd_create", create_c11_thread);
 stand_in!("sigaltstack", set_signal_stack);
 
@@ -58,6 +60,10 @@ unsafe extern "C" fn get_attributes(
         let Some(Pthread(slot)) = Pthread::from_id(thread) else {
             return REAL.get::<Real>().map_or(libc::ENOSYS, |real| real(thread, to));
         };
+        #[cfg(all_threads)]
+        if super::std_setup::is_under_way() {
+            return libc::ENOSYS;
+        }
         libc::pthread_attr_init(to);
         libc::pthread_attr_setguardsize(to, page_size());
         libc::pthread_attr_setstack(to, slot.above_guard().start as _, slot.above_guard().len())
@@ -73,6 +79,8 @@ pub(crate) unsafe extern "C" fn set_signal_stack(
     // SAFETY: the caller's arguments are passed on.
     unsafe {
         match Pthread::current() {
+            #[cfg(all_threads)]
+            Some(_) if super::std_setup::answer(old) => 0,
             Some(_) => signal_stack::set_own(new, old),
             None => signal_stack::kernels(new, old),
         }
@@ -81,7 +89,11 @@ pub(crate) unsafe extern "C" fn set_signal_stack(
 
 type Opaque = *mut c_void;
 
-unsafe extern "C" fn create_pthread(id: Opaque, how: Opaque, run: Opaque, with: Opaque) -> c_int {
+/// Starts an OS thread.
+///
+/// # Safety
+/// As for `pthread_create`.
+pub(crate) unsafe extern "C" fn create_pthread(id: Opaque, how: Opaque, run: Opaque, with: Opaque) -> c_int {
     type Real = unsafe extern "C" fn(Opaque, Opaque, Opaque, Opaque) -> c_int;
     static REAL: Next = Next::new(c"pthread_create");
     // SAFETY: the caller passes attributes, or null.
@@ -96,6 +108,7 @@ unsafe extern "C" fn create_pthread(id: Opaque, how: Opaque, run: Opaque, with: 
     }
 }
 
+#[cfg(not(all_threads))]
 unsafe extern "C" fn create_c11_thread(id: Opaque, run: Opaque, with: Opaque) -> c_int {
     type Real = unsafe extern "C" fn(Opaque, Opaque, Opaque) -> c_int;
     const THRD_ERROR: c_int = 2;

@@ -74,11 +74,7 @@ impl Pthread {
 
     /// Spends `stack` on a slot for `tenant`. `host` is that of the caller's carrier.
     pub fn lease(stack: Reservation, host: Option<&Host>, tenant: NonNull<()>) -> Self {
-        let class = stack.into_credit();
-        let slot = match host {
-            Some(host) => host.take_slot(class, || ()),
-            None => pool::take_slots(class, 1)[0],
-        };
+        let slot = take_slot(stack, host);
         slot.lease.tenant.store(tenant.as_ptr(), Release);
         Self(slot)
     }
@@ -108,6 +104,11 @@ impl Pthread {
     /// What a join of a leased thread delivers.
     pub fn result(self) -> usize {
         self.0.lease.result.load(Relaxed)
+    }
+
+    #[cfg(all_threads)]
+    pub fn set_result(self, result: usize) {
+        self.0.lease.result.store(result, Relaxed);
     }
 
     /// The name that the kernel would have for the thread, if it was spawned with the name `given`.
@@ -142,7 +143,24 @@ impl Pthread {
     }
 }
 
+fn take_slot(stack: Reservation, host: Option<&Host>) -> Slot {
+    let class = stack.into_credit();
+    host.map_or_else(|| pool::take_slots(class, 1)[0], |host| host.take_slot(class, || ()))
+}
+
 impl Context {
+    /// Like [`Host::bind`], but ahead of the first turn. `host` is that of the caller's carrier.
+    #[cfg(all_threads)]
+    pub fn ahead(
+        (stack, modes): (Reservation, super::Modes),
+        host: Option<&Host>,
+        entry: super::stack::slot::Entry,
+        argument: *const (),
+    ) -> Self {
+        // SAFETY: it has just been taken.
+        unsafe { Self::in_slot(take_slot(stack, host), modes, entry, argument) }
+    }
+
     #[inline(always)]
     pub fn pthread(&self) -> Pthread {
         Pthread(self.0)

@@ -18,14 +18,14 @@ type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 const FAULTS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 const SIGSETXID: c_int = 33;
 
-/// The kernel's `struct sigaction`. glibc's `sigaction` refuses to touch [`SIGSETXID`].
+/// The kernel's `struct sigaction`. glibc's `sigaction` refuses to touch its own two signals.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct RawAction {
-    handler: usize,
-    flags: u64,
-    restorer: usize,
-    mask: u64,
+pub(super) struct RawAction {
+    pub handler: usize,
+    pub flags: u64,
+    pub restorer: usize,
+    pub mask: u64,
 }
 
 struct Previous {
@@ -50,7 +50,7 @@ pub(super) fn install(name_of_current: fn() -> Option<&'static str>) {
             libc::sigaction(signal, ptr::null(), &mut action);
             action
         });
-        let setxid = swap_setxid_action(ptr::null());
+        let setxid = swap_raw_action(SIGSETXID, ptr::null());
         if PREVIOUS.set(Previous { faults, setxid, name_of_current }).is_err() {
             return;
         }
@@ -61,16 +61,18 @@ pub(super) fn install(name_of_current: fn() -> Option<&'static str>) {
         }
         if setxid.handler > libc::SIG_IGN {
             let handler = on_setxid as Handler as usize;
-            swap_setxid_action(&RawAction { handler, mask: !0, ..setxid });
+            swap_raw_action(SIGSETXID, &RawAction { handler, mask: !0, ..setxid });
         }
     }
 }
 
-unsafe fn swap_setxid_action(new: *const RawAction) -> RawAction {
+/// # Safety
+/// `new` is null or a valid action.
+pub(super) unsafe fn swap_raw_action(signal: c_int, new: *const RawAction) -> RawAction {
     let mut old = RawAction::default();
-    // SAFETY: the caller passes null or a valid action.
+    // SAFETY: the caller's promise.
     unsafe {
-        libc::syscall(libc::SYS_rt_sigaction, SIGSETXID, new, &raw mut old, size_of::<u64>())
+        libc::syscall(libc::SYS_rt_sigaction, signal, new, &raw mut old, size_of::<u64>())
     };
     old
 }

@@ -23,7 +23,7 @@ pub(crate) fn check(returned: impl TryInto<usize>) -> io::Result<usize> {
 ///
 /// # Safety
 /// `returned` must be negative, or a descriptor that nothing else owns.
-pub(super) unsafe fn adopt(returned: c_int) -> io::Result<OwnedFd> {
+pub(crate) unsafe fn adopt(returned: c_int) -> io::Result<OwnedFd> {
     // SAFETY: it is not negative here, so the caller vouches for it.
     check(returned).map(|_| unsafe { OwnedFd::from_raw_fd(returned) })
 }

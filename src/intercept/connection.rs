@@ -10,21 +10,20 @@ use socket2::SockRef;
 
 use super::descriptor::{blocking_flags, opened, status};
 use super::original;
-use super::{Outcome, error, foreign_fd, hand_over, is_errno};
+use super::{Outcome, error, foreign_fd, is_errno};
 use crate::driver::syscall::check;
 use crate::driver::syscall::would_block;
 use crate::driver::transfer::Direction;
 use crate::rt::Lock;
 use crate::rt::io::Gate;
 
-/// Gives up the processor, unless `host` needs no lookup.
+/// Whether `host` has to be looked up.
 ///
 /// # Safety
-/// `host` is null or a C string.
-pub(super) unsafe fn look_up(host: *const c_char) -> Outcome {
+/// It is null or a C string.
+pub(super) unsafe fn is_name(host: *const c_char) -> bool {
     // SAFETY: the caller's promise.
-    let host = unsafe { CStr::from_ptr(host.as_ref()?) };
-    if host.to_str().is_ok_and(|host| host.parse::<IpAddr>().is_ok()) { None } else { hand_over() }
+    !host.is_null() && !unsafe { CStr::from_ptr(host) }.to_str().is_ok_and(|it| it.parse::<IpAddr>().is_ok())
 }
 
 /// The last attempt collects the result, and leaves the socket as the blocking call would.

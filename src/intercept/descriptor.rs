@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use super::{foreign_fd, hints, with_errno};
+use super::{foreign_fd, hints, in_call};
 use crate::rt;
 
 /// Notes that `fd` names something new, and returns it.
@@ -22,11 +22,7 @@ pub(super) fn closing(fd: c_int) {
         && reactor.is_observed(fd)
         && !rt::is_pinned()
     {
-        let bequeath = || {
-            reactor.bequeath(fd);
-            None
-        };
-        with_errno(bequeath, &mut 0);
+        in_call(|| reactor.bequeath(fd));
     }
 }
 

@@ -1,9 +1,4 @@
 //! The symbols. The linker prefers these to libc's, and exports them to shared libraries.
-//!
-//! Callers in Rust, std among them, declare these as `extern "C"`, and the definitions must agree.
-//! Yet `pthread_cancel` unwinds through them, which an `extern "C"` body is free to turn into an
-//! abort. So each symbol is a bare jump: it leaves no frame, and is as opaque to LTO as libc's own.
-//! The body behind it is `C-unwind`, holds nothing to drop, and lets no panic out.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each passes on its caller's promises")]
 
@@ -16,36 +11,26 @@ use libc::{
 };
 
 use super::descriptor::{closing, opened};
+use super::export::export;
+use super::file_locks::{self, Request};
 use super::original::originals;
+use super::slices::total_len;
 use super::{
-    can_unmount, connection, futex, hand_over, message, pause, poll, read_write, with_errno,
+    can_unmount, children, connection, files, futex, hand_over, locks, message, pause, poll, pool, read_write, with_errno,
 };
 use crate::driver::transfer::Direction::{Read, Write};
+use crate::per_thread::exports as below;
 use crate::rt::{
     self,
     task::pin::{self, Guest},
 };
 use crate::sys::symbol::Next;
 
-/// Defines the symbol `$name`, and its body.
-macro_rules! export {
-    (fn $name:ident($($arg:ident: $type:ty),*) -> $returned:ty $body:block) => {
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name($($arg: $type),*) -> $returned {
-            #[allow(unused_unsafe)]
-            unsafe extern "C-unwind" fn body($($arg: $type),*) -> $returned {
-                unsafe { $body }
-            }
-            std::arch::naked_asm!(crate::context::jump!(), sym body)
-        }
-    };
-}
-
-/// `=> outcome` is what a caller that can unmount gets. `{ body }` is run for every caller.
+/// `=> outcome` is what a caller that can unmount gets, and `, else wrapper` then calls the original.
+/// `{ body }` is run for every caller.
 macro_rules! replace {
     ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) -> $returned:ty
-        $(=> $outcome:expr;)? $($body:block)?)*) => {
+        $(=> $outcome:expr $(, else $wrapper:expr)?;)? $($body:block)?)*) => {
         #[allow(dead_code, reason = "not every replacement calls its original here")]
         mod original {
             use super::*;
@@ -54,19 +39,21 @@ macro_rules! replace {
 
         $(export! {
             fn $name($($arg: $type),*) -> $returned {
-                replace!(@ $name($($arg: $type),*) -> $returned, $(=> $outcome)? $($body)?)
+                replace!(@ $name($($arg: $type),*) -> $returned, $(=> $outcome $(, $wrapper)?)? $($body)?)
             }
         })*
     };
+    (@ $name:ident $arguments:tt -> $returned:ty, => $outcome:expr) => {
+        replace!(@ $name $arguments -> $returned, => $outcome, at_once)
+    };
     // Both branches are tail calls. A return that follows a system call is mispredicted.
-    (@ $name:ident($($arg:ident: $type:ty),*) -> $returned:ty, => $outcome:expr) => {{
+    (@ $name:ident($($arg:ident: $type:ty),*) -> $returned:ty, => $outcome:expr, $wrapper:expr) => {{
         #[inline(never)]
         unsafe extern "C-unwind" fn unmounting($($arg: $type),*) -> $returned {
-            let mut returned = 0;
-            if with_errno(move || unsafe { $outcome }, &mut returned) {
-                return returned as $returned;
+            match with_errno(move || unsafe { $outcome }) {
+                Some(returned) => returned as $returned,
+                None => unsafe { $wrapper(|| original::$name($($arg),*)) },
             }
-            unsafe { original::$name($($arg),*) }
         }
         if can_unmount() { unmounting($($arg),*) } else { original::$name($($arg),*) }
     }};
@@ -83,13 +70,16 @@ replace! {
     fn sched_yield() -> c_int => pause::give_way();
 
     fn read(fd: c_int, start: *mut c_void, len: usize) -> isize
-        => read_write::transfer(fd, Read, &slice(start, len), 1);
+        => read_write::transfer(fd, Read, &slice(start, len), 1),
+        else |call| files::read(fd, None, || len, call);
     fn __read_chk(fd: c_int, start: *mut c_void, len: usize, room: usize) -> isize
-        => read_write::transfer(fd, Read, &slice(start, within(len, room)?), 1);
+        => read_write::transfer(fd, Read, &slice(start, within(len, room)?), 1),
+        else |call| files::read(fd, None, || len, call);
     fn write(fd: c_int, start: *const c_void, len: usize) -> isize
         => read_write::transfer(fd, Write, &slice(start, len), 1);
     fn readv(fd: c_int, slices: *const iovec, count: c_int) -> isize
-        => read_write::transfer(fd, Read, slices, count);
+        => read_write::transfer(fd, Read, slices, count),
+        else |call| files::read(fd, None, || len_of(slices, count), call);
     fn writev(fd: c_int, slices: *const iovec, count: c_int) -> isize
         => read_write::transfer(fd, Write, slices, count);
     fn preadv2(fd: c_int, slices: *const iovec, count: c_int, at: off_t, flags: c_int) -> isize
@@ -100,6 +90,29 @@ replace! {
         => read_write::transfer(unless_positioned(fd, at, flags)?, Write, slices, count);
     fn pwritev64v2(fd: c_int, slices: *const iovec, count: c_int, at: off_t, flags: c_int) -> isize
         => read_write::transfer(unless_positioned(fd, at, flags)?, Write, slices, count);
+
+    fn pread(fd: c_int, start: *mut c_void, len: usize, at: off_t) -> isize
+        => None, else |call| files::read(fd, Some(at), || len, call);
+    fn pread64(fd: c_int, start: *mut c_void, len: usize, at: off_t) -> isize
+        => None, else |call| files::read(fd, Some(at), || len, call);
+    fn preadv(fd: c_int, slices: *const iovec, count: c_int, at: off_t) -> isize
+        => None, else |call| files::read(fd, Some(at), || len_of(slices, count), call);
+    fn preadv64(fd: c_int, slices: *const iovec, count: c_int, at: off_t) -> isize
+        => None, else |call| files::read(fd, Some(at), || len_of(slices, count), call);
+    fn fsync(fd: c_int) -> c_int => None, else pool::run;
+    fn fdatasync(fd: c_int) -> c_int => None, else pool::run;
+    fn syncfs(fd: c_int) -> c_int => None, else pool::run;
+    fn flock(fd: c_int, operation: c_int) -> c_int {
+        let call = |more| original::flock(fd, operation | more);
+        match operation {
+            libc::LOCK_SH | libc::LOCK_EX => {
+                file_locks::lock(fd, Request::Whole(operation), || call(libc::LOCK_NB), || call(0))
+            }
+            _ => call(0),
+        }
+    }
+    fn lockf(fd: c_int, command: c_int, len: off_t) -> c_int { lock_from_here(fd, command, len) }
+    fn lockf64(fd: c_int, command: c_int, len: off_t) -> c_int { lock_from_here(fd, command, len) }
 
     fn recv(fd: c_int, start: *mut c_void, len: usize, flags: c_int) -> isize
         => message::receive_from(fd, slice(start, len), flags, ptr::null_mut(), ptr::null_mut());
@@ -176,28 +189,28 @@ replace! {
     fn getaddrinfo(
         host: *const c_char, service: *const c_char, hints: *const addrinfo,
         found: *mut *mut addrinfo,
-    ) -> c_int => connection::look_up(host);
+    ) -> c_int => None, else |call| look_up(connection::is_name(host), call);
     fn getnameinfo(
         address: *const sockaddr, len: socklen_t, host: *mut c_char, host_room: socklen_t,
         service: *mut c_char, service_room: socklen_t, flags: c_int,
-    ) -> c_int => hand_over_if(!host.is_null() && flags & libc::NI_NUMERICHOST == 0);
-    fn gethostbyname(host: *const c_char) -> *mut hostent => connection::look_up(host);
+    ) -> c_int => None, else |call| look_up(!host.is_null() && flags & libc::NI_NUMERICHOST == 0, call);
+    fn gethostbyname(host: *const c_char) -> *mut hostent => None, else |call| look_up(connection::is_name(host), call);
     fn gethostbyname_r(
         host: *const c_char, entry: *mut hostent, buffer: *mut c_char, room: usize,
         found: *mut *mut hostent, error: *mut c_int,
-    ) -> c_int => connection::look_up(host);
+    ) -> c_int => None, else |call| look_up(connection::is_name(host), call);
     fn gethostbyname2_r(
         host: *const c_char, family: c_int, entry: *mut hostent, buffer: *mut c_char, room: usize,
         found: *mut *mut hostent, error: *mut c_int,
-    ) -> c_int => connection::look_up(host);
+    ) -> c_int => None, else |call| look_up(connection::is_name(host), call);
 
     fn wait(status: *mut c_int) -> pid_t => hand_over();
     fn waitpid(child: pid_t, status: *mut c_int, options: c_int) -> pid_t
-        => hand_over_if(options & libc::WNOHANG == 0);
+        => children::wait(child, status, options, ptr::null_mut());
     fn wait4(child: pid_t, status: *mut c_int, options: c_int, usage: *mut libc::rusage) -> pid_t
-        => hand_over_if(options & libc::WNOHANG == 0);
+        => children::wait(child, status, options, usage);
     fn waitid(kind: libc::idtype_t, id: libc::id_t, info: *mut libc::siginfo_t, options: c_int)
-        -> c_int => hand_over_if(options & libc::WNOHANG == 0);
+        -> c_int => children::wait_by_id(kind, id, info, options);
     fn system(command: *const c_char) -> c_int => hand_over();
     fn pclose(stream: *mut libc::FILE) -> c_int => hand_over();
 
@@ -237,9 +250,27 @@ export! {
             libc::SYS_close => closing(a as c_int),
             _ => {}
         }
-        crate::per_thread::syscall(number, a as _, b as _, c as _, d as _, e as _, f as _)
+        below::syscall(number, a as _, b as _, c as _, d as _, e as _, f as _)
     }
 }
+
+/// Defines `fcntl`, which is variadic in C as `syscall` is, under each of its names.
+macro_rules! fcntl {
+    ($($name:ident),*) => {$(export! {
+        fn $name(fd: c_int, command: c_int, argument: usize) -> c_int {
+            let call = |command: c_int| below::$name::body(fd as _, command as _, argument, 0, 0, 0) as c_int;
+            let attempt = match command {
+                libc::F_SETLKW if argument != 0 => libc::F_SETLK,
+                libc::F_OFD_SETLKW if argument != 0 => libc::F_OFD_SETLK,
+                _ => return call(command),
+            };
+            let range = &*ptr::with_exposed_provenance::<libc::flock>(argument);
+            let range = [range.l_type.into(), range.l_whence.into(), range.l_start, range.l_len];
+            file_locks::lock(fd, Request::Range(command, range), || call(attempt), || call(command))
+        }
+    })*};
+}
+fcntl!(fcntl, fcntl64);
 
 static VFORK: Next = Next::new(c"vfork");
 
@@ -265,6 +296,7 @@ static PREPARE: extern "C" fn() = {
         for symbol in [original::ALL, super::original::ALL, &[&VFORK]].into_iter().flatten() {
             symbol.address();
         }
+        locks::prepare();
     }
     prepare
 };
@@ -287,8 +319,33 @@ fn unless_positioned(fd: c_int, at: off_t, flags: c_int) -> Option<c_int> {
     (at == -1 && flags == 0).then_some(fd)
 }
 
-fn hand_over_if(blocks: bool) -> super::Outcome {
-    if blocks { hand_over() } else { None }
+#[inline(always)]
+fn at_once<R>(call: impl FnOnce() -> R) -> R {
+    call()
+}
+
+/// A lookup is sure to block, so other threads need not wait for the monitor to notice.
+fn look_up<R>(is_needed: bool, call: impl FnOnce() -> R) -> R {
+    pool::run_if(is_needed, || {
+        if is_needed {
+            crate::sys::errno::keeping(rt::sched::release_processor);
+        }
+        call()
+    })
+}
+
+unsafe fn len_of(slices: *const iovec, count: c_int) -> usize {
+    let is_valid = !slices.is_null() && (1..=libc::UIO_MAXIOV).contains(&count);
+    if is_valid { total_len(unsafe { std::slice::from_raw_parts(slices, count as usize) }) } else { 0 }
+}
+
+unsafe fn lock_from_here(fd: c_int, command: c_int, len: off_t) -> c_int {
+    let call = |command| unsafe { original::lockf(fd, command, len) };
+    if command != libc::F_LOCK {
+        return call(command);
+    }
+    let request = Request::Range(libc::F_SETLKW, [libc::F_WRLCK.into(), libc::SEEK_CUR.into(), 0, len]);
+    file_locks::lock(fd, request, || call(libc::F_TLOCK), || call(command))
 }
 
 unsafe fn opened_pair(returned: c_int, ends: *const [c_int; 2]) -> c_int {

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use super::pause;
 use super::waiter_count::WaiterCount;
-use super::{Outcome, can_unmount, duration, error, with_errno};
+use super::{Outcome, can_unmount, duration, error, in_call, with_errno};
 use crate::intercept::allocator;
 use crate::rt::wait::moment::Moment;
 use crate::rt::{self, Reason, Wait, wait_queue};
@@ -60,8 +60,7 @@ pub(super) unsafe extern "C-unwind" fn call(
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if can_unmount() => {
             // SAFETY: the caller passes a word, and a timeout or null.
             let wait = || unsafe { wait(address, operation, value, timeout, bits) };
-            let mut returned = 0;
-            if with_errno(wait, &mut returned) { returned as c_long } else { in_kernel() }
+            with_errno(wait).map_or_else(in_kernel, |returned| returned as c_long)
         }
         libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
             let woken = in_kernel();
@@ -147,18 +146,17 @@ fn wake_rest(address: usize, unused: usize) -> usize {
     0
 }
 
-#[inline(never)]
 fn wake(address: usize, limit: usize) -> usize {
-    let wake = || {
+    wake_in_queue(key(address), limit)
+}
+
+/// Wakes up to `limit` threads that wait for `key`. Async-signal-safe.
+#[inline(never)]
+pub(super) fn wake_in_queue(key: usize, limit: usize) -> usize {
+    in_call(|| match rt::io::reactor::reactor() {
         // A forked child has the tallies of its parent's threads, but not the threads.
-        rt::io::reactor::reactor()?;
-        Some(Ok(if rt::is_pinned() {
-            wait_queue::wake_without_waiting(key(address), limit)
-        } else {
-            wait_queue::wake(key(address), limit)
-        }))
-    };
-    let mut woken = 0;
-    with_errno(wake, &mut woken);
-    woken as usize
+        None => 0,
+        Some(_) if rt::is_pinned() => wait_queue::wake_without_waiting(key, limit),
+        Some(_) => wait_queue::wake(key, limit),
+    })
 }

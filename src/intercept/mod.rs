@@ -5,55 +5,54 @@
 //! *original*. Otherwise it asks one of the other modules for an [`Outcome`]. None of them leaves
 //! a descriptor changed, and no result depends on what an earlier call learnt about one.
 
-mod allocator;
+pub(crate) mod allocator;
+mod children;
 mod connection;
 mod descriptor;
+pub(crate) mod export;
 mod exports;
+mod file_locks;
+mod files;
 mod foreign_fd;
 mod futex;
 mod hints;
+mod locks;
 mod message;
 mod original;
 mod pause;
 mod pipe;
 mod poll;
+mod pool;
 mod read_write;
+mod recheck;
 mod slices;
 mod waiter_count;
-
-pub(crate) use allocator::examine as examine_allocators;
 
 use std::io;
 
 use crate::rt::wait::moment::duration;
-use crate::rt::{self, can_unmount};
+use crate::rt;
+use crate::rt::bind::pthread_cancel::{self, in_call};
 use crate::sys::errno;
 
 /// What a call returns, or `None` to leave it to the original. So whatever is unusual or invalid
 /// gets the kernel's own answer.
 type Outcome = Option<io::Result<usize>>;
 
+/// A thread that `pthread_cancel` has reached makes plain calls, at which glibc acts on that.
+#[inline(always)]
+fn can_unmount() -> bool {
+    rt::can_unmount() && !pthread_cancel::is_requested()
+}
+
 /// Makes a replaced call in C's terms: -1 and `errno` for an error, and otherwise `errno` as it
-/// was. Returns false if the call is left to the original.
-///
-/// A panic cannot leave a C function, so nothing unwinds into the caller.
-#[inline(never)]
-extern "C" fn with_errno(call: impl FnOnce() -> Outcome, returned: &mut isize) -> bool {
-    let before = errno::get();
-    let (is_done, after) = match call() {
-        None => (false, before),
-        Some(Ok(count)) => {
-            *returned = count as isize;
-            (true, before)
-        }
-        Some(Err(error)) => {
-            *returned = -1;
-            // A cancellation is the only error that does not come from the kernel.
-            (true, error.raw_os_error().unwrap_or(libc::ECANCELED))
-        }
-    };
-    errno::set(after);
-    is_done
+/// was. `None` if the call is left to the original.
+#[inline]
+fn with_errno(call: impl FnOnce() -> Outcome) -> Option<isize> {
+    // A cancellation is the only error that does not come from the kernel.
+    let number = |error: io::Error| error.raw_os_error().unwrap_or(libc::ECANCELED);
+    let result = in_call(|| Some(call()?.map_err(number)))?;
+    Some(result.inspect_err(|&number| errno::set(number)).map_or(-1, |count| count as isize))
 }
 
 /// Leaves a call that will block unseen to the original, and the processor to other threads.

@@ -3,17 +3,18 @@
 use std::ffi::{c_int, c_uint};
 
 use libc::{
-    epoll_event, fd_set, iovec, mmsghdr, msghdr, nfds_t, off_t, pollfd, sockaddr, socklen_t,
+    epoll_event, fd_set, iovec, mmsghdr, msghdr, nfds_t, off_t, pid_t, pollfd, sockaddr, socklen_t,
     timespec, timeval,
 };
 
 /// Defines functions that call the originals of their names, and `ALL`, to find them early.
+/// `= version` chooses among a name's definitions.
 macro_rules! originals {
-    ($(fn $name:ident($($arg:ident: $type:ty),*) -> $returned:ty;)*) => {
+    ($(fn $name:ident($($arg:ident: $type:ty),*) -> $returned:ty $(= $version:literal)?;)*) => {
         #[allow(non_upper_case_globals)]
         mod symbol {
             use $crate::sys::symbol::{Next, c_name};
-            $(pub(super) static $name: Next = Next::new(c_name!($name));)*
+            $(pub(super) static $name: Next = Next::new(c_name!($name))$(.of_version($version))?;)*
         }
 
         pub(super) static ALL: &[&$crate::sys::symbol::Next] = &[$(&symbol::$name),*];
@@ -46,6 +47,8 @@ originals! {
     fn poll(entries: *mut pollfd, count: nfds_t, millis: c_int) -> c_int;
     fn select(count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set, time: *mut timeval)
         -> c_int;
+    fn wait4(child: pid_t, status: *mut c_int, options: c_int, usage: *mut libc::rusage) -> pid_t;
+    fn waitid(kind: libc::idtype_t, id: libc::id_t, info: *mut libc::siginfo_t, options: c_int) -> c_int;
     fn epoll_wait(fd: c_int, events: *mut epoll_event, room: c_int, millis: c_int) -> c_int;
 }
 

@@ -234,7 +234,5 @@ fn add_to_epoll(add: impl Fn() -> c_int) -> c_int {
         let reactor = rt::io::reactor::reactor().filter(|_| is_refused && !rt::is_pinned());
         reactor.and_then(|reactor| reactor.make_way(|| check(add()))).or(Some(first))
     };
-    let mut returned = 0;
-    with_errno(call, &mut returned);
-    returned as c_int
+    with_errno(call).map_or(0, |returned| returned as c_int)
 }

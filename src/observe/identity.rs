@@ -26,7 +26,7 @@ impl Identity {
     pub(super) fn of(thread: &Record) -> Identity {
         Identity {
             id: thread.id.get(),
-            name: thread.name.as_deref().map(str::to_owned),
+            name: thread.name().map(str::to_owned),
             is_virtual: thread.is_virtual(),
             bound_by: crate::rt::bind::own::cause(thread),
             spawned_at: thread.spawned_at,

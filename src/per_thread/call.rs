@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_int, c_long, c_void};
 use std::{mem, ptr};
 
 use crate::context;
+use crate::rt::bind::pthread_cancel::in_call;
 use crate::rt::sched;
 use crate::sys::errno;
 use crate::sys::symbol::{self, Next};
@@ -85,7 +86,7 @@ impl Call {
 
     /// Gives the caller its OS thread for good, if it is virtual.
     pub(super) fn bind_caller(&self) {
-        errno::keeping(|| sched::bind(self.name));
+        in_call(|| sched::bind(self.name));
     }
 }
 

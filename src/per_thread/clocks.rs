@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::call::{Call, error_number};
 use super::target::Target;
 use crate::context::pthread::Pthread;
+use crate::rt::bind::pthread_cancel::in_call;
 use crate::rt::inspect::capture;
 use crate::rt::sched::meter;
 use crate::rt::task::current;
@@ -16,7 +17,7 @@ use crate::rt::thread::record::ThreadRef;
 use crate::rt::wait::moment::timespec;
 use crate::rt::{self, Lock};
 use crate::sys::os_thread::cpu_clock;
-use crate::sys::{errno, fork};
+use crate::sys::{fork};
 
 /// The bound threads whose clocks have been given out, with the ids of their OS threads.
 static OWNERS: Lock<BTreeMap<libc::clockid_t, (u32, ThreadRef)>> = Lock::new(BTreeMap::new());
@@ -29,7 +30,7 @@ pub(super) fn read(call: Call) -> c_long {
     #[inline(never)]
     fn read_threads(call: Call) -> c_long {
         let Some(time) =
-            (call.words[1] != 0).then(|| errno::keeping(|| time_on(call.int(0)))).flatten()
+            (call.words[1] != 0).then(|| in_call(|| time_on(call.int(0)))).flatten()
         else {
             return call.pass();
         };

@@ -12,22 +12,25 @@ const PRIO_PROCESS: c_int = libc::PRIO_PROCESS as c_int;
 const IOPRIO_WHO_PROCESS: c_int = 1;
 
 /// Gives each call its rule. `functions` are libc's, each with its system call if that takes the same
-/// arguments, and with the version to pass it on to. `system_calls` are seen only through `syscall`.
+/// arguments, and with the version to pass it on to. `unless` names a layer above that defines the symbol,
+/// and calls `body`. `system_calls` are seen only through `syscall`.
 macro_rules! rules {
     (
-        functions { $($(#[$function_cfg:meta])? $function:ident $(= $number:ident)? $(@ $version:literal)? => $rule:expr,)* }
+        functions { $($(#[$function_cfg:meta])? $function:ident $(= $number:ident)? $(@ $version:literal)? $(unless $layer:ident)? => $rule:expr,)* }
         system_calls { $($(#[$call_cfg:meta])? $call:ident = $call_number:ident => $call_rule:expr,)* }
     ) => {
-        $($(#[$function_cfg])? mod $function {
+        $($(#[$function_cfg])? pub(crate) mod $function {
             use super::*;
 
             pub(super) static NEXT: Next = Next::new(c_name!($function))$(.of_version($version))?;
             pub(super) const NUMBER: Option<c_long> = [$(Some(libc::$number),)? None][0];
 
-            unsafe extern "C-unwind" fn body(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
+            #[inline]
+            pub(crate) unsafe extern "C-unwind" fn body(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
                 // SAFETY: the program has called the function of this name.
                 $rule(unsafe { Call::new(c_name!($function), Some(&NEXT), NUMBER, [a, b, c, d, e, f]) })
             }
+            $(#[cfg(not($layer))])?
             stand_in!(stringify!($function), body);
         })*
 
@@ -97,8 +100,8 @@ rules! {
         pthread_kill @ c"GLIBC_2.34" => signals::send_by_pthread::<false>,
         pthread_sigqueue => signals::send_by_pthread::<true>,
         timer_create @ c"GLIBC_2.3.3" => signals::create_timer,
-        fcntl = SYS_fcntl => signals::control_file,
-        fcntl64 => signals::control_file,
+        fcntl = SYS_fcntl unless intercept => signals::control_file,
+        fcntl64 unless intercept => signals::control_file,
         sigaction => handlers::set_action,
         signal => handlers::set_handler,
         bsd_signal => handlers::set_handler,
@@ -109,17 +112,17 @@ rules! {
         getrusage = SYS_getrusage => clocks::read_usage,
         pthread_getcpuclockid => clocks::name_clock,
 
-        pthread_mutex_lock => mutexes::using::<0>,
-        pthread_mutex_trylock => mutexes::using::<0>,
-        pthread_mutex_timedlock => mutexes::using::<0>,
-        pthread_mutex_clocklock => mutexes::using::<0>,
-        pthread_mutex_unlock => mutexes::using::<0>,
+        pthread_mutex_lock unless intercept => mutexes::using::<0>,
+        pthread_mutex_trylock unless intercept => mutexes::using::<0>,
+        pthread_mutex_timedlock unless intercept => mutexes::using::<0>,
+        pthread_mutex_clocklock unless intercept => mutexes::using::<0>,
+        pthread_mutex_unlock unless intercept => mutexes::using::<0>,
         pthread_mutex_consistent => mutexes::using::<0>,
-        pthread_cond_wait @ c"GLIBC_2.3.2" => mutexes::using::<1>,
-        pthread_cond_timedwait @ c"GLIBC_2.3.2" => mutexes::using::<1>,
-        pthread_cond_clockwait => mutexes::using::<1>,
+        pthread_cond_wait @ c"GLIBC_2.3.2" unless intercept => mutexes::using::<1>,
+        pthread_cond_timedwait @ c"GLIBC_2.3.2" unless intercept => mutexes::using::<1>,
+        pthread_cond_clockwait unless intercept => mutexes::using::<1>,
 
-        pthread_setname_np => names::set,
+        pthread_setname_np unless all_threads => names::set,
         pthread_getname_np => names::get,
         pthread_join => joins::join,
         pthread_tryjoin_np => joins::try_join,

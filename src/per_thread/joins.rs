@@ -2,14 +2,16 @@
 
 use std::ffi::{c_int, c_long};
 use std::mem;
+use std::time::Instant;
 
 use super::call::{Call, error_number};
 use crate::context::pthread::Pthread;
+use crate::rt::bind::pthread_cancel::{self, in_call};
 use crate::rt::task::header::TaskRef;
 use crate::rt::thread::record::ThreadRef;
 use crate::rt::wait::moment::Moment;
-use crate::rt::{self, Reason, Wait, sched};
-use crate::sys::errno;
+use crate::rt::{self, Reason, Wait, Wake, cancel, sched};
+use crate::rt::tuning::PTHREAD_CHECK;
 
 /// Leaves `thread` to whoever joins or detaches `pthread`, which is its own.
 pub(crate) fn make_joinable(pthread: Pthread, thread: ThreadRef) {
@@ -29,35 +31,60 @@ fn claiming(call: Call, use_up: impl FnOnce(Claim) -> Result<(), c_int>) -> Opti
     // SAFETY: the id owned a reference, which only one caller is given.
     let claim =
         record.map(|record| Claim(pthread, ThreadRef(unsafe { TaskRef::from_raw(record.cast()) })));
-    Some(error_number(claim.ok_or(libc::EINVAL).and_then(|claim| errno::keeping(|| use_up(claim)))))
+    Some(error_number(claim.ok_or(libc::EINVAL).and_then(|claim| in_call(|| use_up(claim)))))
 }
 
 pub(super) fn detach(call: Call) -> c_long {
     claiming(call, |_| Ok(())).unwrap_or_else(|| call.pass())
 }
 
-/// Waits until `end`, and then fails with `late`.
-fn join_until(call: Call, end: Option<Moment>, late: c_int) -> c_long {
-    let join = |Claim(pthread, thread)| {
-        let terms = Wait::new(Reason::Join(thread.id.get()));
+impl Claim {
+    /// Waits until `end`, and then fails with `late`. `EINTR` means that the caller may be cancelled.
+    fn join(self, end: Option<Moment>, late: c_int) -> Result<usize, c_int> {
+        let Claim(pthread, thread) = self;
+        let terms = Wait::new(Reason::Join(thread.id.get())).as_cancellation_point();
         sched::hasten_join(&thread.0, || late == libc::EBUSY || thread.finished.is_set());
+        let next_check = pthread_cancel::is_unseen().then(|| Instant::now() + PTHREAD_CHECK);
         while !thread.finished.is_set() {
-            let is_own = Some(pthread) == Pthread::current() && late != libc::EBUSY;
-            if is_own || end.is_some_and(Moment::has_come) {
-                make_joinable(pthread, thread);
-                return Err(if is_own { libc::EDEADLK } else { late });
-            }
-            let _ = thread.finished.wait(end.map_or(terms, |end| end.limit(terms)));
+            let error = if Some(pthread) == Pthread::current() && late != libc::EBUSY {
+                libc::EDEADLK
+            } else if end.is_some_and(Moment::has_come) {
+                late
+            } else {
+                let terms = end.map_or(terms, |end| end.limit(terms));
+                match thread.finished.wait(terms.until(cancel::sooner(terms.deadline, next_check))) {
+                    Wake::Woken => continue,
+                    _ => libc::EINTR,
+                }
+            };
+            make_joinable(pthread, thread);
+            return Err(error);
         }
+        Ok(pthread.result())
+    }
+}
+
+fn join_until(call: Call, end: Option<Moment>, late: c_int) -> c_long {
+    let join = |claim: Claim| {
+        let result = claim.join(end, late)?;
         // SAFETY: the program has passed room for the result, or null.
         if let Some(to) = unsafe { call.pointer::<usize>(1).as_mut() } {
-            *to = pthread.result();
+            *to = result;
         }
         Ok(())
     };
-    let result = claiming(call, join).unwrap_or_else(|| call.pass());
+    let result = loop {
+        if late != libc::EBUSY {
+            // SAFETY: a join is a cancellation point.
+            unsafe { pthread_cancel::test() }
+        }
+        match claiming(call, join) {
+            Some(error) if error == libc::EINTR.into() => {}
+            result => break result.unwrap_or_else(|| call.pass()),
+        }
+    };
     if !rt::is_pinned() {
-        errno::keeping(sched::note_join);
+        in_call(sched::note_join);
     }
     result
 }

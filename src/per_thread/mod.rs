@@ -13,7 +13,7 @@
 
 mod call;
 mod clocks;
-mod exports;
+pub(crate) mod exports;
 mod handlers;
 mod joins;
 mod mutexes;
@@ -24,6 +24,4 @@ mod signals;
 mod target;
 
 pub(crate) use exports::keep_linked;
-#[cfg(intercept)]
-pub(crate) use exports::syscall;
 pub(crate) use joins::make_joinable;

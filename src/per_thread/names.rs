@@ -5,9 +5,9 @@ use std::{fs, slice};
 
 use super::call::Call;
 use crate::context::pthread::{self, Pthread};
+use crate::rt::bind::pthread_cancel::in_call;
 use crate::rt::inspect::capture;
 use crate::rt::task::current;
-use crate::sys::errno;
 use crate::sys::os_thread::{self, Name};
 
 /// The start of the C string that is argument `at`, with one byte more than a name can have.
@@ -46,7 +46,7 @@ pub(super) fn set(call: Call) -> c_long {
     match thread.scheduling.home.os_id().filter(|_| !capture::has_ended(&thread)) {
         Some(_) if Some(pthread) == Pthread::current() => os_thread::set_name(name),
         Some(os_id) => {
-            errno::keeping(|| _ = fs::write(format!("/proc/self/task/{os_id}/comm"), name))
+            in_call(|| _ = fs::write(format!("/proc/self/task/{os_id}/comm"), name))
         }
         None => {}
     }

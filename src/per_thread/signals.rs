@@ -6,8 +6,8 @@ use std::process;
 use super::call::{Call, as_pthread_function, error_number};
 use super::target::{self, Target};
 use crate::context::{self, pthread};
+use crate::rt::bind::pthread_cancel::in_call;
 use crate::rt::sched;
-use crate::sys::errno;
 use crate::sys::signal_mask::Mask;
 
 /// `pthread_sigmask`, `sigprocmask` and their system call.
@@ -24,7 +24,7 @@ pub(super) fn set_mask(call: Call) -> c_long {
             // SAFETY: the call has just read this set.
             _ => Mask(unsafe { call.pointer::<u64>(1).read_unaligned() }),
         };
-        errno::keeping(|| sched::note_mask_change(blocked));
+        in_call(|| sched::note_mask_change(blocked));
     }
     result
 }
@@ -32,7 +32,7 @@ pub(super) fn set_mask(call: Call) -> c_long {
 /// The older functions that change the mask.
 pub(super) fn change_mask(call: Call) -> c_long {
     let result = call.pass();
-    errno::keeping(|| sched::note_mask_change(Mask::ALL));
+    in_call(|| sched::note_mask_change(Mask::ALL));
     result
 }
 

@@ -5,12 +5,13 @@ use std::ffi::{CStr, c_long};
 
 use super::call::Call;
 use crate::context::pthread::{self, Pthread};
+use crate::rt::bind::pthread_cancel::in_call;
 use crate::rt::inspect::capture;
 use crate::rt::sched;
 use crate::rt::task::binding::Mark;
 use crate::rt::task::current;
 use crate::rt::thread::record::ThreadRef;
-use crate::sys::{errno, lineage, symbol};
+use crate::sys::{lineage, symbol};
 
 /// A thread that began as a virtual one.
 pub(super) enum Target {
@@ -24,7 +25,7 @@ impl Target {
     pub(super) fn with_tid(tid: libc::pid_t) -> Option<Target> {
         let is_own = |own: &Pthread| tid == 0 || tid == own.invented_tid();
         let other =
-            || pthread::is_invented(tid).then(|| errno::keeping(|| capture::with_tid(tid)))?;
+            || pthread::is_invented(tid).then(|| in_call(|| capture::with_tid(tid)))?;
         Pthread::current().filter(is_own).map(Target::Caller).or_else(|| other().map(Target::Other))
     }
 
@@ -42,7 +43,7 @@ impl Target {
 
     /// Binds the thread, and returns the id of its OS thread unless it has ended.
     pub(super) fn bind(&self, call: &'static CStr) -> Option<u32> {
-        errno::keeping(|| match self {
+        in_call(|| match self {
             Target::Caller(own) => {
                 sched::bind(call);
                 Some(own.carriers_os_id())

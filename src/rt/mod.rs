@@ -38,7 +38,7 @@ mod tests;
 pub(crate) mod thread;
 mod time;
 #[cfg(virtual_threads)]
-mod tuning;
+pub(crate) mod tuning;
 pub(crate) mod wait;
 pub(crate) mod wake;
 

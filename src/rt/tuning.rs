@@ -137,6 +137,33 @@ pub(crate) const UNUSUAL_MASKS: usize = 32;
 /// How often a thread that binds another, or wants its `pthread_t`, looks whether that has had its turn.
 pub(crate) const CAPTURE_PAUSE: Duration = micros(20);
 
+/// How long the first `pthread_create` waits for the runtime to start, which may need a lock that its
+/// caller holds. Until then threads are OS threads.
+#[cfg(all_threads)]
+pub(crate) const FIRST_SPAWN_PATIENCE: Duration = millis(2000);
+
+/// How soon an OS thread that joins a virtual one notices that it has been cancelled, and the process
+/// that `main` has left notices the end of its last thread.
+pub(crate) const PTHREAD_CHECK: Duration = millis(50);
+
+// Intercepted calls
+
+/// The threads that may be in a lookup or wait for a disk at once. More take more OS threads.
+#[cfg(intercept)]
+pub(crate) const POOL_SIZE: u64 = 64;
+
+/// If no such call ends for this long, as many again are let in. They may be what the others wait for.
+#[cfg(intercept)]
+pub(crate) const POOL_STALL: Duration = millis(500);
+
+/// The files for whose lock a thread waits in the kernel. The rest are polled, and get theirs later.
+#[cfg(intercept)]
+pub(crate) const FILE_LOCKS_IN_KERNEL: usize = 8;
+
+/// The first and the longest pause of a thread that expects an event, but may have to find out by itself.
+#[cfg(intercept)]
+pub(crate) const RECHECK: [Duration; 2] = [millis(4), millis(1000)];
+
 // The monitor
 
 /// It looks this often while it is acting, and while all is well. A look takes 2% of a core at the

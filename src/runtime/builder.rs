@@ -5,6 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+#[cfg(feature = "all-threads")]
+use super::filter::{Candidate, FILTER, Filter};
 use super::start::start_upper_layers;
 use crate::driver::Backend;
 use crate::observe::diagnostics::{EventKind, TraceStyle};
@@ -27,6 +29,8 @@ use crate::rt::process::setup::{self, Info};
 pub struct Builder {
     choices: Choices,
     variables: Variables,
+    #[cfg(feature = "all-threads")]
+    filter: Option<Filter>,
 }
 
 impl Builder {
@@ -58,6 +62,29 @@ impl Builder {
     /// Insists on one kind of thread (`VSTD_THREADS`).
     pub fn threads(mut self, threads: Threads) -> Builder {
         self.choices.threads = Some(threads);
+        self
+    }
+
+    /// Under the feature `all-threads`, keeps the threads that `filter` picks on OS threads.
+    ///
+    /// It is asked about each thread that `std::thread` or `pthread_create` starts, and again when
+    /// that thread is named, which std does before the closure runs. It must not panic.
+    ///
+    /// ```
+    /// vstd::runtime::Builder::new()
+    ///     .keep_on_os_threads(|thread| {
+    ///         thread.name().is_some_and(|name| name.starts_with("audio"))
+    ///             || thread.library().is_some_and(|path| path.ends_with("libjvm.so"))
+    ///     })
+    ///     .start()?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    #[cfg(feature = "all-threads")]
+    pub fn keep_on_os_threads(
+        mut self,
+        filter: impl Fn(Candidate<'_>) -> bool + Send + Sync + 'static,
+    ) -> Builder {
+        self.filter = Some(Filter(std::sync::Arc::new(filter)));
         self
     }
 
@@ -105,7 +132,12 @@ impl Builder {
     /// | `AlreadyExists` | The runtime has started already |
     /// | any other | The process is out of descriptors, memory or threads |
     pub fn start(self) -> io::Result<&'static Info> {
-        setup::start_once(&self.choices, || start_upper_layers(&self.variables))
+        let info = setup::start_once(&self.choices, || start_upper_layers(&self.variables))?;
+        #[cfg(feature = "all-threads")]
+        if let Some(filter) = self.filter {
+            FILTER.get_or_init(|| filter);
+        }
+        Ok(info)
     }
 
     fn with_variable(mut self, name: &'static str, value: impl Into<OsString>) -> Builder {

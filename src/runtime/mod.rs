@@ -4,10 +4,16 @@
 
 mod builder;
 mod carrier;
+#[cfg(feature = "all-threads")]
+mod filter;
 mod start;
 
 pub use builder::Builder;
 pub use carrier::{blocking, current_carrier};
+#[cfg(feature = "all-threads")]
+pub use filter::Candidate;
+#[cfg(all_threads)]
+pub(crate) use {filter::keeps_on_os_thread, start::start_for_spawn};
 pub use start::info;
 pub(crate) use start::spawn;
 

@@ -10,7 +10,7 @@ pub(super) fn start_upper_layers(given: &Variables) -> io::Result<()> {
     #[cfg(virtual_threads)]
     crate::per_thread::keep_linked();
     #[cfg(intercept)]
-    crate::intercept::examine_allocators();
+    crate::intercept::allocator::examine();
     observers::start(given)
 }
 
@@ -27,6 +27,10 @@ pub fn info() -> io::Result<&'static Info> {
     setup::info(|| start_upper_layers(&Variables::new()))
 }
 
+pub(crate) fn start_for_spawn() -> io::Result<()> {
+    setup::start_for_spawn(|| start_upper_layers(&Variables::new()))
+}
+
 /// # Safety
 /// Whatever `F` and `T` borrow must outlive the thread, and the returned value.
 #[inline]
@@ -36,7 +40,6 @@ where
     F: FnOnce() -> T + Send,
     T: Send,
 {
-    let start = || setup::start_for_spawn(|| start_upper_layers(&Variables::new()));
     // SAFETY: the caller's promise.
-    unsafe { handle::spawn(options, closure, start) }
+    unsafe { handle::spawn(options, closure, start_for_spawn) }
 }

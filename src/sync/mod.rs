@@ -36,7 +36,7 @@ mod mutex;
 mod once;
 mod once_lock;
 mod poison;
-mod raw;
+pub(crate) mod raw;
 mod rwlock;
 mod semaphore;
 

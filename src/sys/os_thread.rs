@@ -1,7 +1,10 @@
 //! OS threads, made without std.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::Barrier;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use std::{io, mem, ptr};
 
@@ -81,6 +84,44 @@ pub(crate) unsafe fn has_own_scheduling(attributes: *const libc::pthread_attr_t)
         }
 }
 
+thread_local!(static IS_INSISTED_ON: Cell<bool> = const { Cell::new(false) });
+
+/// Whether `pthread_create` has to give the caller an OS thread.
+#[cfg(all_threads)]
+pub(crate) fn is_insisted_on() -> bool {
+    IS_INSISTED_ON.get()
+}
+
+/// Runs `f`, so that the threads which it starts are OS threads.
+#[inline]
+pub(crate) fn insisting<R>(f: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_INSISTED_ON.set(self.0);
+        }
+    }
+    let _outer = cfg!(all_threads).then(|| Restore(IS_INSISTED_ON.replace(true)));
+    f()
+}
+
+/// How often an OS thread has become one of the runtime's, and has ceased to be. Each does so while glibc counts it.
+static ARRIVALS: AtomicU32 = AtomicU32::new(0);
+static DEPARTURES: AtomicU32 = AtomicU32::new(0);
+
+/// The calling OS thread, which [`spawn`] started, is the runtime's from now on, or else the program's.
+pub(crate) fn count_as_own(is_own: bool) {
+    if is_own { &ARRIVALS } else { &DEPARTURES }.fetch_add(1, SeqCst);
+}
+
+/// Whether all the OS threads that `count` finds are the runtime's. It may say no in error.
+#[cfg(all_threads)]
+pub(crate) fn are_all_own(count: impl FnOnce() -> u32) -> bool {
+    let (arrivals, all) = (ARRIVALS.load(SeqCst), count());
+    arrivals.wrapping_sub(DEPARTURES.load(SeqCst)) == all
+}
+
 /// Starts a joinable pthread that takes no signals, and has run nothing before `run`.
 ///
 /// # Safety
@@ -103,8 +144,8 @@ unsafe fn create(
             &mut attributes,
             (stack_size + locals).next_multiple_of(page_size()),
         );
-        let error =
-            with_all_blocked(|| libc::pthread_create(&mut thread, &attributes, run, argument));
+        let create = || libc::pthread_create(&mut thread, &attributes, run, argument);
+        let error = with_all_blocked(|| insisting(create));
         libc::pthread_attr_destroy(&mut attributes);
         if error == 0 { Ok(thread) } else { Err(io::Error::from_raw_os_error(error)) }
     }
@@ -127,7 +168,9 @@ pub(crate) fn spawn<F: FnOnce() + Send + 'static>(
             job
         };
         // The box is freed afterwards: a carrier must be pinned before it enters the allocator.
-        (job.1)();
+        count_as_own(true);
+        insisting(job.1);
+        count_as_own(false);
         ptr::null_mut()
     }
 

@@ -42,7 +42,7 @@ impl Thread {
     /// The thread's name, if it was given one.
     #[must_use]
     pub fn name(&self) -> Option<&str> {
-        self.0.name.as_deref()
+        self.0.name()
     }
 
     /// Whether this is a virtual thread, and has not been [bound](super::bind). std has no such method.

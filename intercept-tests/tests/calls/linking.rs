@@ -2,7 +2,6 @@
 
 use std::ffi::{CString, c_char, c_int};
 use std::os::fd::AsRawFd;
-use std::process::Command;
 use std::{mem, ptr};
 
 use intercept_tests::{Kind, on_both_kinds};
@@ -12,16 +11,8 @@ use crate::sockets::unix_pair;
 type Function = unsafe extern "C" fn(c_int, usize) -> c_int;
 
 fn from_c(name: &str) -> Function {
-    let folder = tempfile::tempdir().unwrap();
-    let library = folder.path().join("library.so");
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/calls/library.c");
-    let flags = ["-shared", "-fPIC", "-O2", "-D_FORTIFY_SOURCE=2", "-fexceptions", source, "-o"];
-    assert!(Command::new("cc").args(flags).arg(&library).status().unwrap().success());
-    let [library, name] = [library.to_str().unwrap(), name].map(|text| CString::new(text).unwrap());
-    unsafe {
-        let function = libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), name.as_ptr());
-        mem::transmute::<*mut libc::c_void, Option<Function>>(function).unwrap()
-    }
+    let flags = ["-O2", "-D_FORTIFY_SOURCE=2", "-fexceptions"];
+    unsafe { mem::transmute(intercept_tests::from_c("calls/library.c", &flags, name)) }
 }
 
 #[test]
@@ -31,15 +22,18 @@ fn every_replacement_is_exported() {
         assert_ne!(libc::dladdr(address.cast(), &mut info), 0);
         info.dli_fbase
     };
-    let source = include_str!("../../../src/intercept/exports.rs");
-    let list =
-        source.split("\nreplace! {").nth(1).and_then(|rest| rest.split("\n}").next()).unwrap();
-    let names = list.lines().filter_map(|line| line.strip_prefix("    fn ")?.split('(').next());
-    let names: Vec<_> = names.chain(["syscall", "vfork"]).collect();
-    assert!(names.len() > 50, "{names:?}");
+    let sources = [
+        include_str!("../../../src/intercept/exports.rs"),
+        include_str!("../../../src/intercept/locks/exports.rs"),
+    ];
+    let lists = sources.map(|it| it.split("\nreplace! {").nth(1).unwrap().split("\n}").next().unwrap());
+    let names = lists.iter().flat_map(|list| list.lines());
+    let names = names.filter_map(|line| line.strip_prefix("    fn ")?.split('(').next());
+    let names: Vec<_> = names.chain(["syscall", "vfork", "fcntl", "fcntl64"]).collect();
+    assert!(names.len() > 90, "{names:?}");
     for name in names {
         let found = unsafe { libc::dlsym(ptr::null_mut(), CString::new(name).unwrap().as_ptr()) };
-        assert_eq!(module_of(found.cast()), module_of(source.as_ptr().cast()), "{name}");
+        assert_eq!(module_of(found.cast()), module_of(sources[0].as_ptr().cast()), "{name}");
     }
 }
 

@@ -3,8 +3,10 @@
 mod cancellation;
 mod descriptors;
 mod dumps;
+mod files;
 mod futex;
 mod linking;
+mod locks;
 mod nesting;
 mod overhead;
 mod pipes;

@@ -1,5 +1,7 @@
-//! No intercepted futex wake is lost.
+//! No intercepted wake is lost.
 
+#[path = "../../../src/intercept/locks/event_count.rs"]
+mod event_count;
 #[path = "../../../src/rt/wait/queue/owed_addresses.rs"]
 mod owed_addresses;
 #[path = "../../../src/intercept/waiter_count.rs"]
@@ -28,6 +30,23 @@ fn a_waiter_sees_the_new_word_or_is_seen() {
             let was_seen = waker.join().unwrap();
             assert!(saw_change || was_seen);
         });
+    });
+}
+
+#[test]
+fn a_thread_in_a_line_sees_the_unlock_or_is_told() {
+    model(|| {
+        let shared = Arc::new((event_count::EventCount::new(), AtomicBool::new(false)));
+        let theirs = shared.clone();
+        let holder = thread::spawn(move || {
+            theirs.1.store(true, Release);
+            crate::sys::atomic::fence(crate::sys::atomic::Ordering::SeqCst);
+            theirs.0.announce()
+        });
+        let watch = shared.0.watch();
+        let (seen, is_free) = (watch.changes(), shared.1.load(Acquire));
+        let is_announced = holder.join().unwrap();
+        assert!(is_free || is_announced && watch.changes() != seen);
     });
 }
 

@@ -17,5 +17,6 @@ mod readiness;
 mod sampling;
 mod scheduler;
 mod semaphore;
+mod slab;
 mod tid;
 mod timers;

@@ -220,6 +220,11 @@ impl Modes {
         Self { control: read!("fpcr"), status: read!("fpsr"), keys }
     }
 
+    #[inline(always)]
+    pub fn capture(to: &std::cell::Cell<Self>, has_keys: bool) {
+        to.set(Self::present(has_keys));
+    }
+
     /// # Safety
     /// What runs next expects these modes.
     #[inline(never)]

@@ -5,3 +5,6 @@
 mod native;
 
 pub(crate) use native::*;
+
+#[cfg(all_threads)]
+pub(crate) mod landing;

@@ -1,6 +1,7 @@
 //! x86-64.
 
 use std::arch::{asm, naked_asm};
+use std::cell::Cell;
 
 /// A function that only jumps to the one operand.
 macro_rules! jump {
@@ -191,6 +192,7 @@ pub unsafe extern "C" fn root() {
 /// From the lowest bits up: 16 of MXCSR, 16 of the x87 control word, and PKRU. As one word they cost a
 /// switch one comparison.
 #[derive(Clone, Copy, Default, PartialEq)]
+#[repr(transparent)]
 pub struct Modes(u64);
 
 impl Modes {
@@ -212,20 +214,30 @@ impl Modes {
     /// `has_keys` is what [`has_keys`](Self::has_keys) said, here and below.
     #[inline(always)]
     pub fn present(has_keys: bool) -> Self {
-        let (floats, mut keys): (u64, u64);
-        // SAFETY: this reads registers, by way of the stack's red zone. `rdpkru` traps without keys.
+        let modes = Cell::new(Self::default());
+        Self::capture(&modes, has_keys);
+        // By parts, since a load that spans two recent stores has to wait for both to reach the cache.
+        let part = |index| modes.as_ptr().cast::<u16>().wrapping_add(index);
+        // SAFETY: all three lie in `modes`.
+        let (sse, x87, keys) = unsafe {
+            (part(0).read_volatile(), part(1).read_volatile(), part(2).cast::<u32>().read_volatile())
+        };
+        Self(u64::from(keys) << 32 | u64::from(x87) << 16 | u64::from(sse))
+    }
+
+    /// Like [`present`](Self::present), for a caller that need not wait for the result. Without keys,
+    /// their bits are zero.
+    #[inline(always)]
+    pub fn capture(to: &Cell<Self>, has_keys: bool) {
+        let mut keys = 0_u32;
+        // SAFETY: this writes only to `to`. `rdpkru` traps without keys.
         unsafe {
-            asm!(
-                "stmxcsr [rsp - 8]; fnstcw [rsp - 4]",
-                "movzx {0:e}, word ptr [rsp - 4]; shl {0:e}, 16; mov {0:x}, [rsp - 8]",
-                out(reg) floats,
-            );
-            keys = 0;
+            asm!("stmxcsr [{0}]; fnstcw [{0} + 2]", in(reg) to.as_ptr(), options(nostack, preserves_flags));
             if has_keys {
-                asm!("rdpkru", out("rax") keys, in("ecx") 0, out("edx") _, options(nostack, nomem));
+                asm!("rdpkru", out("eax") keys, in("ecx") 0, out("edx") _, options(nostack, nomem));
             }
+            to.as_ptr().cast::<u32>().add(1).write(keys);
         }
-        Self(keys << 32 | floats)
     }
 
     /// # Safety

@@ -10,7 +10,7 @@ pub mod destructors;
 pub mod discover;
 mod dtv;
 mod experiment;
-mod glibc;
+pub(super) mod glibc;
 pub mod late_locals;
 pub mod layout;
 mod module_table;

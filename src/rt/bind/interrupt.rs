@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::{mem, ptr};
 
+use super::pthread_cancel;
 use crate::rt::resume::nudge;
 use crate::rt::task::binding::Stage;
 use crate::rt::task::current;
@@ -30,12 +31,20 @@ pub(crate) fn begin_call() {
     HANDLED.set(0);
 }
 
+/// Whether a signal may end a wait that the caller begins on an OS thread, though that was not bound just now.
+#[inline]
+pub(crate) fn may_end(on_signal: OnSignal) -> bool {
+    on_signal != OnSignal::KeepWaiting && pthread_cancel::is_in_call()
+}
+
 /// Whether a handler has run that ends the caller's wait.
 #[cold]
 pub(crate) fn ends_wait(on_signal: OnSignal) -> bool {
     let was_handled = |signal: &c_int| HANDLED.get() & 1 << (signal - 1) != 0;
     match on_signal {
         OnSignal::KeepWaiting => false,
+        _ if pthread_cancel::ends_wait() => true,
+        OnSignal::EndIfCancelled => false,
         OnSignal::End => HANDLED.get() != 0,
         OnSignal::EndUnlessRestarted => (1..=64).filter(was_handled).any(|it| !restarts_calls(it)),
     }

@@ -15,6 +15,10 @@ pub(crate) mod own {
 }
 
 pub(crate) mod interrupt {
+    pub(crate) fn may_end(_: crate::rt::wake::terms::OnSignal) -> bool {
+        false
+    }
+
     pub(crate) fn ends_wait(_: crate::rt::wake::terms::OnSignal) -> bool {
         false
     }

@@ -23,7 +23,7 @@ pub(crate) fn prepare(
     start_runtime().map(|()| None)
 }
 
-pub(crate) unsafe fn launch(_: TaskRef, prepared: Prepared) {
+pub(crate) unsafe fn launch(_: TaskRef, prepared: Prepared, _: impl FnOnce(&mut ())) {
     match prepared {}
 }
 

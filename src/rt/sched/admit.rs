@@ -97,15 +97,19 @@ fn reserve_by(
     reserved
 }
 
+/// Queues `thread`, once `before` has seen it.
+///
 /// # Safety
 /// `thread` is the own reference of a virtual thread that has not started.
 #[inline]
 pub(crate) unsafe fn launch(
     thread: TaskRef,
     Prepared { scheduler, stack, signal_mask, .. }: Prepared,
+    before: impl FnOnce(&mut Runnable),
 ) {
     // SAFETY: the caller's promise.
-    let thread = unsafe { Runnable::new(thread, stack, signal_mask) };
+    let mut thread = unsafe { Runnable::new(thread, stack, signal_mask) };
+    before(&mut thread);
     with_carrier(|carrier| match carrier {
         Some(carrier) => {
             carrier.metrics.spawns.add(1);

@@ -19,6 +19,13 @@ pub(crate) fn spin_is_useful() -> bool {
     })
 }
 
+/// Whether threads that were stuck have made the runtime start more carriers than it keeps.
+#[cfg(intercept)]
+#[inline]
+pub(crate) fn has_surplus_carriers() -> bool {
+    with_carrier(|carrier| carrier.is_some_and(|it| it.scheduler.spares.are_surplus()))
+}
+
 /// Runs a call that rarely blocks. If the monitor finds it blocked, the processor moves on at once.
 #[inline]
 pub(crate) fn may_block<R>(f: impl FnOnce() -> R) -> R {

@@ -21,6 +21,27 @@ pub(crate) fn pthread_of(thread: &Task) -> Option<Pthread> {
     unsafe { Pthread::from_raw(thread.scheduling.pthread.load(Acquire)) }
 }
 
+/// Gives `thread` its slot before its first turn, and sees to it that it gets a lease.
+#[cfg(all_threads)]
+pub(crate) fn choose_slot(thread: &mut crate::rt::task::runnable::Runnable) -> Pthread {
+    use crate::context::Context;
+    use crate::rt::task::state::Stack;
+
+    let Stack::Reserved(stack, modes) = std::mem::take(&mut thread.machine().stack) else {
+        unreachable!("it has not started")
+    };
+    let main = super::scheduler::scheduler().expect("the thread is virtual").life.main;
+    let task = thread.as_raw().as_ptr().cast_const().cast();
+    let context = pinned(|| {
+        with_carrier(|it| Context::ahead((stack, modes), it.map(|it| &it.host), main, task))
+    });
+    let pthread = context.pthread();
+    thread.machine().stack = Stack::Chosen(context);
+    thread.scheduling.pthread.store(pthread.into_raw(), Release);
+    thread.scheduling.binding.set(Mark::Named);
+    pthread
+}
+
 /// Gives a slot to `thread`, which has ended and has none. Only one caller does this.
 pub(crate) fn grant(thread: &TaskRef, stack: Reservation) -> Pthread {
     let pthread = pinned(|| Pthread::lease(stack, None, thread.as_raw().cast()));

@@ -16,7 +16,7 @@ impl Queued for Runnable {
     /// record, which another core may have prefetched along with its neighbours.
     #[inline]
     fn set_position(&mut self, position: u32) {
-        if let Stack::Reserved(..) = self.machine().stack {
+        if !matches!(self.machine().stack, Stack::Started(_)) {
             self.scheduling.position.store(position, Relaxed);
         }
     }

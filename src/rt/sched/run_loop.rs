@@ -12,7 +12,7 @@ use crate::context::Host;
 use crate::rt::task::pin::Pin;
 use crate::rt::task::runnable::Runnable;
 use crate::rt::tuning::{KEEP_SPARE, LONGEST_TICK};
-use crate::sys::futex;
+use crate::sys::{futex, os_thread};
 use crate::sys::procfs::{self, OsThread};
 
 pub(crate) fn main(scheduler: &'static Scheduler, handle: Arc<CarrierHandle>) {
@@ -41,6 +41,7 @@ pub(crate) fn main(scheduler: &'static Scheduler, handle: Arc<CarrierHandle>) {
 /// For a carrier whose bound thread has ended. Returns when its OS thread may exit.
 #[cold]
 fn linger(carrier: &Carrier, has_strangers_children: bool) {
+    os_thread::count_as_own(true);
     // The monitor finds it asleep in a turn, and gives the processor to another.
     while carrier.owned_processor().is_some() {
         futex::sleep(LONGEST_TICK);

@@ -19,6 +19,7 @@ impl Carrier {
             self.role
                 .set(Role::Bound { has_strangers_children: procfs::calling_thread_has_children() });
             self.scheduler.spares.count_exit();
+            os_thread::count_as_own(false);
         }
     }
 

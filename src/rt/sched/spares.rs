@@ -91,6 +91,11 @@ impl Spares {
         }))
     }
 
+    #[inline]
+    pub(crate) fn are_surplus(&self) -> bool {
+        self.carriers.load(Relaxed) > self.kept
+    }
+
     pub(crate) fn count_exit(&self) {
         self.carriers.fetch_sub(1, Relaxed);
     }
@@ -127,7 +132,7 @@ impl Spares {
     fn withdraw(&self, handle: &CarrierHandle) -> bool {
         let mut waiting = self.waiting.lock();
         let index = waiting.iter().position(|spare| spare.id == handle.id);
-        let index = index.filter(|_| self.carriers.load(Relaxed) > self.kept);
+        let index = index.filter(|_| self.are_surplus());
         index.map(|index| waiting.remove(index)).inspect(|_| self.count_exit()).is_some()
     }
 }

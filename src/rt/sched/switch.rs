@@ -118,6 +118,7 @@ pub(crate) fn yield_now() {
 }
 
 /// A thread that yields to nobody may be waiting for a timer, a socket or another OS thread.
+#[inline(never)]
 fn is_lone_yield_due(carrier: &Carrier) -> bool {
     let is_due = carrier.is_maintenance_due() || !carrier.scheduler.injector.is_empty();
     if is_due {
@@ -184,10 +185,15 @@ impl Carrier {
     #[inline(always)]
     fn mount(&self, thread: &mut Runnable) {
         let task = thread.as_raw().as_ptr().cast_const().cast();
-        if let Stack::Reserved(..) = thread.machine().stack
-            && let Stack::Reserved(reservation, modes) = mem::take(&mut thread.machine().stack)
-        {
-            let context = self.host.bind(reservation, modes, self.scheduler.life.main, task);
+        if !matches!(thread.machine().stack, Stack::Started(_)) {
+            let context = match mem::take(&mut thread.machine().stack) {
+                Stack::Reserved(reservation, modes) => {
+                    self.host.bind(reservation, modes, self.scheduler.life.main, task)
+                }
+                #[cfg(all_threads)]
+                Stack::Chosen(context) => context,
+                _ => unreachable!("it has not ended"),
+            };
             thread.scheduling.pthread.store(context.pthread().into_raw(), Release);
             thread.machine().stack = Stack::Started(context);
         }

@@ -86,7 +86,7 @@ where
     let native = match virtual_stack {
         Some(stack) => {
             // SAFETY: it has not started, and was made virtual.
-            unsafe { sched::launch(unstarted.into_thread().0, stack) };
+            unsafe { sched::launch(unstarted.into_thread().0, stack, |_| ()) };
             None
         }
         None => Some(start_platform(unstarted, claim.thread(), stack_size).inspect_err(report)?),
@@ -96,7 +96,7 @@ where
 
 /// `pthread_create` reports a lack of memory as `EAGAIN`, and programs retry on that.
 #[cold]
-fn as_pthread_create_would(error: io::Error) -> io::Error {
+pub(super) fn as_pthread_create_would(error: io::Error) -> io::Error {
     #[cfg(virtual_threads)]
     if error.raw_os_error() == Some(libc::ENOMEM) {
         return io::Error::from_raw_os_error(libc::EAGAIN);
@@ -122,7 +122,10 @@ fn start_platform(
         // SAFETY: this is the thread that the record describes, and it runs once.
         unsafe { (record.as_ref().methods.run)(record) }
     };
-    builder.spawn(body).map(Box::new)
+    cfg_select! {
+        virtual_threads => crate::sys::os_thread::insisting(|| builder.spawn(body)).map(Box::new),
+        _ => builder.spawn(body).map(Box::new),
+    }
 }
 
 impl<T> Spawned<T> {

@@ -35,6 +35,9 @@ pub(crate) enum Mark {
     Named = 1 << 4,
     /// It has ended, and its slot is leased to it.
     Leased = 1 << 5,
+    /// `pthread_cancel` has been called on it.
+    #[cfg(all_threads)]
+    Cancelled = 1 << 6,
 }
 
 #[derive(Default)]

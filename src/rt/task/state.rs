@@ -43,5 +43,8 @@ pub(crate) enum Stack {
     #[default]
     None,
     Reserved(Reservation, Modes),
+    /// Its `pthread_t` was needed before its first turn.
+    #[cfg(all_threads)]
+    Chosen(Context),
     Started(Context),
 }

@@ -85,5 +85,5 @@ pub(crate) unsafe fn begin_virtual(own: NonNull<Task>) {
 #[cfg(virtual_threads)]
 pub(crate) fn borrowed_name() -> Option<&'static str> {
     // SAFETY: the record outlives its thread.
-    task::pointer().and_then(|task| unsafe { task.cast::<Record>().as_ref() }.name.as_deref())
+    task::pointer().and_then(|task| unsafe { task.cast::<Record>().as_ref() }.name())
 }

@@ -25,6 +25,12 @@ pub(crate) struct Record {
     pub(crate) name: Option<SystemBox<str>>,
     /// Absent if vstd did not start the thread.
     pub(crate) spawned_at: Option<&'static Location<'static>>,
+    /// The address of its start routine, or zero unless `pthread_create` has made it virtual.
+    #[cfg(all_threads)]
+    pub(crate) routine: usize,
+    /// The first name of such a thread. std names one only once it has started.
+    #[cfg(all_threads)]
+    pub(crate) late_name: std::sync::OnceLock<SystemBox<str>>,
 }
 
 impl Record {
@@ -43,7 +49,20 @@ impl Record {
             cancel: Membership::default(),
             name: None,
             spawned_at: None,
+            #[cfg(all_threads)]
+            routine: 0,
+            #[cfg(all_threads)]
+            late_name: std::sync::OnceLock::new(),
         }
+    }
+
+    /// The name from its spawn, or else the first that it was given.
+    pub(crate) fn name(&self) -> Option<&str> {
+        #[cfg(all_threads)]
+        if let Some(name) = self.late_name.get() {
+            return Some(name);
+        }
+        self.name.as_deref()
     }
 
     /// Called once, after the thread's destructors.

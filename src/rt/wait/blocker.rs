@@ -24,8 +24,8 @@ pub(crate) struct Blocker<'a> {
     /// Whether the wait began with anything but its waker that could end it.
     may_give_up: bool,
     is_cancellable: bool,
-    /// The thread has been bound since the wait began.
-    was_bound: bool,
+    /// A signal may end the wait, as when the thread has been bound since it began.
+    is_interruptible: bool,
     since: Stamp,
     _spare: PhantomData<&'a Parker>,
     _nested_waits_sleep: Pin,
@@ -41,12 +41,13 @@ impl<'a> Blocker<'a> {
         let record = if own_parker { current::pointer() } else { None };
         // A cancellation nudges the record's parker, so a wait on the spare would not hear of it.
         let is_cancellable = cancel::may_end(wait.on_cancel) && record.is_some();
+        let is_interruptible = !may_unmount && interrupt::may_end(wait.on_signal);
         Blocker {
             parker: record.map_or(NonNull::from(spare), NonNull::cast),
             unmounts: may_unmount && record.is_some(),
-            may_give_up: is_cancellable || wait.deadline.is_some(),
+            may_give_up: is_cancellable || is_interruptible || wait.deadline.is_some(),
             is_cancellable,
-            was_bound: false,
+            is_interruptible,
             since: Stamp::now(),
             _spare: PhantomData,
             _nested_waits_sleep: Pin::new(),
@@ -78,7 +79,7 @@ impl<'a> Blocker<'a> {
         if self.is_cancellable && cancel::ends_wait(wait.on_cancel) {
             return Some(Wake::Cancelled);
         }
-        if self.was_bound && interrupt::ends_wait(wait.on_signal) {
+        if self.is_interruptible && interrupt::ends_wait(wait.on_signal) {
             return Some(Wake::Interrupted);
         }
         // While a timer is pending, the clock need not be read.
@@ -116,8 +117,7 @@ impl<'a> Blocker<'a> {
             // SAFETY: the parker heads the caller's task.
             let thread = unsafe { self.parker.cast().as_ref() };
             if !sched::park(thread, seen, ptr::from_ref(&waiting).cast()) {
-                // From now on a signal may end the wait.
-                (self.unmounts, self.may_give_up, self.was_bound) = (false, true, true);
+                (self.unmounts, self.may_give_up, self.is_interruptible) = (false, true, true);
             }
         } else {
             sleep_in_kernel(self.own_parker(), seen, waiting);

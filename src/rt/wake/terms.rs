@@ -35,6 +35,9 @@ pub(crate) enum Wake {
 #[cfg_attr(not(linux_kernel), expect(dead_code))]
 pub(crate) enum OnSignal {
     KeepWaiting,
+    /// Only that of `pthread_cancel` ends the wait, as it does in the two below.
+    #[cfg_attr(not(virtual_threads), allow(dead_code))]
+    EndIfCancelled,
     /// It ends the wait unless its handler has `SA_RESTART`.
     EndUnlessRestarted,
     End,
@@ -98,6 +101,12 @@ impl Wait {
             on_signal: if is_timed { OnSignal::End } else { OnSignal::EndUnlessRestarted },
             ..self
         }
+    }
+
+    /// Lets `pthread_cancel` end the wait.
+    #[cfg(virtual_threads)]
+    pub(crate) fn as_cancellation_point(self) -> Wait {
+        Wait { on_signal: OnSignal::EndIfCancelled, ..self }
     }
 
     /// Lets a cancellation end the wait where unwinding is allowed. The caller then unwinds.

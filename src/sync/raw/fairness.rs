@@ -8,7 +8,7 @@ use crate::rt::wait_queue::{Entry, Request};
 ///
 /// Without a limit, a thread that only ever pauses while holding the lock would starve the others
 /// of its processor, since they never run while it is free.
-pub(super) struct Fairness {
+pub(crate) struct Fairness {
     was_woken: bool,
     first_overtaken: Option<Instant>,
 }
@@ -17,16 +17,16 @@ impl Fairness {
     /// A handover leaves the lock idle until its new owner runs, so it has to be rare.
     const LIMIT: Duration = Duration::from_millis(1);
 
-    pub(super) fn new() -> Fairness {
+    pub(crate) fn new() -> Fairness {
         Fairness { was_woken: false, first_overtaken: None }
     }
 
-    pub(super) fn woken(&mut self) {
+    pub(crate) fn woken(&mut self) {
         self.was_woken = true;
     }
 
     /// How to queue now. Asks for `handover` once the waiter has been overtaken for too long.
-    pub(super) fn entry(&mut self, handover: Request) -> Entry {
+    pub(crate) fn entry(&mut self, handover: Request) -> Entry {
         let starving = self.was_woken && {
             let now = Instant::now();
             now - *self.first_overtaken.get_or_insert(now) >= Self::LIMIT

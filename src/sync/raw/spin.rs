@@ -53,7 +53,7 @@ impl Backoff {
 
 /// Repeats `look` until it says whether the lock was taken. False, too, once it is time to park.
 #[inline]
-pub(super) fn spin_for_lock(look: impl Fn() -> Option<bool>) -> bool {
+pub(crate) fn spin_for_lock(look: impl Fn() -> Option<bool>) -> bool {
     let mut backoff = Backoff::patient();
     loop {
         match look() {

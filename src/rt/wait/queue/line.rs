@@ -51,6 +51,12 @@ pub(crate) fn lock(address: usize) -> Queue {
     Queue::new(key, bucket.lock())
 }
 
+/// An address in the middle of the address space, where no object can be.
+#[cfg(intercept)]
+pub(crate) fn key_of_number(number: u64) -> usize {
+    1 << 62 | number as usize & ((1 << 61) - 1)
+}
+
 #[cfg(intercept)]
 fn try_lock(address: usize) -> Option<Queue> {
     let (bucket, key) = table::find(address);

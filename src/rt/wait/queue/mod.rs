@@ -12,6 +12,6 @@ mod tests;
 mod tree;
 
 #[cfg(intercept)]
-pub(crate) use line::wake_without_waiting;
+pub(crate) use line::{key_of_number, wake_without_waiting};
 pub(crate) use line::{Entry, Outcome, Queue, lock, wait, wait_as, wake};
 pub(crate) use tree::Request;

@@ -21,6 +21,9 @@ pub(crate) enum Request {
     Nothing,
     LockMutex,
     LockRwLock,
+    /// Take one of glibc's locks for the thread with this id.
+    #[cfg(intercept)]
+    LockFor(i32),
     Permits(usize),
     /// Take the message at this place.
     Send(NonNull<()>),

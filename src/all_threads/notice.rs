@@ -1,0 +1,24 @@
+//! Tells the user when the way that vstd was linked leaves the feature with no effect. No spawn
+//! reaches vstd then, so this happens when it is loaded.
+
+use std::env;
+
+use crate::sys::{fork, stderr};
+
+fork::before_main!(NOTICE, || {
+    let wants_os_threads =
+        || env::var("VSTD_THREADS").is_ok_and(|kind| kind.trim().eq_ignore_ascii_case("os"));
+    if let Some(why) = obstacle().filter(|_| !wants_os_threads()) {
+        stderr::warn(format_args!("`all-threads` has no effect, since {why}"));
+    }
+});
+
+fn obstacle() -> Option<&'static str> {
+    cfg_select! {
+        all_threads => (!crate::sys::symbol::are_ours_first())
+            .then_some("this library was loaded after libc, or after another copy of vstd"),
+        not(target_env = "gnu") => Some("the program does not use glibc"),
+        target_feature = "crt-static" => Some("the program is linked statically"),
+        _ => Some("this architecture has no virtual threads"),
+    }
+}

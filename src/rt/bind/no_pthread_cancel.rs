@@ -1,0 +1,27 @@
+//! Takes the place of `pthread_cancel.rs` where no virtual thread has a start routine to cancel.
+
+pub(crate) use crate::sys::errno::keeping as in_call;
+
+#[inline(always)]
+pub(crate) unsafe fn test() {}
+
+#[cfg(intercept)]
+#[inline(always)]
+pub(crate) fn is_requested() -> bool {
+    false
+}
+
+#[inline(always)]
+pub(crate) fn is_in_call() -> bool {
+    false
+}
+
+#[inline(always)]
+pub(crate) fn ends_wait() -> bool {
+    false
+}
+
+#[inline(always)]
+pub(crate) fn is_unseen() -> bool {
+    false
+}
