@@ -45,6 +45,7 @@ mod context;
 mod driver;
 #[cfg(intercept)]
 mod intercept;
+mod macros;
 pub mod net;
 mod observe;
 pub mod os;

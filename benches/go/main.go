@@ -35,6 +35,8 @@ var measured = map[string]func(repeats uint64) uint64{
 	"sleepers":    sleepers,
 	"ping-pong":   pingPong,
 	"bounded":     bounded,
+	"select":      selectStream,
+	"select-wait": selectWait,
 	"mutex":       mutex,
 	"mutex-yield": mutexYield,
 	"rwlock":      rwlock,

@@ -135,6 +135,45 @@ func bounded(repeats uint64) (sum uint64) {
 	return sum + total()
 }
 
+func either(first, second chan uint64) (number uint64) {
+	select {
+	case number = <-first:
+	case number = <-second:
+	}
+	return number
+}
+
+func selectStream(repeats uint64) (sum uint64) {
+	first, second := make(chan uint64, size), make(chan uint64, size)
+	for _, numbers := range []chan uint64{first, second} {
+		go func() {
+			for i := range repeats {
+				numbers <- i + 1
+			}
+		}()
+	}
+	for range 2 * repeats {
+		sum += either(first, second)
+	}
+	return sum
+}
+
+func selectWait(repeats uint64) (sum uint64) {
+	ping, pong := make(chan uint64, 1), make(chan uint64, 1)
+	go func() {
+		quiet := make(chan uint64, 1)
+		for range repeats {
+			pong <- either(ping, quiet)
+		}
+	}()
+	quiet := make(chan uint64, 1)
+	for i := range repeats {
+		ping <- i + 1
+		sum += either(pong, quiet)
+	}
+	return sum
+}
+
 func mutex(repeats uint64) uint64 { return locking(repeats, false) }
 
 func mutexYield(repeats uint64) uint64 { return locking(repeats, true) }

@@ -1,4 +1,4 @@
-//! The event-driven client of the echo rows. Each connection has one request in flight, and every
+//! The event-driven client of the servers. Each connection has one request in flight, and every
 //! byte of every reply is checked.
 
 use anyhow::{Context, Result, ensure};
@@ -18,6 +18,8 @@ pub enum Load {
     Churn,
     /// Every tenth connection makes the server compute.
     Uneven,
+    /// The connections last, and ask over HTTP for squares.
+    Http,
 }
 
 /// Connections opened at a time: fewer than the smallest backlog, which is std's 128.
@@ -31,6 +33,8 @@ struct Messages {
     pattern: Vec<u8>,
     /// The light and the heavy request of the uneven load, each with its reply.
     computed: [(Vec<u8>, Vec<u8>); 2],
+    /// Requests over HTTP, each with the end of its reply.
+    squares: Vec<(String, String)>,
 }
 
 impl Messages {
@@ -42,7 +46,10 @@ impl Messages {
             harness::compute(&mut reply);
             (request, reply)
         });
-        Messages { load, size, pattern, computed }
+        let square = |n: usize| {
+            (format!("GET /{n} HTTP/1.1\r\nHost: localhost\r\n\r\n"), format!("\r\n\r\n{}.", n * n))
+        };
+        Messages { load, size, pattern, computed, squares: (0..OFFSETS).map(square).collect() }
     }
 
     fn is_heavy(&self, connection: usize) -> bool {
@@ -53,6 +60,10 @@ impl Messages {
         if self.load == Load::Uneven {
             let (request, reply) = &self.computed[usize::from(self.is_heavy(connection))];
             return (request, reply);
+        }
+        if self.load == Load::Http {
+            let (request, ending) = &self.squares[(connection + serial) % OFFSETS];
+            return (request.as_bytes(), ending.as_bytes());
         }
         let message = &self.pattern[(connection + serial) % OFFSETS..][..self.size];
         (message, message)
@@ -102,18 +113,27 @@ impl Client {
             buffer: vec![0; size + 1],
             deadline,
         };
-        for first in (0..connections).step_by(WAVE) {
-            client.run_on(first..connections.min(first + WAVE), Duration::ZERO)?;
+        // tiny_http can leave a connection without a thread if several come at once.
+        let wave = if load == Load::Http { 1 } else { WAVE };
+        for first in (0..connections).step_by(wave) {
+            client.run_on(first..connections.min(first + wave), Duration::ZERO, || ())?;
         }
         Ok(client)
     }
 
     /// Sends requests for `time`, and then waits for every reply, so that starved ones count too.
-    pub fn run(&mut self, time: Duration) -> Result<Tally> {
-        self.run_on(0..self.connections.len(), time)
+    /// `at_full_load` is called just before it stops sending.
+    pub fn run(&mut self, time: Duration, at_full_load: impl FnMut()) -> Result<Tally> {
+        self.run_on(0..self.connections.len(), time, at_full_load)
     }
 
-    fn run_on(&mut self, connections: Range<usize>, time: Duration) -> Result<Tally> {
+    fn run_on(
+        &mut self,
+        connections: Range<usize>,
+        time: Duration,
+        at_full_load: impl FnMut(),
+    ) -> Result<Tally> {
+        let mut at_full_load = Some(at_full_load);
         let (mut tally, mut events) = (Tally::default(), Events::with_capacity(1024));
         let (stop, mut in_flight) = (Instant::now() + time, connections.len());
         for index in connections {
@@ -134,6 +154,7 @@ impl Client {
                     if now < stop {
                         self.begin(index, now)?;
                     } else {
+                        at_full_load.take().into_iter().for_each(|mut call| call());
                         in_flight -= 1;
                     }
                 }
@@ -181,6 +202,11 @@ impl Client {
                 return Ok(false);
             };
             ensure!(length > 0, "the server closed a connection");
+            if self.messages.load == Load::Http {
+                // The head varies, and the whole reply is one segment.
+                ensure!(self.buffer[..length].ends_with(reply), "wrong reply");
+                break;
+            }
             ensure!(reply[*received..].starts_with(&self.buffer[..length]), "wrong reply");
             *received += length;
         }

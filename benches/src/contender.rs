@@ -21,7 +21,13 @@ pub enum Contender {
     VstdMprotect,
     /// vstd's types on std's threads
     VstdPlatform,
+    /// Unmodified code with the feature `all-threads`
+    AllThreads,
+    /// The same program under `VSTD_THREADS=os`
+    OsThreads,
     Std,
+    Crossbeam,
+    Axum,
     Tokio,
     TokioCurrent,
     May,
@@ -70,6 +76,8 @@ impl Contender {
             Std | VstdPlatform => row.threads <= harness::MAX_PLATFORM_THREADS,
             // Each stack takes two of the 65,530 mappings that Linux allows by default.
             May => row.threads <= 30_000,
+            // The service has a thread for each connection, and one for each request.
+            OsThreads => 2 * row.threads <= harness::MAX_PLATFORM_THREADS,
             TokioCurrent | Monoio => row.cores == 1,
             _ => true,
         }
@@ -79,6 +87,7 @@ impl Contender {
     pub fn package(self) -> &'static str {
         match self {
             VstdIntercept => "intercepting",
+            AllThreads | OsThreads => "all-threads",
             _ if self.is_vstd() || self == Std => "threads",
             _ => "peers",
         }
@@ -90,7 +99,10 @@ impl Contender {
             Vstd | VstdUring | VstdEpoll | VstdMprotect => "on-vstd",
             VstdIntercept => "on-vstd-intercept",
             VstdPlatform => "on-vstd-platform",
+            AllThreads | OsThreads => "on-all-threads",
             Std => "on-std",
+            Crossbeam => "on-crossbeam",
+            Axum => "on-axum",
             Tokio | TokioCurrent => "on-tokio",
             May => "on-may",
             Monoio => "on-monoio",
@@ -124,18 +136,19 @@ impl Contender {
             _ => command.arg(row.workload),
         };
         let mut budget = row.budget;
-        if matches!(self, Std | VstdPlatform) && !budget.is_zero() && !row.quick {
+        if matches!(self, Std | VstdPlatform | OsThreads) && !budget.is_zero() && !row.quick {
             // Starting the threads is part of the time, and must stay a small part.
             budget = budget.max(Duration::from_millis(row.threads.min(300) as u64));
         }
         command.arg(format!("threads={}", row.threads)).arg(format!("size={}", row.size));
         command.arg(format!("ms={}", budget.as_millis()));
         command.arg(format!("cores={}", if self == TokioCurrent { 0 } else { row.cores }));
-        if self.is_vstd() {
+        if self.is_vstd() || self == AllThreads {
             command.env("VSTD_PARALLELISM", row.cores.to_string());
         }
         match self {
             VstdUring => command.env("VSTD_BACKEND", "uring"),
+            OsThreads => command.env("VSTD_THREADS", "os"),
             VstdEpoll => command.env("VSTD_BACKEND", "epoll"),
             VstdMprotect => command.env("VSTD_STACK_GUARD", "mprotect"),
             // A server is warmed up by its client.

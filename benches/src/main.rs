@@ -72,6 +72,10 @@ fn main() -> Result<()> {
     if options.quick {
         rows.iter_mut().for_each(Row::shrink);
     }
+    if std::env::var_os(harness::DATABASE).is_none() {
+        eprintln!("{} is not set, and the service is left out", harness::DATABASE);
+        rows.retain(|row| row.load != Some(client::Load::Http));
+    }
     let absent = toolchains::absent();
     for row in &mut rows {
         row.keep_contenders(|contender| options.admits(contender) && !absent.contains(&contender));

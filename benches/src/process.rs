@@ -65,6 +65,11 @@ impl Process {
         Ok(clock_gettime(clock_getcpuclockid(Pid::from_raw(self.child.id() as i32))?)?.into())
     }
 
+    /// Its bytes and its OS threads.
+    pub fn footprint(&self) -> (u64, u64) {
+        harness::footprint(&self.child.id().to_string())
+    }
+
     /// The next line of output, or an error that says how the program ended without one.
     pub fn read(&mut self, output: &Output) -> Result<Reading> {
         match output.next_line()? {

@@ -5,6 +5,8 @@ use crate::contender::Contender;
 use crate::process::Reading;
 use std::time::Duration;
 
+const KERNEL_STACK: f64 = 16384.0;
+
 #[derive(Clone)]
 pub struct Row {
     pub group: &'static str,
@@ -43,6 +45,9 @@ pub enum Metric {
     Rate,
     P99,
     Heavy,
+    /// Of a whole server, with the kernel's stacks.
+    Memory,
+    OsThreadCount,
 }
 
 /// How the programs that `subject` includes are compared.
@@ -141,6 +146,8 @@ impl Metric {
             Metric::Rate => "requests/s",
             Metric::P99 => "p99 ms",
             Metric::Heavy => "µs per heavy request",
+            Metric::Memory => "MiB",
+            Metric::OsThreadCount => "OS threads",
         }
     }
 
@@ -155,6 +162,10 @@ impl Metric {
             Metric::Rate => get("requests")? / get("ns")? * 1e9,
             Metric::P99 => get("p99")? / 1e6,
             Metric::Heavy => get("ns")? / get("heavy")? / 1e3,
+            Metric::Memory => {
+                (get("bytes")? + KERNEL_STACK * get("os_threads")?) / f64::from(1 << 20)
+            }
+            Metric::OsThreadCount => get("os_threads")?,
         })
     }
 }

@@ -13,17 +13,19 @@ const TOKIO_AND_GO: &[Contender] = &[Tokio, TokioCurrent, Go];
 const BACKENDS: &[Contender] = &[VstdUring, VstdEpoll];
 
 /// The groups, each with its heading in the chart.
-pub const GROUPS: [(&str, &str); 6] = [
+pub const GROUPS: [(&str, &str); 7] = [
     ("scheduler", "Scheduler"),
     ("echo", "Echo server"),
     ("scale", "Threads that stay alive"),
     ("stalls", "Threads that hold their carrier"),
     ("calls", "Other calls"),
-    ("toolkit", "Semaphore and subtasks"),
+    ("toolkit", "Semaphore, subtasks and select"),
+    ("unported", "Unmodified programs"),
 ];
 
 pub fn all() -> Vec<Row> {
-    let groups: [_; GROUPS.len()] = [scheduler(), echo(), scale(), stalls(), calls(), toolkit()];
+    let groups: [_; GROUPS.len()] =
+        [scheduler(), echo(), scale(), stalls(), calls(), toolkit(), unported()];
     let mut all = Vec::new();
     for ((group, _), rows) in GROUPS.into_iter().zip(groups) {
         for row in rows {
@@ -227,8 +229,53 @@ fn toolkit() -> Vec<Row> {
         row("cancel", variant, &title, count, 0).on(2).figure(Time, [best()])
     });
     let mut rows = on_one_and_two_cores(timed.map(|row| row.ms(60).figure(Time, as_tokio)));
+    let select = |workload, variant, title, threads, size| {
+        let against = |peer, ratio| Goal::new(Vstd, Peer(peer)).target(ratio);
+        let goals = [against(Crossbeam, 0.5), against(Go, 1.0), against(Tokio, 1.0)];
+        row(workload, variant, title, threads, size)
+            .with(&[Crossbeam, Go])
+            .ms(60)
+            .figure(Time, goals)
+    };
+    rows.extend(on_one_and_two_cores([
+        select("select", "1", "Select over two channels of 1", 2, 1),
+        select("select", "1024", "Select over two channels of 1,024", 2, 1024),
+        select("select-wait", "", "Round trip by select", 1, 0),
+    ]));
     rows.extend(cancelled);
     let unwound = row("cancel-unwind", "", "Cancel 10,000 by unwinding, each", 10_000, 0);
     rows.push(unwound.on(2).figure(Time, [best()]));
+    rows
+}
+
+fn unported() -> Vec<Row> {
+    let of_os = |ratio| Goal::new(AllThreads, Peer(OsThreads)).target(ratio);
+    let row = |workload, variant, title, threads, size| {
+        Row::new(workload, variant, title, threads, size).with(&[AllThreads, OsThreads])
+    };
+    let timed = [
+        (row("spawn", "", "std's spawn and join, in batches of 100", 100, 0), 0.05),
+        (row("main-spawn", "", "The same from main, singly", 1, 0), 0.05),
+        (row("ping-pong", "", "Round trip on std's channel", 1, 0), 0.2),
+        (row("c-queue", "4", "C: 4 producers and 4 consumers, a queue of 16", 4, 16), 0.33),
+        (row("c-queue", "100", "C: 100 producers and 100 consumers", 100, 16), 0.33),
+        (row("rayon", "fine", "rayon, 64 items of half a microsecond", 64, 1), 1.05),
+        (row("rayon", "coarse", "rayon, 1,000 items of 50 microseconds", 1000, 100), 1.05),
+        (row("reqwest", "", "reqwest::blocking, a request", 1, 0), 1.05),
+    ];
+    let mut rows =
+        on_one_and_two_cores(timed.map(|(row, ratio)| row.ms(200).figure(Time, [of_os(ratio)])));
+    for (variant, connections) in [("2000", 2000), ("5000", 5000)] {
+        let title = format!("HTTP over PostgreSQL, {} connections", number(connections as f64));
+        let row = Row::new("service", variant, &title, connections, 512)
+            .with(&[AllThreads, OsThreads, Axum]);
+        let of_axum = Goal::new(AllThreads, Peer(Axum));
+        let row = Row { load: Some(Load::Http), ..row.on(2).ms(1500) }
+            .figure(Cpu, [of_os(0.6), of_axum])
+            .figure(Memory, [of_os(0.5)])
+            .figure(P99, [of_os(1.0)])
+            .figure(OsThreadCount, [Goal::new(AllThreads, Limit(30.0)).target(1.0)]);
+        rows.push(row);
+    }
     rows
 }

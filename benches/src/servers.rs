@@ -22,11 +22,22 @@ struct Server {
     tally: Tally,
     cpu: Duration,
     elapsed: Duration,
+    /// The largest that was seen under load.
+    footprint: (u64, u64),
 }
 
 /// How many runs make a round. Servers that do not fit side by side need more for the same certainty.
 pub fn runs_per_round(row: &Row) -> usize {
-    if row.load.is_some() && 2 * row.threads > MOST_CONNECTIONS { 3 } else { 1 }
+    if row.load.is_some() && 2 * row.threads > MOST_CONNECTIONS && row.load != Some(Load::Http) {
+        3
+    } else {
+        1
+    }
+}
+
+/// A service's idle threads would count against the machine's limit, and time out between its slices.
+fn side_by_side(row: &Row) -> usize {
+    if row.load == Some(Load::Http) { 1 } else { (MOST_CONNECTIONS / row.threads).max(1) }
 }
 
 pub fn measure(row: &Row, load: Load, all: &[Program], limit: Duration) -> Vec<Result<Reading>> {
@@ -40,7 +51,7 @@ pub fn measure(row: &Row, load: Load, all: &[Program], limit: Duration) -> Vec<R
         }
         servers.into_iter().map(|server| server.map(Server::into_reading))
     };
-    all.chunks((MOST_CONNECTIONS / row.threads).max(1)).flat_map(measure_together).collect()
+    all.chunks(side_by_side(row)).flat_map(measure_together).collect()
 }
 
 fn on_cores<R: Send>(cores: &CpuSet, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
@@ -57,17 +68,19 @@ impl Server {
         let port = u16::try_from(*process.read(&output)?.get("port").context("no port")?)?;
         let client = on_cores(&client_cores, || {
             let mut client = Client::connect(port, load, row.threads, row.size, process.deadline)?;
-            client.run(program.contender.warm_up(row).max(row.budget / 6))?;
+            client.run(program.contender.warm_up(row).max(row.budget / 6), || ())?;
             Ok(client)
         })?;
-        let (tally, cpu, elapsed) = Default::default();
-        Ok(Server { client, process, client_cores, tally, cpu, elapsed })
+        let (tally, cpu, elapsed, footprint) = Default::default();
+        Ok(Server { client, process, client_cores, tally, cpu, elapsed, footprint })
     }
 
     fn serve(mut self, time: Duration) -> Result<Server> {
         on_cores(&self.client_cores, || {
             let (cpu, start) = (self.process.cpu_time()?, Instant::now());
-            let Tally { latencies, heavy } = self.client.run(time)?;
+            let Tally { latencies, heavy } = self
+                .client
+                .run(time, || self.footprint = self.footprint.max(self.process.footprint()))?;
             self.elapsed += start.elapsed();
             self.cpu += self.process.cpu_time()? - cpu;
             self.tally.latencies.extend(latencies);
@@ -83,6 +96,8 @@ impl Server {
             ("cpu", self.cpu.as_nanos() as u64),
             ("requests", self.tally.latencies.len() as u64),
             ("heavy", self.tally.heavy),
+            ("bytes", self.footprint.0),
+            ("os_threads", self.footprint.1),
             ("p99", harness::p99(self.tally.latencies)),
         ];
         numbers.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()

@@ -77,7 +77,11 @@ fn run(case: &str) {
         "spawn" => _ = spawns_virtual(),
         "early" => {
             let parallelism = Builder::new().parallelism(3).start().unwrap().parallelism;
-            println!("early: {}, later: {}, parallelism: {parallelism}", EARLY.wait(), spawns_virtual());
+            println!(
+                "early: {}, later: {}, parallelism: {parallelism}",
+                EARLY.wait(),
+                spawns_virtual()
+            );
         }
         "filter" => {
             let filter = Builder::new().keep_on_os_threads(|thread| {
@@ -85,8 +89,9 @@ fn run(case: &str) {
                 thread.name().is_some_and(|name| name.starts_with("audio"))
             });
             filter.start().unwrap();
-            let [audio, worker] = ["audio mixer", "worker"]
-                .map(|name| thread::Builder::new().name(name.into()).spawn(is_virtual).unwrap().join().unwrap());
+            let [audio, worker] = ["audio mixer", "worker"].map(|name| {
+                thread::Builder::new().name(name.into()).spawn(is_virtual).unwrap().join().unwrap()
+            });
             println!("audio mixer: {audio}, worker: {worker}");
         }
         "allocator" => {

@@ -63,7 +63,8 @@ pub fn on_one_carrier(body: fn()) {
 
 /// Returns once every virtual thread but the caller is parked.
 pub fn let_others_park() {
-    let is_busy = |thread: &&ThreadDump| thread.identity.is_virtual && thread.state != State::Parked;
+    let is_busy =
+        |thread: &&ThreadDump| thread.identity.is_virtual && thread.state != State::Parked;
     while vstd::runtime::dump().threads.iter().filter(is_busy).count() > 1 {
         vstd::thread::sleep(Duration::from_millis(1));
     }
@@ -73,7 +74,16 @@ pub fn let_others_park() {
 pub fn compile(source: &str, flags: &[&str], output: &Path) {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(source);
     let mut cc = Command::new("cc");
-    assert!(cc.args(["-shared", "-fPIC"]).args(flags).arg(source).arg("-o").arg(output).status().unwrap().success());
+    assert!(
+        cc.args(["-shared", "-fPIC"])
+            .args(flags)
+            .arg(source)
+            .arg("-o")
+            .arg(output)
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 /// The address of `name` in a library that is compiled from `source`, and loaded.
@@ -82,7 +92,8 @@ pub fn from_c(source: &str, flags: &[&str], name: &str) -> *mut c_void {
     let library = folder.path().join("library.so");
     compile(source, flags, &library);
     let [library, name] = [library.to_str().unwrap(), name].map(|text| CString::new(text).unwrap());
-    let found = unsafe { libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), name.as_ptr()) };
+    let found =
+        unsafe { libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), name.as_ptr()) };
     assert!(!found.is_null(), "{source} lacks {name:?}");
     found
 }

@@ -28,7 +28,8 @@ impl<T: Default> Slots<T> {
     /// The index of one more item, unless there is none left.
     pub(crate) fn grow(&self) -> Option<usize> {
         let has_room = |len| page_and_offset(len).0 < self.pages.len();
-        let index = self.len.try_update(Relaxed, Relaxed, |len| has_room(len).then(|| len + 1)).ok()?;
+        let index =
+            self.len.try_update(Relaxed, Relaxed, |len| has_room(len).then(|| len + 1)).ok()?;
         let page = page_and_offset(index).0;
         self.pages[page].get_or_init(|| (0..FIRST_PAGE << page).map(|_| T::default()).collect());
         Some(index)

@@ -11,9 +11,9 @@ use std::sync::atomic::AtomicI32;
 use libc::{pthread_attr_t, pthread_t};
 
 use super::{cancel, create, last_thread, names, once, readiness};
+use crate::context;
 use crate::context::arch::landing::preface;
 use crate::context::routine::{self, Routine};
-use crate::context;
 use crate::intercept::export::{export, in_c11};
 use crate::per_thread::exports as below;
 use crate::rt::bind::pthread_cancel::{self, in_call};
@@ -21,7 +21,8 @@ use crate::sys::fork;
 use crate::sys::symbol::Next;
 
 type Main = unsafe extern "C-unwind" fn(c_int, *mut c_void, *mut c_void) -> c_int;
-type StartMain = unsafe extern "C-unwind" fn(Main, c_int, usize, usize, usize, usize, usize) -> c_int;
+type StartMain =
+    unsafe extern "C-unwind" fn(Main, c_int, usize, usize, usize, usize, usize) -> c_int;
 
 static START_MAIN: Next = Next::new(c"__libc_start_main");
 static ONCE: Next = Next::new(c"pthread_once");

@@ -13,10 +13,11 @@ fork::before_main!(NOTICE, || {
     }
 });
 
-fn obstacle() -> Option<&'static str> {
+pub(super) fn obstacle() -> Option<&'static str> {
     cfg_select! {
-        all_threads => (!crate::sys::symbol::are_ours_first())
-            .then_some("this library was loaded after libc, or after another copy of vstd"),
+        // A shared library exports `pthread_create`, but none of the weak definitions.
+        all_threads => (!crate::sys::symbol::is_ours(c"pthread_join"))
+            .then_some("vstd is in a shared library, or the program defines pthread_join"),
         not(target_env = "gnu") => Some("the program does not use glibc"),
         target_feature = "crt-static" => Some("the program is linked statically"),
         _ => Some("this architecture has no virtual threads"),

@@ -26,6 +26,7 @@ pub(super) struct Findings {
     pub(super) std_guards_stacks: bool,
 }
 
+/// Stays false if the way of linking leaves the feature with no effect.
 static HAS_MAIN_BEGUN: AtomicBool = AtomicBool::new(false);
 
 /// Holds `None` if no thread can be virtual.
@@ -39,7 +40,7 @@ thread_local!(static LAST_ROUTINE: Cell<usize> = const { Cell::new(0) });
 
 /// Earlier threads are OS threads, so that `main` can still configure the runtime.
 pub(super) fn note_main() {
-    HAS_MAIN_BEGUN.store(true, Relaxed);
+    HAS_MAIN_BEGUN.store(super::notice::obstacle().is_none(), Relaxed);
 }
 
 /// Called for each OS thread that is started.

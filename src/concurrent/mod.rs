@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Split one job into subtasks that end with it | [`scope`], [`first_success`], [`ScopeBuilder`] |
 //! | Run independent tasks, and wait for them at the end | [`Executor`] |
+//! | Wait for the first of several channels and sockets | [`select!`](crate::select!), [`Select`] |
 //! | Notice or put off a cancellation | [`is_cancelled`], [`check_cancelled`], [`shield`] |
 //! | Cancel from elsewhere | [`CancelHandle`] |
 //! | Stop a wait that vstd cannot end | [`deadline`], [`on_cancel`] |
@@ -42,6 +43,7 @@ mod nursery;
 mod policy;
 mod scope;
 mod scoped_value;
+mod select;
 mod task;
 
 pub use crate::rt::cancel::Cancelled;
@@ -54,6 +56,9 @@ pub use inheritable::InheritableLocal;
 pub use policy::{FirstSuccess, Policy, PolicyScope, first_success};
 pub use scope::{Scope, ScopeBuilder, Subtask, scope};
 pub use scoped_value::ScopedValue;
+#[doc(hidden)]
+pub use select::{Case, Patience, select_among};
+pub use select::{Select, Selected, Sending};
 pub use task::Task;
 
 #[cfg(doctest)]

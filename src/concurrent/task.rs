@@ -3,9 +3,11 @@
 use std::any::Any;
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
@@ -206,10 +208,24 @@ impl<T> Task<T> {
         let spawned = self.spawned.take().expect("the handle has not been consumed");
         // A wait that gave up must not go on for the thread's destructors.
         let result = if wake == Wake::Woken { Some(spawned.join()) } else { spawned.into_result() };
-        result
-            .expect("the closure has returned")
-            .map_err(TaskError::from_payload)?
-            .map_err(TaskError::from)
+        flatten(result.expect("the closure has returned"))
+    }
+}
+
+#[inline]
+fn flatten<T>(result: thread::Result<Outcome<T>>) -> Result<T, TaskError> {
+    result.map_err(TaskError::from_payload)?.map_err(TaskError::from)
+}
+
+impl<T> Unpin for Task<T> {}
+
+/// Awaiting the task gives what [`join`](Task::join) would, on any executor, and holds up none of its threads.
+impl<T> Future for Task<T> {
+    type Output = Result<T, TaskError>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let spawned = self.spawned.as_mut().expect("the handle has not been consumed");
+        Poll::Ready(flatten(ready!(spawned.poll(context))))
     }
 }
 

@@ -26,7 +26,12 @@ impl Context {
     /// # Safety
     /// The slot is the caller's, and its previous thread, if any, has ended.
     #[inline(always)]
-    pub(super) unsafe fn in_slot(slot: Slot, modes: Modes, entry: Entry, argument: *const ()) -> Self {
+    pub(super) unsafe fn in_slot(
+        slot: Slot,
+        modes: Modes,
+        entry: Entry,
+        argument: *const (),
+    ) -> Self {
         slot.name[1].store(0, Relaxed);
         let first = slot.address() - size_of::<Saved>();
         // SAFETY: the caller's promise.

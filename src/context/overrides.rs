@@ -93,7 +93,12 @@ type Opaque = *mut c_void;
 ///
 /// # Safety
 /// As for `pthread_create`.
-pub(crate) unsafe extern "C" fn create_pthread(id: Opaque, how: Opaque, run: Opaque, with: Opaque) -> c_int {
+pub(crate) unsafe extern "C" fn create_pthread(
+    id: Opaque,
+    how: Opaque,
+    run: Opaque,
+    with: Opaque,
+) -> c_int {
     type Real = unsafe extern "C" fn(Opaque, Opaque, Opaque, Opaque) -> c_int;
     static REAL: Next = Next::new(c"pthread_create");
     // SAFETY: the caller passes attributes, or null.

@@ -152,7 +152,7 @@ impl Context {
     /// Like [`Host::bind`], but ahead of the first turn. `host` is that of the caller's carrier.
     #[cfg(all_threads)]
     pub fn ahead(
-        (stack, modes): (Reservation, super::Modes),
+        (stack, modes): (Reservation, super::arch::Modes),
         host: Option<&Host>,
         entry: super::stack::slot::Entry,
         argument: *const (),

@@ -71,9 +71,7 @@ pub(super) fn install(name_of_current: fn() -> Option<&'static str>) {
 pub(super) unsafe fn swap_raw_action(signal: c_int, new: *const RawAction) -> RawAction {
     let mut old = RawAction::default();
     // SAFETY: the caller's promise.
-    unsafe {
-        libc::syscall(libc::SYS_rt_sigaction, signal, new, &raw mut old, size_of::<u64>())
-    };
+    unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, new, &raw mut old, size_of::<u64>()) };
     old
 }
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 // Slots
 
-/// Smaller stacks would save only address space, and a signal frame alone can take 11 KiB.
-pub const SMALLEST_STACK: usize = 64 << 10;
+/// Smaller stacks would save only address space, and a signal frame alone can take 11 KiB. On
+/// aarch64, glibc refuses to describe one of less than 128 KiB.
+pub const SMALLEST_STACK: usize = if cfg!(target_arch = "aarch64") { 128 << 10 } else { 64 << 10 };
 /// Stack sizes, other than powers of two, that get a class of their own. Each costs every carrier a
 /// cache. Further sizes are rounded up, which costs address space.
 pub const ODD_SIZES: usize = 16;

@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::flag::Flag;
 use super::syscall::{adopt, check};
 
 /// Old C code passes `select` the descriptor limit, and is safe only while the table is no larger
@@ -81,7 +82,6 @@ impl Epoll {
     }
 
     /// Like [`Self::watch`], but fails unless the very file that `fd` names is watched already.
-    #[cfg(intercept)]
     pub(crate) fn rewatch(&self, fd: BorrowedFd<'_>, events: u32, token: u64) -> io::Result<()> {
         self.control(libc::EPOLL_CTL_MOD, fd, events, token)
     }
@@ -136,37 +136,7 @@ fn control(
 }
 
 /// Whether `fd` is an epoll instance. Only one of those can miss `private`, which it cannot hold.
-#[cfg(intercept)]
 pub(crate) fn is_epoll(fd: BorrowedFd<'_>, private: &Flag) -> bool {
     control(fd, libc::EPOLL_CTL_DEL, private.as_fd(), 0, 0)
         .is_err_and(|error| error.raw_os_error() == Some(libc::ENOENT))
-}
-
-/// An eventfd: readable from `raise` until `lower`. Every `raise` is a new edge.
-pub(crate) struct Flag(OwnedFd);
-
-impl Flag {
-    pub(crate) fn new() -> io::Result<Self> {
-        // SAFETY: the call takes no pointer, and returns a fresh descriptor.
-        unsafe { adopt(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK)) }.map(Self)
-    }
-
-    /// Async-signal-safe. It could fail, and touch `errno`, only after 2^64 raises.
-    pub(crate) fn raise(&self) {
-        let (fd, one) = (c_long::from(self.0.as_raw_fd()), 1_u64);
-        // SAFETY: the kernel reads the eight bytes of `one`.
-        unsafe { libc::syscall(libc::SYS_write, fd, &raw const one, size_of_val(&one)) };
-    }
-
-    pub(crate) fn lower(&self) {
-        let (fd, mut count) = (c_long::from(self.0.as_raw_fd()), 0_u64);
-        // SAFETY: the kernel writes at most the eight bytes of `count`.
-        unsafe { libc::syscall(libc::SYS_read, fd, &raw mut count, size_of_val(&count)) };
-    }
-}
-
-impl AsFd for Flag {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
 }

@@ -11,6 +11,8 @@ pub(crate) mod alarm;
 #[cfg(virtual_threads)]
 pub(crate) mod epoll;
 #[cfg(linux_kernel)]
+pub(crate) mod flag;
+#[cfg(linux_kernel)]
 pub(crate) mod syscall;
 #[cfg(linux_kernel)]
 pub(crate) mod transfer;

@@ -22,7 +22,12 @@ const FOR_AN_END: c_int = libc::__WALL | libc::__WCLONE;
 
 /// # Safety
 /// As for `wait4`.
-pub(super) unsafe fn wait(child: pid_t, status: *mut c_int, options: c_int, usage: *mut libc::rusage) -> Outcome {
+pub(super) unsafe fn wait(
+    child: pid_t,
+    status: *mut c_int,
+    options: c_int,
+    usage: *mut libc::rusage,
+) -> Outcome {
     (options & WNOHANG == 0).then_some(())?;
     if child <= 0 || options & !FOR_AN_END != 0 {
         return hand_over();
@@ -49,7 +54,8 @@ pub(super) unsafe fn wait_by_id(
     }
     // SAFETY: the caller's promise. The kernel writes a pid of zero if the child has yet to end.
     let attempt = || unsafe {
-        check(original::waitid(kind, id, info, options | WNOHANG)).map(|_| (*info).si_pid() as usize)
+        check(original::waitid(kind, id, info, options | WNOHANG))
+            .map(|_| (*info).si_pid() as usize)
     };
     let open = || pidfd.map_or_else(|| pidfd_of(id as pid_t), |it| it.try_clone_to_owned().ok());
     Some(until_reaped(id as pid_t, open, attempt).map(|_| 0))

@@ -23,7 +23,8 @@ use crate::rt::io::Gate;
 /// It is null or a C string.
 pub(super) unsafe fn is_name(host: *const c_char) -> bool {
     // SAFETY: the caller's promise.
-    !host.is_null() && !unsafe { CStr::from_ptr(host) }.to_str().is_ok_and(|it| it.parse::<IpAddr>().is_ok())
+    !host.is_null()
+        && !unsafe { CStr::from_ptr(host) }.to_str().is_ok_and(|it| it.parse::<IpAddr>().is_ok())
 }
 
 /// The last attempt collects the result, and leaves the socket as the blocking call would.

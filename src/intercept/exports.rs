@@ -16,7 +16,8 @@ use super::file_locks::{self, Request};
 use super::original::originals;
 use super::slices::total_len;
 use super::{
-    can_unmount, children, connection, files, futex, hand_over, locks, message, pause, poll, pool, read_write, with_errno,
+    can_unmount, children, connection, files, futex, hand_over, locks, message, pause, poll, pool,
+    read_write, with_errno,
 };
 use crate::driver::transfer::Direction::{Read, Write};
 use crate::per_thread::exports as below;
@@ -336,7 +337,11 @@ fn look_up<R>(is_needed: bool, call: impl FnOnce() -> R) -> R {
 
 unsafe fn len_of(slices: *const iovec, count: c_int) -> usize {
     let is_valid = !slices.is_null() && (1..=libc::UIO_MAXIOV).contains(&count);
-    if is_valid { total_len(unsafe { std::slice::from_raw_parts(slices, count as usize) }) } else { 0 }
+    if is_valid {
+        total_len(unsafe { std::slice::from_raw_parts(slices, count as usize) })
+    } else {
+        0
+    }
 }
 
 unsafe fn lock_from_here(fd: c_int, command: c_int, len: off_t) -> c_int {
@@ -344,7 +349,8 @@ unsafe fn lock_from_here(fd: c_int, command: c_int, len: off_t) -> c_int {
     if command != libc::F_LOCK {
         return call(command);
     }
-    let request = Request::Range(libc::F_SETLKW, [libc::F_WRLCK.into(), libc::SEEK_CUR.into(), 0, len]);
+    let request =
+        Request::Range(libc::F_SETLKW, [libc::F_WRLCK.into(), libc::SEEK_CUR.into(), 0, len]);
     file_locks::lock(fd, request, || call(libc::F_TLOCK), || call(command))
 }
 

@@ -92,13 +92,15 @@ fn wait_in_line(fd: c_int, request: Request, attempt: impl Fn() -> io::Result<us
         return Some(result);
     }
     let file = status(foreign_fd::borrow(fd)?)?;
-    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((file.st_dev, file.st_ino, request));
+    let hash =
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((file.st_dev, file.st_ino, request));
     let key = wait_queue::key_of_number(hash);
     let terms = Wait::new(Reason::Descriptor("file lock", fd)).cancellable().interruptible(false);
     let (mut turn, mut recheck, mut backoff) = (None, Recheck::new(), Backoff::default());
     loop {
         turn = turn.or_else(|| Turn::take(key));
-        let blocks = |it: &mut Turn| (it.may_block || request.needs_kernel()) && !cancel::is_cancellable();
+        let blocks =
+            |it: &mut Turn| (it.may_block || request.needs_kernel()) && !cancel::is_cancellable();
         if let Some(turn) = turn.take_if(blocks) {
             let _ = IN_KERNEL.try_with(|it| it.set(Some(turn)));
             return hand_over();
@@ -116,7 +118,11 @@ fn wait_in_line(fd: c_int, request: Request, attempt: impl Fn() -> io::Result<us
             return Some(result);
         }
         if is_cut_short {
-            return Some(Err(if cancel::is_pending() { cancel::error() } else { error(libc::EINTR) }));
+            return Some(Err(if cancel::is_pending() {
+                cancel::error()
+            } else {
+                error(libc::EINTR)
+            }));
         }
     }
 }

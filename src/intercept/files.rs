@@ -18,13 +18,17 @@ pub(super) fn read(
     len: impl FnOnce() -> usize,
     call: impl FnOnce() -> isize,
 ) -> isize {
-    pool::run_if(has_surplus_carriers() && in_call(|| would_miss(fd, offset, len)) == Some(true), call)
+    pool::run_if(
+        has_surplus_carriers() && in_call(|| would_miss(fd, offset, len)) == Some(true),
+        call,
+    )
 }
 
 /// Asks for the first byte and the last, which moves nothing. A file that has no cache refuses the flag.
 #[cold]
 fn would_miss(fd: c_int, offset: Option<off_t>, len: impl FnOnce() -> usize) -> Option<bool> {
-    let file = status(foreign_fd::borrow(fd)?).filter(|it| it.st_mode & libc::S_IFMT == libc::S_IFREG)?;
+    let file =
+        status(foreign_fd::borrow(fd)?).filter(|it| it.st_mode & libc::S_IFMT == libc::S_IFREG)?;
     // SAFETY: the call takes no pointer, and moves nothing.
     let start = offset.unwrap_or_else(|| unsafe { libc::lseek(fd, 0, libc::SEEK_CUR) });
     let end = start.saturating_add_unsigned(len() as u64).min(file.st_size);
@@ -32,7 +36,10 @@ fn would_miss(fd: c_int, offset: Option<off_t>, len: impl FnOnce() -> usize) -> 
         let mut byte = 0_u8;
         let slice = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
         // SAFETY: the slice is that one byte.
-        is_errno(&check(unsafe { original::preadv2(fd, &slice, 1, at, libc::RWF_NOWAIT) }), libc::EAGAIN)
+        is_errno(
+            &check(unsafe { original::preadv2(fd, &slice, 1, at, libc::RWF_NOWAIT) }),
+            libc::EAGAIN,
+        )
     };
     Some((0..end).contains(&start) && (is_missing(start) || is_missing(end - 1)))
 }

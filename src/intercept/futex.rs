@@ -1,9 +1,9 @@
 //! Futex waits and wakes, on which std's locks, parking_lot and crossbeam are built.
 //!
 //! A virtual thread waits in the wait queue, and any other in the kernel. A wake goes to the kernel
-//! first, because a thread that sleeps there may be a carrier which the others need, and what is
-//! left of it goes to the queue. Only private futexes are taken over: another process cannot reach
-//! the queue.
+//! first if a thread is known to sleep there, since that may be a carrier which the others need. What is
+//! left of it goes to the other place. Only private futexes are taken over: another process cannot
+//! reach the queue.
 
 use std::ffi::{c_int, c_long};
 use std::ptr;
@@ -24,11 +24,25 @@ const WAIT_BY_REAL_TIME: c_int = libc::FUTEX_WAIT_BITSET | libc::FUTEX_CLOCK_REA
 
 const HASH_BITS: u32 = 14;
 
-static WAITER_COUNTS: [WaiterCount; 1 << HASH_BITS] = [const { WaiterCount::new() }; _];
+type Counts = [WaiterCount; 1 << HASH_BITS];
 
 #[inline]
+fn count_in(counts: &Counts, address: usize) -> &WaiterCount {
+    &counts[address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (usize::BITS - HASH_BITS)]
+}
+
+/// Those who wait in the queue.
+#[inline]
 fn waiter_count(address: usize) -> &'static WaiterCount {
-    &WAITER_COUNTS[address.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (usize::BITS - HASH_BITS)]
+    static WAITERS: Counts = [const { WaiterCount::new() }; _];
+    count_in(&WAITERS, address)
+}
+
+/// Those who are known to wait in the kernel.
+#[inline]
+fn sleeper_count(address: usize) -> &'static WaiterCount {
+    static SLEEPERS: Counts = [const { WaiterCount::new() }; _];
+    count_in(&SLEEPERS, address)
 }
 
 /// An address that no object of vstd's has, so the two kinds of waiter never share a line.
@@ -60,15 +74,36 @@ pub(super) unsafe extern "C-unwind" fn call(
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET if can_unmount() => {
             // SAFETY: the caller passes a word, and a timeout or null.
             let wait = || unsafe { wait(address, operation, value, timeout, bits) };
-            with_errno(wait).map_or_else(in_kernel, |returned| returned as c_long)
+            let sleep = || sleeper_count(address).counting(in_kernel);
+            with_errno(wait).map_or_else(sleep, |returned| returned as c_long)
+        }
+        libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => {
+            // A cancellation may unwind from here. The count that it leaves costs only time.
+            sleeper_count(address).counting(in_kernel)
         }
         libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
-            let woken = in_kernel();
-            if woken < 0 || !waiter_count(address).may_have_waiters() {
-                return woken;
+            let waiters = waiter_count(address);
+            if !waiters.may_have_waiters() {
+                return in_kernel();
             }
             // The kernel wakes one even if it is asked for none.
-            woken + wake_rest(address, (value as c_int).max(1) as usize - woken as usize) as c_long
+            let limit = (value as c_int).max(1) as usize;
+            // Now and then the kernel goes first even so, for threads that got there unseen.
+            let is_plain =
+                bits == ANY_BIT || operation == libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
+            if limit == 1
+                && is_plain
+                && !sleeper_count(address).may_have_waiters()
+                && !sleeper_count(address).pass_over()
+            {
+                return if wake(address, 1) == 1 { 1 } else { in_kernel() };
+            }
+            let woken = in_kernel();
+            if woken < 0 {
+                woken
+            } else {
+                woken + wake_rest(address, limit - woken as usize) as c_long
+            }
         }
         // These move or wake waiters by rules of their own. An early wake is always allowed.
         command @ (libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE | libc::FUTEX_WAKE_OP) => {

@@ -30,9 +30,9 @@ mod waiter_count;
 
 use std::io;
 
-use crate::rt::wait::moment::duration;
 use crate::rt;
 use crate::rt::bind::pthread_cancel::{self, in_call};
+use crate::rt::wait::moment::duration;
 use crate::sys::errno;
 
 /// What a call returns, or `None` to leave it to the original. So whatever is unusual or invalid

@@ -85,7 +85,8 @@ fn until_ready<'a>(
         // epoll refuses some files, and reports hang-ups that `select` ignores.
         let (reactor, start) =
             (rt::io::reactor::reactor().filter(|_| !is_spinning), Instant::now());
-        let wake = reactor.and_then(|reactor| wait_for_any(reactor, &interests, wait).ok());
+        let wake =
+            reactor.and_then(|reactor| wait_for_any(reactor, &interests, |it| it.wait(wait)).ok());
         is_spinning = wake.is_some() && start.elapsed() < AT_ONCE;
         if wake.is_some() && !is_spinning {
             backoff = Backoff::default();

@@ -60,7 +60,9 @@ fn enter() {
         // Only the first in line watches for a stall.
         let terms = terms.until(deadline_after(POOL_STALL).filter(|_| ticket == called));
         let is_unchanged = || TICKETS.lock().called == called;
-        if wait_queue::wait(key_of_number(ticket), terms, is_unchanged) == wait_queue::Outcome::TimedOut {
+        if wait_queue::wait(key_of_number(ticket), terms, is_unchanged)
+            == wait_queue::Outcome::TimedOut
+        {
             call_tickets(|now| now.called + if now.returned == returned { POOL_SIZE } else { 0 });
         }
     }
@@ -73,5 +75,7 @@ fn call_tickets(change: impl FnOnce(&mut Tickets) -> u64) {
     tickets.called = to;
     let waiting = from..tickets.issued.min(to + 1);
     drop(tickets);
-    waiting.filter(|_| from != to).for_each(|ticket| _ = wait_queue::wake(key_of_number(ticket), usize::MAX));
+    waiting
+        .filter(|_| from != to)
+        .for_each(|ticket| _ = wait_queue::wake(key_of_number(ticket), usize::MAX));
 }

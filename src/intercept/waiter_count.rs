@@ -1,4 +1,4 @@
-//! Spares a futex wake the wait queue, unless a virtual thread may be in it.
+//! Spares a futex wake the wait queue, or the kernel, unless a thread may be waiting there.
 //!
 //! A waiter counts itself, and then reads the futex word. A waker has changed the word, and then
 //! reads the count. Each has a `SeqCst` fence in between, so at least one of them sees the other.
@@ -11,8 +11,8 @@
 use crate::sys::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sys::atomic::{AtomicU32, const_fn, fence};
 
-/// After so many wakes that the kernel used up, one goes to the queue as well.
-const QUEUE_EVERY: u32 = 31;
+/// After so many wakes that were used up elsewhere, one goes here.
+const ONE_IN: u32 = 31;
 
 /// Stands for all the addresses that hash to it.
 pub(crate) struct WaiterCount {
@@ -27,7 +27,7 @@ impl WaiterCount {
         }
     }
 
-    /// Counts the caller while it runs `wait`, which does not unwind.
+    /// Counts the caller while it runs `wait`.
     pub(crate) fn counting<R>(&self, wait: impl FnOnce() -> R) -> R {
         self.waiters.fetch_add(1, Relaxed);
         fence(SeqCst);
@@ -42,8 +42,8 @@ impl WaiterCount {
         self.waiters.load(Relaxed) != 0
     }
 
-    /// Notes a wake that went to OS threads alone, and says whether that has happened too often.
+    /// Notes a wake that went elsewhere, and says whether that has happened too often.
     pub(crate) fn pass_over(&self) -> bool {
-        self.passed_over.fetch_add(1, Relaxed) % QUEUE_EVERY == QUEUE_EVERY - 1
+        self.passed_over.fetch_add(1, Relaxed) % ONE_IN == ONE_IN - 1
     }
 }

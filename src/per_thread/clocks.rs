@@ -16,8 +16,8 @@ use crate::rt::task::current;
 use crate::rt::thread::record::ThreadRef;
 use crate::rt::wait::moment::timespec;
 use crate::rt::{self, Lock};
+use crate::sys::fork;
 use crate::sys::os_thread::cpu_clock;
-use crate::sys::{fork};
 
 /// The bound threads whose clocks have been given out, with the ids of their OS threads.
 static OWNERS: Lock<BTreeMap<libc::clockid_t, (u32, ThreadRef)>> = Lock::new(BTreeMap::new());
@@ -29,8 +29,7 @@ pub(super) fn read(call: Call) -> c_long {
     #[cold]
     #[inline(never)]
     fn read_threads(call: Call) -> c_long {
-        let Some(time) =
-            (call.words[1] != 0).then(|| in_call(|| time_on(call.int(0)))).flatten()
+        let Some(time) = (call.words[1] != 0).then(|| in_call(|| time_on(call.int(0)))).flatten()
         else {
             return call.pass();
         };

@@ -9,9 +9,9 @@ use crate::context::pthread::Pthread;
 use crate::rt::bind::pthread_cancel::{self, in_call};
 use crate::rt::task::header::TaskRef;
 use crate::rt::thread::record::ThreadRef;
+use crate::rt::tuning::PTHREAD_CHECK;
 use crate::rt::wait::moment::Moment;
 use crate::rt::{self, Reason, Wait, Wake, cancel, sched};
-use crate::rt::tuning::PTHREAD_CHECK;
 
 /// Leaves `thread` to whoever joins or detaches `pthread`, which is its own.
 pub(crate) fn make_joinable(pthread: Pthread, thread: ThreadRef) {
@@ -52,7 +52,8 @@ impl Claim {
                 late
             } else {
                 let terms = end.map_or(terms, |end| end.limit(terms));
-                match thread.finished.wait(terms.until(cancel::sooner(terms.deadline, next_check))) {
+                match thread.finished.wait(terms.until(cancel::sooner(terms.deadline, next_check)))
+                {
                     Wake::Woken => continue,
                     _ => libc::EINTR,
                 }
@@ -79,7 +80,7 @@ fn join_until(call: Call, end: Option<Moment>, late: c_int) -> c_long {
             unsafe { pthread_cancel::test() }
         }
         match claiming(call, join) {
-            Some(error) if error == libc::EINTR.into() => {}
+            Some(error) if error == c_long::from(libc::EINTR) => {}
             result => break result.unwrap_or_else(|| call.pass()),
         }
     };

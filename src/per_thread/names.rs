@@ -45,9 +45,7 @@ pub(super) fn set(call: Call) -> c_long {
     pthread.rename(os_thread::padded(name));
     match thread.scheduling.home.os_id().filter(|_| !capture::has_ended(&thread)) {
         Some(_) if Some(pthread) == Pthread::current() => os_thread::set_name(name),
-        Some(os_id) => {
-            in_call(|| _ = fs::write(format!("/proc/self/task/{os_id}/comm"), name))
-        }
+        Some(os_id) => in_call(|| _ = fs::write(format!("/proc/self/task/{os_id}/comm"), name)),
         None => {}
     }
     0

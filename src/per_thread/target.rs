@@ -24,8 +24,7 @@ impl Target {
     #[inline]
     pub(super) fn with_tid(tid: libc::pid_t) -> Option<Target> {
         let is_own = |own: &Pthread| tid == 0 || tid == own.invented_tid();
-        let other =
-            || pthread::is_invented(tid).then(|| in_call(|| capture::with_tid(tid)))?;
+        let other = || pthread::is_invented(tid).then(|| in_call(|| capture::with_tid(tid)))?;
         Pthread::current().filter(is_own).map(Target::Caller).or_else(|| other().map(Target::Other))
     }
 

@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use crate::rt::sched;
-use crate::rt::task::parker::{Parker, Resume};
+use crate::rt::task::parker::{Parker, Relay, Resume};
 use crate::sys::futex;
 
 /// Carries out the verdict of a fire or a nudge.
@@ -18,6 +18,8 @@ pub(crate) unsafe fn resume(parker: NonNull<Parker>, verdict: Resume) {
         // SAFETY: clearing `PARKED` gave the caller the sole right to run the thread.
         Resume::Virtual => unsafe { sched::resume(parker.cast()) },
         Resume::Platform => futex::wake_one(parker.as_ptr().cast()),
+        // SAFETY: the parker heads a relay, which lives until it has passed the fire on.
+        Resume::Relay => unsafe { (parker.cast::<Relay>().as_ref().pass_on)(parker.cast()) },
     }
 }
 

@@ -79,6 +79,14 @@ pub(crate) fn is_looking() -> bool {
     IS_LOOKING.get()
 }
 
+/// Whether this crate's definition of `name` is the one that other modules find.
+pub(crate) fn is_ours(name: &CStr) -> bool {
+    // SAFETY: the name is a C string.
+    let first = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
+    modules::with_holder(ptr::from_ref(&SYSCALL).addr(), |own| own.contains(first.addr()))
+        == Some(true)
+}
+
 /// Whether every module's calls reach this crate's definitions. A plugin's serve only itself.
 /// Async-signal-safe after the first call.
 #[inline]
@@ -86,10 +94,7 @@ pub(crate) fn are_ours_first() -> bool {
     static ANSWER: AtomicU8 = AtomicU8::new(0);
     #[cold]
     fn find_out() -> u8 {
-        // SAFETY: the name is a C string.
-        let first = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"syscall".as_ptr()) };
-        let own = ptr::from_ref(&ANSWER).addr();
-        let is_ours = modules::with_holder(own, |own| own.contains(first.addr())) == Some(true);
+        let is_ours = is_ours(c"syscall");
         ANSWER.store(1 + u8::from(is_ours), Relaxed);
         1 + u8::from(is_ours)
     }

@@ -3,7 +3,9 @@
 use std::cell::UnsafeCell;
 use std::fmt;
 use std::marker::PhantomData;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use super::Result;
 use super::identity::Thread;
@@ -56,6 +58,16 @@ impl<T> JoinHandle<T> {
     /// Whether the thread's closure has returned or panicked, so that `join` will be quick.
     pub fn is_finished(&self) -> bool {
         self.spawned.has_returned()
+    }
+}
+
+/// Awaiting the handle gives what [`join`](JoinHandle::join) would, on any executor, and holds up none of
+/// its threads. std's handle is no future.
+impl<T> Future for JoinHandle<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        self.spawned.poll(context)
     }
 }
 

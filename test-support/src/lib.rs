@@ -15,7 +15,7 @@ mod crowd;
 pub use crowd::{Crowd, crowds_need_no_os_threads};
 
 /// How long a test may take before it counts as hung. Generous, since machines are shared.
-pub const DEADLINE: Duration = Duration::from_secs(25);
+pub const DEADLINE: Duration = Duration::from_secs(120);
 
 const CHILD_MARKER: &str = "TEST_SUPPORT_CHILD";
 

@@ -17,6 +17,11 @@ pub const LOOPBACK: &str = "127.0.0.1:0";
 pub const FAN_OUT: usize = 10;
 /// A reader-writer lock is written once in this many uses.
 pub const WRITE_EVERY: u64 = 16;
+/// What a service asks its database, and over how many connections.
+pub const SQUARE: &str = "SELECT $1 * $1";
+pub const POOL_SIZE: u32 = 10;
+/// The variable that says how to reach that database.
+pub const DATABASE: &str = "TEST_POSTGRES";
 /// The most that the repeats grow from one call to the next.
 const MAX_GROWTH: f64 = 30.0;
 
@@ -99,6 +104,10 @@ pub fn report(repeats: u64, sum: u64, elapsed: Duration, more: &[(&str, u64)]) {
     println!("repeats={repeats} sum={sum} ns={}{more}", elapsed.as_nanos());
 }
 
+pub fn database() -> String {
+    env::var(DATABASE).unwrap_or_else(|_| usage(&format!("{DATABASE} is not set")))
+}
+
 /// Tells the runner where a server listens.
 pub fn report_port(address: std::io::Result<std::net::SocketAddr>) {
     println!("port={}", address.unwrap().port());
@@ -120,11 +129,21 @@ impl Growth {
     }
 }
 
-/// Resident bytes, with page tables.
 fn memory() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let lines = status.lines().filter(|l| l.starts_with("VmRSS:") || l.starts_with("VmPTE:"));
-    lines.map(|line| line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() * 1024).sum()
+    footprint("self").0
+}
+
+/// A process's resident bytes with its page tables, and its OS threads.
+pub fn footprint(process: &str) -> (u64, u64) {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    let number = |name| {
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+    };
+    let [resident, tables, threads] =
+        ["VmRSS:", "VmPTE:", "Threads:"].map(|name| number(name).unwrap_or(0));
+    ((resident + tables) * 1024, threads)
 }
 
 /// The 99th percentile, in nanoseconds.

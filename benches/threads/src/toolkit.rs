@@ -15,6 +15,8 @@ use vstd::thread;
 pub fn run(job: Job) {
     match job.workload {
         "semaphore" => job.measure(semaphore),
+        "select" => job.measure(crate::selects::stream),
+        "select-wait" => job.measure(crate::selects::round_trips),
         "executor" => job.measure(executor),
         "structured" => job.measure(structured),
         "cancel" => cancel(job, || assert!(concurrent::sleep(NEVER).is_err())),

@@ -9,7 +9,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::{io, mem, thread};
 
-use intercept_tests::{Kind, MOMENT, after_waiting, compile, let_others_park, on_one_carrier, outcome, pattern};
+use intercept_tests::{
+    Kind, MOMENT, after_waiting, compile, let_others_park, on_one_carrier, outcome, pattern,
+};
 use test_support::{eventually, isolated, os_threads};
 use vstd::concurrent::{Cancelled, Executor};
 
@@ -24,7 +26,8 @@ fn opener() -> impl Fn() -> File + Clone {
 }
 
 fn lock_byte(file: &File, command: i32, at: i64) -> Result<usize, i32> {
-    let range = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: at, l_len: 1, l_pid: 0 };
+    let range =
+        libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: at, l_len: 1, l_pid: 0 };
     outcome(unsafe { libc::fcntl(file.as_raw_fd(), command, &range) })
 }
 
@@ -63,7 +66,8 @@ fn a_crowd_waits_for_as_many_files() {
     isolated(&VIRTUAL, || {
         test_support::crowds_need_no_os_threads(|crowd| {
             let files: Vec<_> = (0..crowd.size).map(|_| opener()).collect();
-            let held: Vec<_> = files.iter().map(|open| open()).inspect(|it| it.lock().unwrap()).collect();
+            let held: Vec<_> =
+                files.iter().map(|open| open()).inspect(|it| it.lock().unwrap()).collect();
             vstd::thread::scope(|scope| {
                 for open in &files {
                     scope.spawn(move || (crowd.arrive(), open().lock_shared().unwrap()));
@@ -79,7 +83,13 @@ fn a_crowd_waits_for_as_many_files() {
 fn a_reader_becomes_the_writer_ahead_of_one_that_waits_for_it() {
     isolated(&VIRTUAL, || {
         let read_lock = |file: &File| {
-            let range = libc::flock { l_type: libc::F_RDLCK as _, l_whence: 0, l_start: 0, l_len: 1, l_pid: 0 };
+            let range = libc::flock {
+                l_type: libc::F_RDLCK as _,
+                l_whence: 0,
+                l_start: 0,
+                l_len: 1,
+                l_pid: 0,
+            };
             assert_eq!(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &range) }, 0);
         };
         let open = opener();
@@ -119,7 +129,9 @@ fn a_cancellation_ends_the_wait_for_a_lock() {
         let (held, tell) = (open(), std::sync::mpsc::channel());
         held.lock().unwrap();
         let wait = |(file, tell): (File, std::sync::mpsc::Sender<_>)| {
-            executor.submit(move || tell.send(file.lock().map_err(|it| Cancelled::caused(&it))).unwrap())
+            executor.submit(move || {
+                tell.send(file.lock().map_err(|it| Cancelled::caused(&it))).unwrap()
+            })
         };
         let tasks = [(); 3].map(|()| wait((open(), tell.0.clone())));
         let_others_park();
@@ -152,7 +164,9 @@ fn lookups_and_syncs_share_a_bounded_pool() {
             0 => file.sync_all().unwrap(),
             _ => assert!("localhost:1".to_socket_addrs().unwrap().all(|it| it.ip().is_loopback())),
         };
-        vstd::thread::scope(|scope| (0..2000).for_each(|index| _ = scope.spawn(move || call(index))));
+        vstd::thread::scope(|scope| {
+            (0..2000).for_each(|index| _ = scope.spawn(move || call(index)))
+        });
         assert_eq!(counter(c"calls").load(SeqCst), 2000);
         let most = counter(c"most_at_once").load(SeqCst);
         assert!((8..=64).contains(&most), "{most} at once");
@@ -164,7 +178,9 @@ fn the_pool_grows_when_its_calls_wait_for_one_that_is_queued() {
     with_slow_calls(|| {
         let file = tempfile::tempfile().unwrap();
         counter(c"quorum").store(150, SeqCst);
-        vstd::thread::scope(|scope| (0..150).for_each(|_| _ = scope.spawn(|| file.sync_all().unwrap())));
+        vstd::thread::scope(|scope| {
+            (0..150).for_each(|_| _ = scope.spawn(|| file.sync_all().unwrap()))
+        });
         assert_eq!(counter(c"most_at_once").load(SeqCst), 150);
     });
 }
@@ -182,7 +198,8 @@ fn only_reads_that_miss_the_cache_wait_for_the_pool() {
         let cold = 1 << 15;
         counter(c"cold_from").store(cold, SeqCst);
         vstd::thread::scope(|scope| {
-            let readers: Vec<_> = (0..2000).map(|index| scope.spawn(move || read(cold + index))).collect();
+            let readers: Vec<_> =
+                (0..2000).map(|index| scope.spawn(move || read(cold + index))).collect();
             eventually("the pool is in use", || os_threads() > 20);
             scope.spawn(|| (0..1000).for_each(read)).join().unwrap();
             assert!(!readers.iter().all(|it| it.is_finished()), "reads from the cache were queued");

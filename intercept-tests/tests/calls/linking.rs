@@ -26,7 +26,8 @@ fn every_replacement_is_exported() {
         include_str!("../../../src/intercept/exports.rs"),
         include_str!("../../../src/intercept/locks/exports.rs"),
     ];
-    let lists = sources.map(|it| it.split("\nreplace! {").nth(1).unwrap().split("\n}").next().unwrap());
+    let lists =
+        sources.map(|it| it.split("\nreplace! {").nth(1).unwrap().split("\n}").next().unwrap());
     let names = lists.iter().flat_map(|list| list.lines());
     let names = names.filter_map(|line| line.strip_prefix("    fn ")?.split('(').next());
     let names: Vec<_> = names.chain(["syscall", "vfork", "fcntl", "fcntl64"]).collect();

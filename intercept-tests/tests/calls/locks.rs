@@ -26,11 +26,18 @@ extern "C" fn together(count: c_int, body: Body) -> c_long {
 /// On OS threads, on one carrier, and on both kinds with one carrier and with four.
 fn check(name: &str) {
     let parallel = [("VSTD_THREADS", "virtual"), ("VSTD_PARALLELISM", "4")];
-    for (settings, every) in [(&ONE_CARRIER[..], "1"), (&ONE_CARRIER, "0"), (&ONE_CARRIER, "2"), (&parallel, "3")] {
+    for (settings, every) in
+        [(&ONE_CARRIER[..], "1"), (&ONE_CARRIER, "0"), (&ONE_CARRIER, "2"), (&parallel, "3")]
+    {
         isolated(&[settings, &[("PLATFORM_EVERY", every)]].concat(), || {
-            PLATFORM_EVERY.store(std::env::var("PLATFORM_EVERY").unwrap().parse().unwrap(), Relaxed);
+            PLATFORM_EVERY
+                .store(std::env::var("PLATFORM_EVERY").unwrap().parse().unwrap(), Relaxed);
             let case: Case = unsafe { mem::transmute(from_c("calls/locks.c", &["-O1"], name)) };
-            assert_eq!(case(together), 0, "the line of locks.c, with every {PLATFORM_EVERY:?} on an OS thread");
+            assert_eq!(
+                case(together),
+                0,
+                "the line of locks.c, with every {PLATFORM_EVERY:?} on an OS thread"
+            );
         });
     }
 }

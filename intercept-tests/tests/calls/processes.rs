@@ -55,17 +55,25 @@ fn a_wait_for_a_child_unmounts() {
             info.si_status()
         },
         |child| unsafe {
-            let (mut info, pidfd) = (std::mem::zeroed(), libc::syscall(libc::SYS_pidfd_open, child, 0));
+            let (mut info, pidfd) =
+                (std::mem::zeroed(), libc::syscall(libc::SYS_pidfd_open, child, 0));
             assert_eq!(libc::waitid(libc::P_PIDFD, pidfd as _, &mut info, libc::WEXITED), 0);
             info.si_status()
         },
     ];
     test_support::isolated(&intercept_tests::ONE_CARRIER, || {
-        for (kind, wait) in [Kind::Platform, Kind::Virtual].into_iter().flat_map(|it| waits.map(|wait| (it, wait))) {
+        for (kind, wait) in
+            [Kind::Platform, Kind::Virtual].into_iter().flat_map(|it| waits.map(|wait| (it, wait)))
+        {
             #[expect(clippy::zombie_processes, reason = "it is waited for by number")]
-            let mut child = Command::new("sh").args(["-c", "read line; exit 7"]).stdin(Stdio::piped()).spawn().unwrap();
+            let mut child = Command::new("sh")
+                .args(["-c", "read line; exit 7"])
+                .stdin(Stdio::piped())
+                .spawn()
+                .unwrap();
             let (id, input) = (child.id() as i32, child.stdin.take());
-            let waiter = kind.spawn(move || (wait(id), outcome(unsafe { libc::waitpid(id, &mut 0, 0) })));
+            let waiter =
+                kind.spawn(move || (wait(id), outcome(unsafe { libc::waitpid(id, &mut 0, 0) })));
             kind.soon(move || drop(input));
             assert_eq!(waiter.join().unwrap(), (7, Err(libc::ECHILD)));
         }
@@ -84,7 +92,10 @@ fn the_stop_of_a_traced_child_is_reported() {
         assert_eq!(libc::waitpid(child, &mut status, 0), child);
         assert!(libc::WIFSTOPPED(status));
         libc::kill(child, libc::SIGKILL);
-        assert_eq!((libc::waitpid(child, &mut status, 0), libc::WTERMSIG(status)), (child, libc::SIGKILL));
+        assert_eq!(
+            (libc::waitpid(child, &mut status, 0), libc::WTERMSIG(status)),
+            (child, libc::SIGKILL)
+        );
     });
 }
 

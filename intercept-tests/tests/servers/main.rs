@@ -1,5 +1,6 @@
 //! Unmodified clients against real servers, which `.ci/steps/intercept` starts.
 
+mod deadlines;
 mod http;
 mod postgresql;
 mod redis;
@@ -16,7 +17,7 @@ fn setting(name: &str) -> String {
 }
 
 /// Runs `body` in a process of its own, with carriers to spare.
-fn on_two_processors(body: fn()) {
+fn on_two_processors(body: impl FnOnce()) {
     let settings =
         [("VSTD_THREADS", "virtual"), ("VSTD_PARALLELISM", "2"), ("VSTD_MAX_CARRIERS", "200")];
     let outcome = test_support::in_subprocess(&settings, body);

@@ -34,7 +34,9 @@ fn a_thread_is_virtual_and_is_stds_in_every_other_way() {
         assert_eq!((was_virtual, own.id(), own.name()), (expects_virtual(), id, Some(NAME)));
         assert_eq!(DROPS.load(SeqCst), 1);
         assert!(thread::spawn(|| panic!("on purpose")).join().is_err());
-        assert!(!vstd::thread::Builder::new().platform().spawn(is_virtual).unwrap().join().unwrap());
+        assert!(
+            !vstd::thread::Builder::new().platform().spawn(is_virtual).unwrap().join().unwrap()
+        );
     });
 }
 
@@ -69,12 +71,19 @@ fn a_dump_has_the_whole_name() {
 #[test]
 fn an_overflow_names_its_thread() {
     fn descend(depth: usize) -> usize {
-        if std::hint::black_box(depth) == usize::MAX { 0 } else { 1 + std::hint::black_box(descend(depth + 1)) }
+        if std::hint::black_box(depth) == usize::MAX {
+            0
+        } else {
+            1 + std::hint::black_box(descend(depth + 1))
+        }
     }
     let outcome = in_subprocess(&VIRTUAL, || {
         Builder::new().name("diver".into()).spawn(|| descend(0)).unwrap().join().unwrap();
     });
-    assert!(outcome.stderr.contains("thread 'diver'") && outcome.stderr.contains("overflowed"), "{outcome:?}");
+    assert!(
+        outcome.stderr.contains("thread 'diver'") && outcome.stderr.contains("overflowed"),
+        "{outcome:?}"
+    );
 }
 
 #[test]

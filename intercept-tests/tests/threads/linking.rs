@@ -38,16 +38,31 @@ fn the_process_ends_with_its_last_thread() {
 #[test]
 fn a_bad_setting_is_named() {
     let outcome = run(example("program").arg("spawn").env("VSTD_PARALLELISM", "many"));
-    assert!(!outcome.status.success() && outcome.stderr.contains("VSTD_PARALLELISM"), "{outcome:?}");
+    assert!(
+        !outcome.status.success() && outcome.stderr.contains("VSTD_PARALLELISM"),
+        "{outcome:?}"
+    );
 }
 
 #[test]
 fn a_library_that_is_loaded_later_says_that_the_feature_has_no_effect() {
     let load = || {
-        let path = CString::new(example_path("libplugin.so").into_os_string().into_encoded_bytes()).unwrap();
+        let path = CString::new(example_path("libplugin.so").into_os_string().into_encoded_bytes())
+            .unwrap();
         assert!(!unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) }.is_null());
     };
     let [on, off] = [&VIRTUAL[..], &OS].map(|settings| in_subprocess(settings, load));
     assert!(on.status.success() && on.stderr.contains("`all-threads` has no effect"), "{on:?}");
     assert!(off.status.success() && off.stderr.is_empty(), "{off:?}");
+}
+
+#[test]
+fn nor_has_it_in_a_library_that_is_loaded_first() {
+    let mut sort = std::process::Command::new("sh");
+    sort.args([
+        "-c",
+        "seq 300000 | LD_PRELOAD=$0 sort --parallel=4 --buffer-size=100M -rn | tail -1",
+    ]);
+    let outcome = run(sort.arg(example_path("libplugin.so")).env_remove("VSTD_THREADS"));
+    assert!(outcome.stdout == "1\n" && outcome.stderr.contains("has no effect"), "{outcome:?}");
 }

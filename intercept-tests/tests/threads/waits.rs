@@ -23,7 +23,11 @@ impl<T> Shared<T> {
 }
 
 /// `prepare` is told the size of the crowd, and what it returns is given to the other two.
-fn crowd<T: Sync>(prepare: impl Fn(usize) -> T, wait: impl Fn(&T) + Sync, release: impl Fn(&T, usize)) {
+fn crowd<T: Sync>(
+    prepare: impl Fn(usize) -> T,
+    wait: impl Fn(&T) + Sync,
+    release: impl Fn(&T, usize),
+) {
     isolated(&VIRTUAL, || {
         assert!(thread::spawn(vstd::thread::is_virtual).join().unwrap());
         crowds_need_no_os_threads(|crowd| {
@@ -73,7 +77,10 @@ fn condition_variable() {
 
 #[test]
 fn rwlock() {
-    use libc::{pthread_rwlock_rdlock as read, pthread_rwlock_unlock as unlock, pthread_rwlock_wrlock as write};
+    use libc::{
+        pthread_rwlock_rdlock as read, pthread_rwlock_unlock as unlock,
+        pthread_rwlock_wrlock as write,
+    };
     unsafe {
         let wait = |it: &Shared<_>| {
             let lock = if libc::gettid() % 3 == 0 { write } else { read };
@@ -86,7 +93,8 @@ fn rwlock() {
 #[test]
 fn barrier() {
     unsafe {
-        let prepare = |size| made(|it| libc::pthread_barrier_init(it, std::ptr::null(), size as u32 + 1));
+        let prepare =
+            |size| made(|it| libc::pthread_barrier_init(it, std::ptr::null(), size as u32 + 1));
         let wait = |it: &Shared<_>| assert!(libc::pthread_barrier_wait(it.get()) <= 0);
         crowd(prepare, wait, |it, _| wait(it));
     }
@@ -96,7 +104,11 @@ fn barrier() {
 fn semaphore() {
     unsafe {
         let release = |it: &Shared<_>, size| (0..size).for_each(|_| _ = libc::sem_post(it.get()));
-        crowd(|_| made(|it| libc::sem_init(it, 0, 0)), |it| assert_eq!(libc::sem_wait(it.get()), 0), release);
+        crowd(
+            |_| made(|it| libc::sem_init(it, 0, 0)),
+            |it| assert_eq!(libc::sem_wait(it.get()), 0),
+            release,
+        );
     }
 }
 
@@ -113,7 +125,13 @@ fn join() {
 fn child() {
     let prepare = |size| {
         let (input, feed) = io::pipe().unwrap();
-        let start = |_| Command::new("cat").stdin(input.try_clone().unwrap()).stdout(Stdio::null()).spawn().unwrap();
+        let start = |_| {
+            Command::new("cat")
+                .stdin(input.try_clone().unwrap())
+                .stdout(Stdio::null())
+                .spawn()
+                .unwrap()
+        };
         std::sync::Mutex::new(((0..size).map(start).collect::<Vec<_>>(), Some(feed)))
     };
     let wait = |children: &std::sync::Mutex<(Vec<std::process::Child>, _)>| {

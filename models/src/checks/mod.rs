@@ -16,6 +16,7 @@ mod platform;
 mod readiness;
 mod sampling;
 mod scheduler;
+mod select;
 mod semaphore;
 mod slab;
 mod tid;

@@ -60,7 +60,7 @@ fn a_detached_result_is_dropped_once() {
 fn a_result_is_taken_only_once_it_is_there() {
     race(run, |claim| {
         let had_returned = claim.has_returned();
-        let result = claim.into_result();
+        let result = { claim }.take_result();
         assert!(result.is_some() || !had_returned);
     });
 }

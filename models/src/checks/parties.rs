@@ -17,8 +17,18 @@ pub(super) fn explore<S: 'static, const N: usize>(
     parties: [fn(&S); N],
     check: fn(&S),
 ) {
+    explore_with(2, make, parties, check);
+}
+
+/// Like [`explore`], with that many preemptions.
+pub(super) fn explore_with<S: 'static, const N: usize>(
+    preemptions: usize,
+    make: impl Fn() -> S + Send + Sync + 'static,
+    parties: [fn(&S); N],
+    check: fn(&S),
+) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(2);
+    builder.preemption_bound.get_or_insert(preemptions);
     builder.check(move || {
         // Made before any thread, so that making the table orders nothing between them.
         drop(wait_queue::lock(0));

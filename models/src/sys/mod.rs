@@ -64,3 +64,7 @@ pub(crate) mod stderr {
         eprint!("{text}");
     }
 }
+
+pub(crate) mod os_thread {
+    pub(crate) fn count_as_own(_: bool) {}
+}

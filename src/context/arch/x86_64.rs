@@ -220,7 +220,11 @@ impl Modes {
         let part = |index| modes.as_ptr().cast::<u16>().wrapping_add(index);
         // SAFETY: all three lie in `modes`.
         let (sse, x87, keys) = unsafe {
-            (part(0).read_volatile(), part(1).read_volatile(), part(2).cast::<u32>().read_volatile())
+            (
+                part(0).read_volatile(),
+                part(1).read_volatile(),
+                part(2).cast::<u32>().read_volatile(),
+            )
         };
         Self(u64::from(keys) << 32 | u64::from(x87) << 16 | u64::from(sse))
     }

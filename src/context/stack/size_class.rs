@@ -7,7 +7,7 @@ use super::geometry::top_len;
 use crate::context::tuning::{ODD_SIZES, SMALLEST_STACK};
 use crate::sys::mapping::page_size;
 
-/// There is a class for each power of two up to 32 TiB, and for the first few other sizes asked for.
+/// There is a class for each power of two up to 32 TiB or more, and for the first few other sizes asked for.
 const DOUBLINGS: usize = 30;
 pub const CLASSES: usize = DOUBLINGS + ODD_SIZES;
 

@@ -8,8 +8,8 @@ use libc::pthread_cond_t;
 use super::layout;
 use super::line::{Kind, Limit, Line};
 use super::mutex::Mutex;
-use crate::rt::wait::moment::Moment;
 use crate::intercept::{can_unmount, in_call};
+use crate::rt::wait::moment::Moment;
 use crate::rt::{self, wait_queue};
 
 /// The clock that `pthread_cond_timedwait` reads.

@@ -13,9 +13,9 @@ use libc::pthread_rwlock_t;
 use super::layout::{self, RwLockFields};
 use super::line::{Kind, Limit, Line};
 use super::original;
-use crate::rt::wait::moment::Moment;
 use crate::intercept::{can_unmount, in_call};
 use crate::rt;
+use crate::rt::wait::moment::Moment;
 use crate::sync::raw::spin::spin_for_lock;
 
 /// `PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP`, the only preference for writers that glibc obeys.

@@ -92,7 +92,8 @@ pub(crate) fn in_call<R>(call: impl FnOnce() -> R) -> R {
     if is_outermost {
         move_to(Place::InCall);
     }
-    let result = if is_outermost && is_requested() { held_back(call) } else { errno::keeping(call) };
+    let result =
+        if is_outermost && is_requested() { held_back(call) } else { errno::keeping(call) };
     if is_outermost {
         let is_cut_short = PLACE.get() == Place::CutShort;
         enter_routine();

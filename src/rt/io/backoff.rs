@@ -17,12 +17,17 @@ impl Backoff {
 
     /// Returns `Woken` when it is time for the next attempt, unless `wait` ends before then.
     pub(crate) fn pause(&mut self, wait: Wait) -> Wake {
+        self.pause_in(wait, |wait| Event::new().wait(wait))
+    }
+
+    /// Like [`Self::pause`], in a wait that something else may end too.
+    pub(crate) fn pause_in(&mut self, wait: Wait, block: impl FnOnce(Wait) -> Wake) -> Wake {
         let next_attempt = Instant::now() + Self::SHORTEST * (1 << self.pauses);
         self.pauses = Self::MOST_DOUBLINGS.min(self.pauses + 1);
         if wait.deadline.is_some_and(|deadline| deadline <= next_attempt) {
-            return Event::new().wait(wait);
+            return block(wait);
         }
-        match Event::new().wait(wait.until(Some(next_attempt))) {
+        match block(wait.until(Some(next_attempt))) {
             Wake::TimedOut => Wake::Woken,
             other => other,
         }

@@ -17,41 +17,42 @@ use super::reactor::Reactor;
 use super::source::{Observer, Source};
 use crate::driver::epoll::{self, Epoll};
 use crate::rt::task::lock::Lock;
-use crate::rt::wake::terms::{Wait, Wake};
+use crate::rt::wake::terms::Wake;
 use crate::rt::wake::waker::Event;
-use crate::sys::fork;
 
 /// The program's epoll instances that are in the reactor's. Locked before any source.
 static NESTED: Lock<BTreeSet<RawFd>> = Lock::new(BTreeSet::new());
 
-/// Blocks until some descriptor may have one of its `EPOLL*` events, an error or a hang-up.
+/// Calls `wait` with an event that is set once some descriptor may have one of its `EPOLL*` events, an
+/// error or a hang-up.
 ///
 /// `Woken` is a hint, to be followed by a call that cannot block. An error means that epoll
 /// refused a descriptor, as it does regular files, and that there was no wait.
 pub(crate) fn wait_for_any(
     reactor: &Reactor,
     interests: &[(BorrowedFd<'_>, u32)],
-    wait: Wait,
+    wait: impl FnOnce(&Event) -> Wake,
 ) -> io::Result<Wake> {
     observe(reactor, interests, None, wait).map(|(wake, _)| wake)
 }
 
 /// Like [`wait_for_any`]. If `fd` was closed meanwhile, it also returns a duplicate to go on with.
+#[cfg(intercept)]
 pub(crate) fn wait_for_one(
     reactor: &Reactor,
     fd: BorrowedFd<'_>,
     events: u32,
     is_epoll: bool,
-    wait: Wait,
+    wait: crate::rt::wake::terms::Wait,
 ) -> io::Result<(Wake, Option<Arc<OwnedFd>>)> {
-    observe(reactor, &[(fd, events)], Some(is_epoll), wait)
+    observe(reactor, &[(fd, events)], Some(is_epoll), |ready| ready.wait(wait))
 }
 
 fn observe(
     reactor: &Reactor,
     interests: &[(BorrowedFd<'_>, u32)],
     is_epoll: Option<bool>,
-    wait: Wait,
+    wait: impl FnOnce(&Event) -> Wake,
 ) -> io::Result<(Wake, Option<Arc<OwnedFd>>)> {
     let observer = Arc::new(Observer { ready: Event::new(), heir: Lock::new(None) });
     interests.iter().for_each(|&(fd, _)| reactor.shard_for(fd).add_user());
@@ -67,7 +68,7 @@ fn observe(
         nested.insert(fd.as_raw_fd());
         source.observe(epoll, fd, events, &observer, true)
     });
-    let wake = observing.map(|()| observer.ready.wait(wait));
+    let wake = observing.map(|()| wait(&observer.ready));
     for &(fd, _) in interests {
         if reactor.source(fd).stop_observing(&observer) {
             reactor.unnest(fd, false);
@@ -132,12 +133,8 @@ impl Source {
         true
     }
 
-    #[inline]
-    fn is_observed(&self) -> bool {
-        self.observed.load(Relaxed)
-    }
-
     /// Ends the wait of every observer, and leaves each with `heir`.
+    #[cfg(intercept)]
     fn bequeath(&self, heir: &Option<Arc<OwnedFd>>) {
         for (_, observer) in &self.interest.lock().observers {
             let mut own = observer.heir.lock();
@@ -159,10 +156,22 @@ impl Source {
 }
 
 impl Reactor {
+    fn unnest(&self, fd: BorrowedFd<'_>, at_once: bool) {
+        let mut nested = NESTED.lock();
+        if nested.contains(&fd.as_raw_fd())
+            && self.source(fd).unnest(&self.shard_for(fd).epoll, fd, at_once)
+        {
+            nested.remove(&fd.as_raw_fd());
+        }
+    }
+}
+
+#[cfg(intercept)]
+impl Reactor {
     /// Whether a thread that does not own `fd` waits for it.
     #[inline]
     pub(crate) fn is_observed(&self, fd: BorrowedFd<'_>) -> bool {
-        self.sources.find(fd.as_raw_fd()).is_some_and(Source::is_observed)
+        self.sources.find(fd.as_raw_fd()).is_some_and(|source| source.observed.load(Relaxed))
     }
 
     /// Gives those threads a duplicate of `fd`, which is about to be closed.
@@ -176,16 +185,7 @@ impl Reactor {
 
     /// The child of `vfork` shares this memory, but has descriptors of its own.
     fn is_ours(&self) -> bool {
-        fork::process_id() == self.process
-    }
-
-    fn unnest(&self, fd: BorrowedFd<'_>, at_once: bool) {
-        let mut nested = NESTED.lock();
-        if nested.contains(&fd.as_raw_fd())
-            && self.source(fd).unnest(&self.shard_for(fd).epoll, fd, at_once)
-        {
-            nested.remove(&fd.as_raw_fd());
-        }
+        crate::sys::fork::process_id() == self.process
     }
 
     /// Runs `f` with none of the program's epoll instances nested. Their waiters then start again.
@@ -209,7 +209,7 @@ mod tests {
 
     use super::*;
     use crate::rt::sched::driver::Poller;
-    use crate::rt::wake::terms::{Reason, deadline_after};
+    use crate::rt::wake::terms::{Reason, Wait, deadline_after};
 
     const READABLE: u32 = libc::EPOLLIN as u32;
 
@@ -217,12 +217,14 @@ mod tests {
     fn every_wait_sees_the_present_state() {
         test_support::within_deadline(|| {
             let reactor = &Reactor::new(1).unwrap();
-            let wait = Wait::new(Reason::Park);
+            let terms = Wait::new(Reason::Park);
+            let wait = |ready: &Event| ready.wait(terms);
             // The second round's pipes are likely to have the first's numbers.
             for _ in 0..2 {
                 let ((quiet, _open), (busy, mut writer)) = (pipe().unwrap(), pipe().unwrap());
                 let both = [(quiet.as_fd(), READABLE), (busy.as_fd(), READABLE)];
-                let briefly = wait.until(deadline_after(Duration::from_millis(1)));
+                let briefly =
+                    |it: &Event| it.wait(terms.until(deadline_after(Duration::from_millis(1))));
                 assert_eq!(wait_for_any(reactor, &both, briefly).unwrap(), Wake::TimedOut);
                 writer.write_all(b"x").unwrap();
                 for _ in 0..2 {

@@ -1,5 +1,6 @@
 //! Waiting for descriptors, and sharing system calls between the threads that use them.
 
+pub(crate) mod any;
 mod backoff;
 pub(crate) mod call;
 mod gate;
@@ -10,7 +11,7 @@ mod waiter;
 mod batch;
 #[cfg_attr(not(virtual_threads), path = "../os_only/batch_policy.rs")]
 mod batch_policy;
-#[cfg(intercept)]
+#[cfg(virtual_threads)]
 pub(crate) mod borrowed;
 #[cfg(virtual_threads)]
 pub(crate) mod driver;

@@ -11,7 +11,8 @@ use std::time::Instant;
 use crossbeam_utils::CachePadded;
 
 use super::source::{Source, Sources};
-use crate::driver::epoll::{Epoll, Flag, ReadyList};
+use crate::driver::epoll::{Epoll, ReadyList};
+use crate::driver::flag::Flag;
 use crate::driver::syscall::CLOSED;
 use crate::rt::sched::driver::{Causes, Poller};
 use crate::rt::sched::group;

@@ -32,7 +32,6 @@ const fn events_for(direction: Direction) -> u32 {
 pub(crate) struct Observer {
     pub(crate) ready: Event,
     /// A duplicate of a descriptor that its owner closed during the wait.
-    #[cfg(intercept)]
     pub(crate) heir: Lock<Option<Arc<std::os::fd::OwnedFd>>>,
 }
 
@@ -46,7 +45,6 @@ pub(crate) struct Interest {
     /// Whether the number was watched when last seen. A close that vstd missed makes it wrong.
     pub(crate) watched: bool,
     /// Whether the observers' file is an epoll instance, which is watched only while they wait.
-    #[cfg(intercept)]
     pub(crate) is_nested: bool,
 }
 

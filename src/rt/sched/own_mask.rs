@@ -46,10 +46,16 @@ impl Carrier {
         if pinned(has_pending) {
             thread.scheduling.binding.begin(Stage::Leaving, cause::number(CALL));
         }
+    }
+
+    /// Like [`Self::review_mask`], and returns the mask with which `thread` is to be mounted again.
+    pub(super) fn take_leave_of_mask(&self, thread: &Task) -> Mask {
+        self.review_mask(thread);
         // With any other mask, the next thread could be sent a `SIGPIPE` that this one had blocked.
         if INHERITED.get() == Some(self.signal_mask()) {
             thread.scheduling.binding.clear(Mark::OwnMask);
         }
+        self.signal_mask()
     }
 }
 

@@ -12,8 +12,8 @@ use crate::context::Host;
 use crate::rt::task::pin::Pin;
 use crate::rt::task::runnable::Runnable;
 use crate::rt::tuning::{KEEP_SPARE, LONGEST_TICK};
-use crate::sys::{futex, os_thread};
 use crate::sys::procfs::{self, OsThread};
+use crate::sys::{futex, os_thread};
 
 pub(crate) fn main(scheduler: &'static Scheduler, handle: Arc<CarrierHandle>) {
     let _never_unmounts = Pin::new();

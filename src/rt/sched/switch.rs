@@ -251,8 +251,7 @@ impl Carrier {
     #[inline(never)]
     fn end_turn_with_care(&self, thread: &mut Runnable, message: Option<usize>) -> Option<usize> {
         if message.is_some() && thread.scheduling.binding.has(Mark::OwnMask) {
-            pinned(|| self.review_mask(thread));
-            thread.machine().signal_mask = self.signal_mask();
+            thread.machine().signal_mask = pinned(|| self.take_leave_of_mask(thread));
         }
         match thread.scheduling.binding.stage() {
             Stage::Free => {

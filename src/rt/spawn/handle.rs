@@ -3,8 +3,10 @@
 use std::ffi::CString;
 use std::panic::Location;
 use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll};
 use std::{env, io, thread};
 
+use super::awaited::Awaited;
 use super::packet::{self, Claim, Unstarted};
 use crate::rt::task::header;
 use crate::rt::task::pin::can_unmount;
@@ -29,6 +31,7 @@ pub(crate) struct Options {
 pub(crate) struct Spawned<T> {
     claim: Claim<T>,
     native: Option<Box<thread::JoinHandle<()>>>,
+    awaited: Option<Box<Awaited>>,
 }
 
 /// std's default, and its variable, which it too reads once and ignores if malformed.
@@ -91,7 +94,7 @@ where
         }
         None => Some(start_platform(unstarted, claim.thread(), stack_size).inspect_err(report)?),
     };
-    Ok(Spawned { claim, native })
+    Ok(Spawned { claim, native, awaited: None })
 }
 
 /// `pthread_create` reports a lack of memory as `EAGAIN`, and programs retry on that.
@@ -140,8 +143,22 @@ impl<T> Spawned<T> {
 
     /// Detaches from the thread, and takes its result if the closure has returned.
     #[inline]
-    pub(crate) fn into_result(self) -> Option<thread::Result<T>> {
-        self.claim.into_result()
+    pub(crate) fn into_result(mut self) -> Option<thread::Result<T>> {
+        self.claim.take_result()
+    }
+
+    /// Takes the result, once the thread and its destructors have ended.
+    pub(crate) fn poll(&mut self, context: &Context<'_>) -> Poll<thread::Result<T>> {
+        let thread = self.claim.thread();
+        if !thread.finished.is_set() {
+            let awaited =
+                self.awaited.get_or_insert_with(|| Box::new(Awaited::new(thread.clone())));
+            awaited.wake_at_end(Some(context.waker().clone()));
+            if !thread.finished.is_set() {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(self.claim.take_result().expect("the handle was polled after it was ready"))
     }
 
     #[cfg(unix)]
@@ -163,10 +180,11 @@ impl<T> Spawned<T> {
     /// Waits until the thread and its destructors have ended.
     #[inline]
     pub(crate) fn wait(&mut self, wait: Wait) -> Wake {
-        let thread = self.thread();
+        let thread = self.claim.thread();
         if thread.finished.is_set() {
             return Wake::Woken;
         }
+        self.awaited = None;
         assert!(
             task::current::pointer() != Some(thread.as_raw()),
             "failed to join thread: Resource deadlock avoided (os error 35)"
@@ -190,6 +208,6 @@ impl<T> Spawned<T> {
             sched::may_block(join).expect("the closure's panics are caught");
         }
         sched::note_join();
-        self.claim.into_result().expect("threads should not terminate unexpectedly")
+        self.claim.take_result().expect("threads should not terminate unexpectedly")
     }
 }

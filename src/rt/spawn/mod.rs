@@ -1,5 +1,6 @@
 //! Starts and joins threads of either kind.
 
+mod awaited;
 pub(crate) mod handle;
 #[cfg(virtual_threads)]
 pub(crate) mod life;

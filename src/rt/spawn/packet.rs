@@ -218,7 +218,7 @@ impl<T> Claim<T> {
 
     /// The result, if the closure has returned.
     #[inline]
-    pub(crate) fn into_result(self) -> Option<thread::Result<T>> {
+    pub(crate) fn take_result(&mut self) -> Option<thread::Result<T>> {
         // SAFETY: once `RETURNED` is set the result is the handle's, until it leaves.
         let take = || self.packet().outcome.with_mut(|it| unsafe { &mut *it }.result.take());
         self.has_returned().then(take).flatten()

@@ -6,6 +6,7 @@
 //! | `LISTENING` | The thread has a deadline or can be cancelled, and has looked at both since the last nudge | [`Parker::observe`] | a nudge, [`Parker::observe`] |
 //! | `PHASE` | Flips once for each waker that fires | a fire | the next fire |
 //! | `VIRTUAL` | Resuming means queueing on a processor, not a futex wake | a spawn | an eviction, and the thread once it is bound |
+//! | `RELAY` | No thread parks here, and the word never changes. A fire calls a function | its maker | |
 //!
 //! No wake-up is lost: a commit succeeds only if the word is as the thread last saw it, and every
 //! fire changes the word. So does a nudge, unless the thread is not listening. It then has yet to
@@ -20,6 +21,8 @@
 //! A fire is a single write, and a waiter does not leave before it has seen that write. So a waker
 //! needs no reference count to keep the word alive.
 
+use std::ptr::NonNull;
+
 use crate::sys::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use crate::sys::atomic::{AtomicU32, const_fn, fence};
 
@@ -27,9 +30,24 @@ const PARKED: u32 = 1;
 const LISTENING: u32 = 2;
 const PHASE: u32 = 4;
 const VIRTUAL: u32 = 8;
+const RELAY: u32 = 16;
 
 #[repr(transparent)]
 pub(crate) struct Parker(AtomicU32);
+
+/// Takes a parker's place behind a waker, and heads whatever `pass_on` needs.
+#[repr(C)]
+pub(crate) struct Relay {
+    parker: Parker,
+    pub(crate) pass_on: unsafe fn(NonNull<Relay>),
+}
+
+impl Relay {
+    #[inline]
+    pub(crate) fn new(pass_on: unsafe fn(NonNull<Relay>)) -> Relay {
+        Relay { parker: Parker(AtomicU32::new(RELAY)), pass_on }
+    }
+}
 
 /// The word as its own thread saw it while running.
 #[derive(Clone, Copy)]
@@ -69,6 +87,7 @@ pub(crate) enum Resume {
     Nothing,
     Virtual,
     Platform,
+    Relay,
 }
 
 impl Resume {
@@ -162,6 +181,9 @@ impl Parker {
         if before & !PHASE == PARKED | VIRTUAL {
             word.store(fired(before), Release);
             return Resume::Virtual;
+        }
+        if before == RELAY {
+            return Resume::Relay;
         }
         let (Ok(before) | Err(before)) = word.try_update(AcqRel, Relaxed, |w| Some(fired(w)));
         Resume::after_unparking(before)

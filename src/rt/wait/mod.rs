@@ -1,6 +1,7 @@
 //! How a thread of either kind blocks, and what may end that early: the one way to block, the wait
 //! queue on top of it, and the regions in which a thread can be cancelled.
 
+pub(crate) mod bell;
 mod block;
 mod blocker;
 pub(crate) mod cancel;

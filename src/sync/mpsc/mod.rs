@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 
 use self::ends::{ReceivingEnd, SendingEnd};
 use super::raw::channel::{Channel, Miss};
+use super::raw::select::{Arm, Reservation};
 use crate::rt::{cancel, deadline_after};
 
 /// Creates a channel that buffers any number of messages, so that sending never waits.
@@ -124,6 +125,39 @@ impl<T> Receiver<T> {
         unsafe { self.end.receive(deadline) }.map_err(report)
     }
 }
+
+/// For selects.
+impl<T> Receiver<T> {
+    #[inline]
+    pub(crate) fn arm(&self) -> Arm<'_> {
+        // SAFETY: `Receiver` is not `Sync`, and an arm is not `Send`.
+        unsafe { Arm::receive(&self.end) }
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn complete(&self, reservation: Reservation<'_>) -> Result<T, RecvError> {
+        reservation.receive(&self.end).map_or_else(|| self.recv(), Ok)
+    }
+}
+
+macro_rules! sends_in_selects {
+    ($($end:ident),*) => {$(
+        impl<T> $end<T> {
+            #[inline]
+            pub(crate) fn arm(&self) -> Arm<'_> {
+                Arm::send(&self.end)
+            }
+
+            #[inline]
+            #[track_caller]
+            pub(crate) fn complete(&self, reservation: Reservation<'_>, t: T) -> Result<(), SendError<T>> {
+                reservation.send(&self.end, t).map_or(Ok(()), |t| self.send(t))
+            }
+        }
+    )*};
+}
+sends_in_selects!(Sender, SyncSender);
 
 #[cold]
 fn report(miss: Miss) -> RecvTimeoutError {

@@ -13,4 +13,5 @@ pub(super) mod once;
 mod queue;
 mod rendezvous;
 pub(super) mod rwlock;
+pub(crate) mod select;
 pub(crate) mod spin;

@@ -15,6 +15,8 @@
 //!
 //! Senders are woken one at a time, and each wakes the next if there is still room. Waking one for
 //! every message would only have most of them find the queue full again.
+//!
+//! A select claims its position before it has a message. If it then has none, the slot is *void*.
 
 use std::ptr::{self, NonNull};
 use std::sync::mpsc::{TryRecvError, TrySendError};
@@ -38,7 +40,7 @@ const SHIFT: u32 = 4;
 const UNBOUNDED: u64 = u64::MAX;
 
 /// The tail word as a successful sender found it, and the block of its position.
-type Claim<T> = (u64, *mut Block<T>);
+pub(super) type Claim<T> = (u64, *mut Block<T>);
 
 /// The gap keeps the two ends on different cache lines, without the slow allocation that a large
 /// alignment would need. For the same reason each end has its own copy of the shape.
@@ -116,11 +118,29 @@ impl<T> Queue<T> {
 impl<T> Queue<T> {
     #[inline]
     pub(crate) fn push(&self, message: T) -> Result<(), TrySendError<T>> {
-        let (tail, block) = match self.claim_quickly().map_or_else(|| self.claim_slowly(), Ok) {
-            Ok(claim) => claim,
+        match self.claim() {
+            // SAFETY: the claim is new.
+            Ok(claim) => unsafe { self.fill(claim, Some(message)) },
             Err(TrySendError::Full(())) => return Err(TrySendError::Full(message)),
             Err(TrySendError::Disconnected(())) => return Err(TrySendError::Disconnected(message)),
-        };
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_bounded(&self) -> bool {
+        self.head.bound != UNBOUNDED
+    }
+
+    /// The receiver waits until the position has been [filled](Self::fill).
+    #[inline]
+    pub(super) fn claim(&self) -> Result<Claim<T>, TrySendError<()>> {
+        self.claim_quickly().map_or_else(|| self.claim_slowly(), Ok)
+    }
+
+    /// # Safety
+    /// The claim is on this queue, and is filled once.
+    #[inline]
+    pub(super) unsafe fn fill(&self, (tail, block): Claim<T>, message: Option<T>) {
         let position = tail >> SHIFT;
         // SAFETY: the position is ours and has room, and its block lives until it has been read.
         // The claim cleared `RECEIVER_PARKED`.
@@ -128,7 +148,6 @@ impl<T> Queue<T> {
             Slot::write(Block::slot(block, self.tail.shape, position), position, message);
             self.wake_receiver_if_parked(tail);
         }
-        Ok(())
     }
 
     /// One attempt at the usual case.
@@ -244,7 +263,7 @@ impl<T> Queue<T> {
         }
     }
 
-    fn flag_senders_and_see_full(&self) -> bool {
+    pub(super) fn flag_senders_and_see_full(&self) -> bool {
         let limit = self.limit_at(self.head.word.fetch_or(SENDERS_QUEUED, Acquire));
         let tail = self.tail.word.load(Relaxed);
         tail & RECEIVER_GONE == 0 && tail >> SHIFT >= limit
@@ -264,43 +283,71 @@ impl<T> Queue<T> {
     /// The next message, if its sender has finished writing it. Does not touch the tail.
     #[inline]
     pub(crate) unsafe fn pop_ready(&self) -> Option<T> {
+        // SAFETY: the caller is the receiver. The head moves on, so the message is read only once.
+        unsafe {
+            let (position, block, slot) = self.front()?;
+            let message = slot.holds(position).then(|| slot.read())?;
+            self.advance(position, block);
+            Some(message)
+        }
+    }
+
+    /// The head's position, block and slot, unless that block has yet to be linked.
+    #[inline(always)]
+    unsafe fn front(&self) -> Option<(Position, *mut Block<T>, &Slot<T>)> {
         let position = self.head.word.load(Relaxed) >> SHIFT;
-        let (shape, previous) = (self.head.shape, self.head.block.load(Relaxed));
-        let mut block = previous;
+        let (shape, mut block) = (self.head.shape, self.head.block.load(Relaxed));
         if shape.begins_block(position) {
             // SAFETY: the head's block is alive.
-            block = NonNull::new(unsafe { self.link_after(previous) }.load(Acquire))?.as_ptr();
+            block = NonNull::new(unsafe { self.link_after(block) }.load(Acquire))?.as_ptr();
         }
         // SAFETY: only the receiver retires blocks, and it has not passed this one.
-        let slot = unsafe { &*Block::slot(block, shape, position) };
-        if !slot.holds(position) {
-            return None;
-        }
-        // SAFETY: the head is about to move on, so the message is read only once.
-        let message = unsafe { slot.read() };
-        let head = (position + 1) << SHIFT;
-        if self.head.bound == UNBOUNDED {
-            self.head.word.store(head, Relaxed);
-        } else {
+        Some((position, block, unsafe { &*Block::slot(block, shape, position) }))
+    }
+
+    /// Moves the head past the front, whose slot has been read or is void.
+    #[inline(always)]
+    unsafe fn advance(&self, position: Position, block: *mut Block<T>) {
+        let (head, previous) = ((position + 1) << SHIFT, self.head.block.load(Relaxed));
+        if self.is_bounded() {
             self.wake_sender_if_queued(self.head.word.swap(head, Release));
+        } else {
+            self.head.word.store(head, Relaxed);
         }
         if block != previous {
             self.head.block.store(block, Relaxed);
             // SAFETY: all of its slots have been written and read, and its link followed.
             unsafe { self.retire(previous) };
         }
-        Some(message)
     }
 
-    /// The next message. Waits for a sender that has claimed its slot, since later sends may have
-    /// returned already, and they must not seem to be missing.
     #[inline]
     pub(crate) unsafe fn pop(&self) -> Result<T, TryRecvError> {
+        // SAFETY: the caller is the receiver.
+        unsafe {
+            loop {
+                if let Some(message) = self.pop_ready() {
+                    return Ok(message);
+                }
+                self.peek()?;
+            }
+        }
+    }
+
+    /// Succeeds if [`pop_ready`](Self::pop_ready) will. Waits for a sender that has claimed its slot,
+    /// since later sends may have returned already, and they must not seem to be missing.
+    pub(super) unsafe fn peek(&self) -> Result<(), TryRecvError> {
         let mut backoff = Backoff::new();
         loop {
             // SAFETY: the caller is the receiver.
-            if let Some(message) = unsafe { self.pop_ready() } {
-                return Ok(message);
+            match unsafe { self.front() } {
+                Some((position, _, slot)) if slot.holds(position) => return Ok(()),
+                Some((position, block, slot)) if slot.is_void(position) => {
+                    // SAFETY: as above.
+                    unsafe { self.advance(position, block) };
+                    continue;
+                }
+                _ => {}
             }
             let tail = self.tail.word.load(Acquire);
             if tail >> SHIFT == self.head.word.load(Relaxed) >> SHIFT {
@@ -321,17 +368,44 @@ impl<T> Queue<T> {
     /// Waits until a position has been claimed or the senders are gone.
     #[inline(always)]
     pub(crate) unsafe fn wait_for_message(&self, terms: Wait) -> Wake {
-        let empty = self.head.word.load(Relaxed) & !SENDERS_QUEUED;
-        let parked = empty | RECEIVER_PARKED;
-        // SAFETY: used only where the bit is clear, and no sender has cleared it.
+        // SAFETY: the caller is the receiver, and has no waker here.
+        unsafe { terms.block(|waker| drop(self.leave_waker(waker)), || self.withdraw_waker()) }
+    }
+
+    /// The tail of a queue that is empty and open, and has no waker.
+    #[inline(always)]
+    fn empty_tail(&self) -> u64 {
+        self.head.word.load(Relaxed) & !SENDERS_QUEUED
+    }
+
+    /// Has `waker` fired once a position has been claimed or the senders are gone, or gives it back if that
+    /// is so. Any earlier waker has fired or been withdrawn.
+    #[inline(always)]
+    unsafe fn leave_waker(&self, waker: Waker) -> Option<Waker> {
+        // SAFETY: the bit is clear, and no sender has cleared it.
         let exchange = |new| self.tail.waker.with_mut(|waker| unsafe { waker.replace(new) });
-        let publish = |waker| {
-            exchange(Some(waker));
-            if !self.move_tail(empty, parked) {
-                exchange(None);
-            }
-        };
-        terms.block(publish, || self.move_tail(parked, empty).then(|| exchange(None))?)
+        let empty = self.empty_tail();
+        exchange(Some(waker));
+        if self.move_tail(empty, empty | RECEIVER_PARKED) { None } else { exchange(None) }
+    }
+
+    #[inline(always)]
+    pub(super) unsafe fn withdraw_waker(&self) -> Option<Waker> {
+        let parked = self.empty_tail() | RECEIVER_PARKED;
+        let is_ours =
+            self.tail.word.load(Relaxed) == parked && self.move_tail(parked, self.empty_tail());
+        // SAFETY: we have cleared the bit.
+        is_ours.then(|| self.tail.waker.with_mut(|waker| unsafe { (*waker).take() }))?
+    }
+
+    /// For a select, which may name the queue twice. False if there is no need to wait.
+    #[inline]
+    pub(super) unsafe fn watch(&self, waker: impl FnOnce() -> Waker) -> bool {
+        match self.tail.word.load(Relaxed) ^ self.empty_tail() {
+            // SAFETY: the caller is the receiver. A sender that had its earlier waker would have moved the tail.
+            0 => unsafe { self.leave_waker(waker()) }.is_none(),
+            difference => difference == RECEIVER_PARKED,
+        }
     }
 
     /// Refuses further messages, and drops those that are queued.
@@ -341,7 +415,7 @@ impl<T> Queue<T> {
         while self.tail.word.try_update(AcqRel, Relaxed, close).is_err() {
             backoff.for_straggler();
         }
-        if self.head.bound != UNBOUNDED {
+        if self.is_bounded() {
             wait_queue::wake(self.address(), usize::MAX);
         }
         // SAFETY: the caller is the receiver.

@@ -3,7 +3,7 @@
 use std::hint::spin_loop;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use crate::rt::{can_unmount, cancel, spin_is_useful};
+use crate::rt::{can_unmount, cancel, spin_is_useful, yield_now};
 
 /// Pauses that double in length, so that a spinner leaves the cache line to the thread at work.
 pub(super) struct Backoff {
@@ -43,11 +43,11 @@ impl Backoff {
         self.round = Self::ROUNDS.min(self.round + 1);
     }
 
-    /// Waits for a thread that is a few instructions from finishing a step. It cannot unmount
-    /// there, so only the kernel can be holding it up.
+    /// Waits for a thread that is a few instructions from finishing a step. Only the kernel can
+    /// be holding it up, unless it is a select that has yet to make its message.
     #[cold]
     pub(super) fn for_straggler(&mut self) {
-        if self.round < Self::ROUNDS { self.after_collision() } else { std::thread::yield_now() }
+        if self.round < Self::ROUNDS { self.after_collision() } else { yield_now() }
     }
 }
 

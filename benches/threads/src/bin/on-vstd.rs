@@ -2,10 +2,17 @@
 
 use vstd as rt;
 
+#[path = "../selects.rs"]
+mod selects;
 #[path = "../toolkit.rs"]
 mod toolkit;
 #[path = "../workloads/mod.rs"]
 mod workloads;
+
+mod selecting {
+    pub use vstd::sync::mpsc::sync_channel as bounded;
+    pub use vstd::{select, thread};
+}
 
 fn main() {
     let is_virtual = vstd::thread::spawn(vstd::thread::is_virtual).join().unwrap();

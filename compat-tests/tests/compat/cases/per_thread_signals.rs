@@ -50,6 +50,17 @@ pub fn a_signal_mask_is_the_threads_own(t: &Trial) {
     see_alone(t, || _ = mask(libc::SIG_UNBLOCK, Some(SIGUSR2), 1), is_blocked);
 }
 
+pub fn a_mask_that_is_restored_before_a_spawn_stays_so(t: &Trial) {
+    let peer = |_| {
+        mask(libc::SIG_BLOCK, Some(SIGUSR2), 1);
+        wait_a_while();
+        mask(libc::SIG_UNBLOCK, Some(SIGUSR2), 1);
+        builder(t).spawn(wait_a_while).unwrap().join().unwrap();
+        mask(libc::SIG_BLOCK, None, SIGUSR2)
+    };
+    t.see(t.crowd(2, peer, || ()));
+}
+
 pub fn a_blocked_signal_waits_for_its_own_thread(t: &Trial) {
     count_with(0);
     let peer = |index| {
@@ -143,6 +154,7 @@ pub fn a_signal_is_handled_during_a_wait_that_it_does_not_end(t: &Trial) {
 
 compare!(per_thread_signals with compare_processes:
     a_signal_mask_is_the_threads_own,
+    a_mask_that_is_restored_before_a_spawn_stays_so,
     a_blocked_signal_waits_for_its_own_thread,
     a_signal_stack_is_the_threads_own,
     a_signal_ends_a_socket_call_where_the_kernel_would,

@@ -1,3 +1,5 @@
+#[path = "../../../../src/rt/wait/bell.rs"]
+pub(crate) mod bell;
 #[path = "../../../../src/rt/wait/block.rs"]
 #[expect(unused_mut, reason = "only the real blocker changes during a wait")]
 pub(crate) mod block;

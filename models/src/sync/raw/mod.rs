@@ -17,4 +17,6 @@ pub(crate) mod queue;
 pub(crate) mod rendezvous;
 #[path = "../../../../src/sync/raw/rwlock.rs"]
 pub(crate) mod rwlock;
+#[path = "../../../../src/sync/raw/select.rs"]
+pub(crate) mod select;
 mod spin;

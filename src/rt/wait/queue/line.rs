@@ -38,8 +38,8 @@ pub(crate) enum Outcome {
 
 /// The locked queue of one address. Threads are woken when it is dropped, after the unlock.
 pub(crate) struct Queue {
-    key: Key,
-    tree: LockGuard<'static, Tree>,
+    pub(super) key: Key,
+    pub(super) tree: LockGuard<'static, Tree>,
     dismissed: Dismissed,
     _owed: Settle,
 }

@@ -3,6 +3,7 @@
 //! A lock therefore needs no room for its waiters. They are nodes on their own stacks, so nothing
 //! here allocates, and a global allocator may itself be built on these locks.
 
+mod held;
 mod line;
 #[cfg(intercept)]
 mod owed_addresses;
@@ -11,7 +12,8 @@ mod table;
 mod tests;
 mod tree;
 
+pub(crate) use held::{Held, Seat, lend};
+pub(crate) use line::{Entry, Outcome, Queue, lock, wait, wait_as, wake};
 #[cfg(intercept)]
 pub(crate) use line::{key_of_number, wake_without_waiting};
-pub(crate) use line::{Entry, Outcome, Queue, lock, wait, wait_as, wake};
 pub(crate) use tree::Request;

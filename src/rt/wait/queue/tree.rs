@@ -29,6 +29,11 @@ pub(crate) enum Request {
     Send(NonNull<()>),
     /// Put a message at this place.
     Receive(NonNull<()>),
+    /// Choose this arm of a select, which `sends` or receives.
+    Select {
+        sends: bool,
+        offer: NonNull<()>,
+    },
 }
 
 pub(crate) type Link = Cell<Option<WaiterRef>>;

@@ -28,6 +28,8 @@ fn main() {
         "ping-pong" => measure(rt, job, sync::ping_pong),
         "timed-recv" => measure(rt, job, sync::timed_recv),
         "bounded" => measure(rt, job, sync::bounded),
+        "select" => measure(rt, job, sync::select),
+        "select-wait" => measure(rt, job, sync::select_wait),
         "unbounded" => measure(rt, job, sync::unbounded),
         "mutex" => measure(rt, job, sync::mutex),
         "mutex-yield" => measure(rt, job, sync::mutex_yield),

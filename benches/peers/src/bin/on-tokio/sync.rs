@@ -53,6 +53,34 @@ pub async fn bounded(job: Job, repeats: u64) -> u64 {
     sum
 }
 
+pub async fn select(job: Job, repeats: u64) -> u64 {
+    let [(_open, mut first), (_also_open, mut second)] = [(); 2].map(|()| {
+        let (sender, receiver) = mpsc::channel(job.size);
+        let own = sender.clone();
+        tokio::spawn(
+            async move { sum!(number in repeats => own.send(number).await.map_or(0, |()| 1)) },
+        );
+        (sender, receiver)
+    });
+    sum!(_each in 2 * repeats => tokio::select! { n = first.recv() => n.unwrap(), n = second.recv() => n.unwrap() })
+}
+
+pub async fn select_wait(_: Job, repeats: u64) -> u64 {
+    let [(ping, mut pings), (pong, mut pongs), (_open, mut quiet), (_also_open, mut also_quiet)] =
+        [1; 4].map(mpsc::channel);
+    let partner = tokio::spawn(async move {
+        for _ in 0..repeats {
+            tokio::select! { n = pings.recv() => pong.send(n.unwrap()).await.unwrap(), _ = quiet.recv() => unreachable!() }
+        }
+    });
+    let sum = sum!(number in repeats => {
+        ping.send(number).await.unwrap();
+        tokio::select! { n = pongs.recv() => n.unwrap(), _ = also_quiet.recv() => unreachable!() }
+    });
+    partner.await.unwrap();
+    sum
+}
+
 async fn drain(mut receiver: UnboundedReceiver<u64>) -> u64 {
     let mut sum = 0;
     while let Some(number) = receiver.recv().await {
