@@ -38,6 +38,7 @@ impl<'a> Candidate<'a> {
 }
 
 #[derive(Clone)]
+#[cfg_attr(not(all_threads), allow(dead_code))]
 pub(super) struct Filter(pub(super) Arc<dyn Fn(Candidate<'_>) -> bool + Send + Sync>);
 
 impl fmt::Debug for Filter {
