@@ -26,12 +26,13 @@ mod chat {
     use vstd::io::{self, Read, Write};
     use vstd::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
     use vstd::sync::Arc;
-    use vstd::sync::mpsc::{self, Receiver, Sender, SyncSender};
+    use vstd::sync::mpsc::{self, Receiver, SyncSender};
     use vstd::time::{Duration, Instant};
     use vstd::{mem, select, thread};
 
-    /// A client that takes no bytes for this long is dropped, so that its inbox stops growing.
+    /// A client that takes no bytes for this long is dropped, and so is one that is this many posts behind.
     const PATIENCE: Duration = Duration::from_secs(10);
+    const LONGEST_INBOX: usize = 1 << 14;
     const LONGEST_LINE: usize = 4096;
 
     #[derive(Clone)]
@@ -41,7 +42,7 @@ mod chat {
     }
 
     enum Order {
-        Admit(Sender<Post>),
+        Admit(SyncSender<Post>),
         Broadcast(Post),
     }
 
@@ -58,7 +59,7 @@ mod chat {
         thread::scope(|scope| {
             scope.spawn(|| run_hub(orders));
             let admit = |(stream, _)| {
-                let ((to_inbox, inbox), own_hub) = (mpsc::channel(), hub.clone());
+                let ((to_inbox, inbox), own_hub) = (mpsc::sync_channel(LONGEST_INBOX), hub.clone());
                 hub.send(Order::Admit(to_inbox)).expect("the hub outlasts its senders");
                 thread::Builder::new().spawn_scoped(scope, move || talk(stream, inbox, own_hub))
             };
@@ -88,7 +89,9 @@ mod chat {
         for order in orders {
             match order {
                 Order::Admit(inbox) => inboxes.push(inbox),
-                Order::Broadcast(post) => inboxes.retain(|inbox| inbox.send(post.clone()).is_ok()),
+                Order::Broadcast(post) => {
+                    inboxes.retain(|inbox| inbox.try_send(post.clone()).is_ok())
+                }
             }
         }
     }

@@ -12,7 +12,7 @@
 /// | `default => …` | no other is |
 ///
 /// Exactly one arm happens, chosen at random among those that are ready. The operands are borrowed. A
-/// `message` is evaluated only once its arm has been chosen; the receiver waits meanwhile, so keep that short.
+/// `message` is evaluated only once its arm has been chosen. On a rendezvous channel the receiver waits meanwhile.
 ///
 /// ```
 /// use vstd::sync::mpsc;
@@ -57,7 +57,7 @@ macro_rules! __select {
                 { use $crate::concurrent::Sending as _; to.case_in_select($number) },
                 selected,
                 $result,
-                { use $crate::concurrent::Sending as _; let message = $message; to.send_in_select(selected, message) }
+                { use $crate::concurrent::Sending as _; to.send_in_select(selected, $message) }
             ) $($rest)+),
         }
     };

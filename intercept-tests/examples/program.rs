@@ -109,8 +109,26 @@ fn run(case: &str) {
 extern "C-unwind" fn main(_: c_int, _: *const *const c_char) -> c_int {
     unsafe extern "C-unwind" {
         fn pthread_exit(value: *mut c_void) -> !;
+        fn pthread_join(thread: libc::pthread_t, value: *mut *mut c_void) -> c_int;
     }
     let case = env::args().nth(1).unwrap().leak();
     run(case);
-    if case == "exit" { unsafe { pthread_exit(ptr::null_mut()) } } else { 0 }
+    match &*case {
+        "exit" => unsafe { pthread_exit(ptr::null_mut()) },
+        "cancel" => unsafe { pthread_join(start_canceller(), ptr::null_mut()) },
+        _ => 0,
+    }
+}
+
+/// Starts a thread that cancels the caller, and outlasts it.
+fn start_canceller() -> libc::pthread_t {
+    let caller = unsafe { libc::pthread_self() };
+    let cancel = move || unsafe {
+        thread::sleep(Duration::from_millis(20));
+        assert_eq!(
+            [libc::pthread_cancel(caller), libc::pthread_join(caller, ptr::null_mut())],
+            [0, 0]
+        );
+    };
+    std::os::unix::thread::JoinHandleExt::into_pthread_t(thread::spawn(cancel))
 }

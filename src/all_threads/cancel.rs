@@ -2,11 +2,13 @@
 
 use std::ffi::c_int;
 
+use super::last_thread;
 use crate::context::cancellation;
 use crate::context::pthread::Pthread;
 use crate::rt::bind::pthread_cancel::{in_call, on_signal};
 use crate::rt::inspect::capture;
 use crate::rt::task::binding::Mark;
+use crate::rt::thread::registry;
 use crate::rt::{pinned, sched};
 
 /// # Safety
@@ -24,6 +26,12 @@ pub(super) unsafe fn cancel(id: libc::pthread_t) -> c_int {
         }
         Some(0)
     };
-    // SAFETY: the caller's promise.
-    in_call(request).unwrap_or_else(|| unsafe { cancellation::cancel(id) })
+    in_call(request).unwrap_or_else(|| {
+        in_call(|| last_thread::note_early_end(id));
+        // SAFETY: the caller's promise.
+        let result = unsafe { cancellation::cancel(id) };
+        // It may be joining a virtual thread, where glibc cannot reach it.
+        in_call(registry::nudge_all);
+        result
+    })
 }

@@ -16,7 +16,7 @@ use crate::context::arch::landing::preface;
 use crate::context::routine::{self, Routine};
 use crate::intercept::export::{export, in_c11};
 use crate::per_thread::exports as below;
-use crate::rt::bind::pthread_cancel::{self, in_call};
+use crate::rt::bind::pthread_cancel::in_call;
 use crate::sys::fork;
 use crate::sys::symbol::Next;
 
@@ -45,7 +45,7 @@ export! {
 
 unsafe extern "C-unwind" fn begin(count: c_int, words: *mut c_void, vars: *mut c_void) -> c_int {
     readiness::note_main();
-    pthread_cancel::note_main();
+    last_thread::note_main();
     unsafe { MAIN.wait()(count, words, vars) }
 }
 
@@ -94,9 +94,7 @@ prefaced! {
 
 extern "C" fn before_exit(value: *mut c_void) -> *mut c_void {
     routine::note_exit_value(value);
-    if pthread_cancel::is_main() && !fork::is_child() && readiness::wait().is_some() {
-        last_thread::await_it();
-    }
+    last_thread::note_early_end(unsafe { libc::pthread_self() });
     EXIT.address().expect("every libc has `pthread_exit`")
 }
 

@@ -11,7 +11,7 @@ use libc::siginfo_t;
 use super::signals::{RawAction, swap_raw_action};
 use super::tls::block::Block;
 use super::tls::glibc::Glibc;
-use super::tls::layout::layout;
+use super::tls::layout::{self, layout};
 use crate::sys::os_thread;
 use crate::sys::symbol::Next;
 
@@ -22,6 +22,7 @@ const DEFERRED: c_int = 0;
 
 /// In the descriptor's `cancelhandling`. Below it are the state, the type and a request.
 const EXITING: u32 = 0x10;
+const CANCELLED: u32 = 0x08;
 
 unsafe extern "C-unwind" {
     fn pthread_testcancel();
@@ -67,6 +68,11 @@ pub(crate) fn disabling<R>(f: impl FnOnce(bool) -> R) -> R {
     // SAFETY: this puts back what the program chose.
     unsafe { pthread_setcancelstate(state, ptr::null_mut()) };
     result
+}
+
+/// Whether glibc knows of a request for the caller.
+pub(crate) fn is_pending() -> bool {
+    WORD_OFFSET.get().and(layout::learnt()).is_some() && own_word().load(Relaxed) & CANCELLED != 0
 }
 
 /// Unwinds the caller if it has been cancelled, and allows that.

@@ -1,6 +1,8 @@
 //! Turns the virtual thread that forked into the child's own OS thread.
 
 use std::ffi::c_int;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use super::arch;
 use super::stack::slot::Slot;
@@ -8,13 +10,22 @@ use super::tls::block::Block;
 use super::tls::layout::{self, Layout};
 use crate::sys::symbol;
 
+static SURVIVOR: AtomicUsize = AtomicUsize::new(0);
+
+/// The address of the slot of the thread that forked this process, or zero if it has none.
+pub(super) fn survivor() -> usize {
+    SURVIVOR.load(Relaxed)
+}
+
 /// Called in each child of `fork`.
 pub(crate) fn leave_carrier_behind() {
     let Some(layout) = layout::learnt() else { return };
     // SAFETY: the block is the caller's. In a grandchild, its carrier's is only an address.
     unsafe {
         // `Slot::current` would find none, since the kernel has already told the child what it is.
-        let Some(slot) = Slot::owning(Block::current(), layout) else { return };
+        let slot = Slot::owning(Block::current(), layout);
+        SURVIVOR.store(slot.map_or(0, Slot::address), Relaxed);
+        let Some(slot) = slot else { return };
         slot.block.show_to_debuggers(layout);
         move_rseq(layout, slot.carrier.get(), slot.block);
     }
@@ -45,7 +56,7 @@ unsafe fn move_rseq(layout: &Layout, from: Block, to: Block) {
 pub(crate) unsafe fn end_forking_thread() -> ! {
     // SAFETY: the caller's promise.
     unsafe {
-        if layout::layout().thread_count.fetch_sub(1, std::sync::atomic::Ordering::AcqRel) == 1 {
+        if layout::layout().thread_count.fetch_sub(1, AcqRel) == 1 {
             libc::exit(0);
         }
         loop {

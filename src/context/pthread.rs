@@ -54,6 +54,15 @@ impl Pthread {
         self.0.block.at::<u8>(layout().descriptor).expose_provenance() as libc::pthread_t
     }
 
+    pub fn is_caller(self) -> bool {
+        self.0.block == Block::current()
+    }
+
+    /// Whether this is a child that was forked by another thread. glibc takes such threads for ended.
+    pub fn was_left_behind(self) -> bool {
+        fork::is_child() && super::forked::survivor() != self.0.address()
+    }
+
     /// The id by which glibc's locks know the thread, while it lives.
     pub fn invented_tid(self) -> libc::pid_t {
         // SAFETY: the slot is mapped.

@@ -89,10 +89,12 @@ fn until_reaped(
             wait_for_one(reactor, fd.as_fd(), libc::POLLIN as u32, false, recheck.limit(terms)).ok()
         });
         let wake = waited.map_or_else(|| backoff.pause(terms), |(wake, _)| wake);
+        if wake == Wake::Interrupted {
+            return Err(error(libc::EINTR));
+        }
         // A child that has ended is not ours to reap until its tracer has let go.
         let has_ended = |fd: &mut OwnedFd| !matches!(poll_now(fd.as_fd(), libc::POLLIN), Ok(0));
         match attempt()? {
-            0 if wake == Wake::Interrupted => return Err(error(libc::EINTR)),
             0 if wake == Wake::Woken => drop(pidfd.take_if(has_ended)),
             0 => {}
             found => return Ok(found),

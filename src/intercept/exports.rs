@@ -106,9 +106,9 @@ replace! {
     fn flock(fd: c_int, operation: c_int) -> c_int {
         let call = |more| original::flock(fd, operation | more);
         match operation {
-            libc::LOCK_SH | libc::LOCK_EX => {
+            libc::LOCK_SH | libc::LOCK_EX => rt::bind::pthread_cancel::ignoring(|| {
                 file_locks::lock(fd, Request::Whole(operation), || call(libc::LOCK_NB), || call(0))
-            }
+            }),
             _ => call(0),
         }
     }

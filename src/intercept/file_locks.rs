@@ -112,17 +112,11 @@ fn wait_in_line(fd: c_int, request: Request, attempt: impl Fn() -> io::Result<us
             let is_taken = || TURNS.try_lock().is_none_or(|turns| turns.contains(&key));
             wait_queue::wait(key, recheck.limit(terms), is_taken) == wait_queue::Outcome::Cancelled
         };
-        if let Some(result) = attempt() {
+        let failure = || if cancel::is_pending() { cancel::error() } else { error(libc::EINTR) };
+        if let Some(result) = if is_cut_short { Some(Err(failure())) } else { attempt() } {
             // The caller may have been woken to take the turn.
             drop(turn.or_else(|| Turn::take(key)));
             return Some(result);
-        }
-        if is_cut_short {
-            return Some(Err(if cancel::is_pending() {
-                cancel::error()
-            } else {
-                error(libc::EINTR)
-            }));
         }
     }
 }

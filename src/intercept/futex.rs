@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use super::pause;
 use super::waiter_count::WaiterCount;
-use super::{Outcome, can_unmount, duration, error, in_call, with_errno};
+use super::{Outcome, can_unmount, duration, error, in_call, with_errno_despite_signals};
 use crate::intercept::allocator;
 use crate::rt::wait::moment::Moment;
 use crate::rt::{self, Reason, Wait, wait_queue};
@@ -75,7 +75,7 @@ pub(super) unsafe extern "C-unwind" fn call(
             // SAFETY: the caller passes a word, and a timeout or null.
             let wait = || unsafe { wait(address, operation, value, timeout, bits) };
             let sleep = || sleeper_count(address).counting(in_kernel);
-            with_errno(wait).map_or_else(sleep, |returned| returned as c_long)
+            with_errno_despite_signals(wait).map_or_else(sleep, |returned| returned as c_long)
         }
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => {
             // A cancellation may unwind from here. The count that it leaves costs only time.

@@ -30,6 +30,7 @@ mod waiter_count;
 
 use std::io;
 
+use crate::per_thread::{Room, run_postponed};
 use crate::rt;
 use crate::rt::bind::pthread_cancel::{self, in_call};
 use crate::rt::wait::moment::duration;
@@ -49,10 +50,30 @@ fn can_unmount() -> bool {
 /// was. `None` if the call is left to the original.
 #[inline]
 fn with_errno(call: impl FnOnce() -> Outcome) -> Option<isize> {
-    // A cancellation is the only error that does not come from the kernel.
-    let number = |error: io::Error| error.raw_os_error().unwrap_or(libc::ECANCELED);
-    let result = in_call(|| Some(call()?.map_err(number)))?;
-    Some(result.inspect_err(|&number| errno::set(number)).map_or(-1, |count| count as isize))
+    let mut room = Room::default();
+    let mut result = in_call(|| room.during(|| numbered(call())));
+    if let Some((signal, restarts)) = room.take() {
+        run_postponed(signal);
+        result = result.filter(|&it| !(restarts && it == Err(libc::EINTR)));
+    }
+    result.map(in_c_terms)
+}
+
+/// Like [`with_errno`], for a wait that no signal ends. A handler runs in the middle of it.
+#[inline]
+fn with_errno_despite_signals(call: impl FnOnce() -> Outcome) -> Option<isize> {
+    in_call(|| numbered(call())).map(in_c_terms)
+}
+
+/// A cancellation is the only error that does not come from the kernel.
+#[inline]
+fn numbered(outcome: Outcome) -> Option<Result<usize, i32>> {
+    Some(outcome?.map_err(|error| error.raw_os_error().unwrap_or(libc::ECANCELED)))
+}
+
+#[inline]
+fn in_c_terms(result: Result<usize, i32>) -> isize {
+    result.inspect_err(|&number| errno::set(number)).map_or(-1, |count| count as isize)
 }
 
 /// Leaves a call that will block unseen to the original, and the processor to other threads.

@@ -4,11 +4,13 @@
 //! the call has the thread's `errno`, locale and resolver, and nothing is copied. The calls under way may
 //! be waiting for a thread that is in the line. So if none ends for a while, the pool grows.
 
+use std::cell::Cell;
+
 use super::{can_unmount, in_call};
 use crate::rt::tuning::{POOL_SIZE, POOL_STALL};
 use crate::rt::wait_queue::{self, key_of_number};
 use crate::rt::{self, Lock, Reason, Wait, deadline_after};
-use crate::sys::errno;
+use crate::sys::fork;
 
 struct Tickets {
     issued: u64,
@@ -19,24 +21,37 @@ struct Tickets {
 
 static TICKETS: Lock<Tickets> = Lock::new(Tickets { issued: 0, called: POOL_SIZE, returned: 0 });
 
-/// Makes `call`, which leaves its own `errno`, in its turn.
+/// A ticket that has been called. Dropping it calls the next.
+struct Ticket;
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if !fork::is_child() {
+            call_tickets(|tickets| {
+                tickets.returned += 1;
+                tickets.called.max(tickets.returned + POOL_SIZE)
+            });
+        }
+    }
+}
+
+thread_local! {
+    /// Not on the stack, which `pthread_cancel` may unwind during the call.
+    static OWN: Cell<Option<Ticket>> = const { Cell::new(None) };
+}
+
+/// Makes `call` in its turn.
 pub(super) fn run<R>(call: impl FnOnce() -> R) -> R {
     if !can_unmount() {
         return call();
     }
-    let before = errno::get();
-    let (result, after) = in_call(|| {
-        enter();
-        errno::set(before);
-        // What the call does meanwhile, in a module of NSS for one, needs no second ticket.
-        let ending = rt::may_block(|| rt::pinned(|| (call(), errno::get())));
-        call_tickets(|tickets| {
-            tickets.returned += 1;
-            tickets.called.max(tickets.returned + POOL_SIZE)
-        });
-        ending
+    in_call(|| {
+        let ticket = enter();
+        let _ = OWN.try_with(|own| own.set(Some(ticket)));
     });
-    errno::set(after);
+    // What the call does meanwhile, in a module of NSS for one, needs no second ticket.
+    let result = rt::may_block(|| rt::pinned(call));
+    in_call(|| _ = OWN.try_with(Cell::take));
     result
 }
 
@@ -45,7 +60,7 @@ pub(super) fn run_if<R>(is_slow: bool, call: impl FnOnce() -> R) -> R {
     if is_slow { run(call) } else { call() }
 }
 
-fn enter() {
+fn enter() -> Ticket {
     let ticket = {
         let mut tickets = TICKETS.lock();
         tickets.issued += 1;
@@ -55,7 +70,7 @@ fn enter() {
     loop {
         let Tickets { called, returned, .. } = *TICKETS.lock();
         if ticket < called {
-            return;
+            return Ticket;
         }
         // Only the first in line watches for a stall.
         let terms = terms.until(deadline_after(POOL_STALL).filter(|_| ticket == called));

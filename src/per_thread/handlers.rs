@@ -8,6 +8,8 @@ use std::{mem, ptr};
 use libc::{sighandler_t, siginfo_t};
 
 use super::call::Call;
+#[cfg(intercept)]
+use super::postponed;
 use crate::context::pthread::Pthread;
 use crate::rt::bind::interrupt;
 use crate::rt::task::pin::{self, Guest};
@@ -28,6 +30,34 @@ unsafe extern "C-unwind" fn wrapper<const STYLE: usize>(
     context: *mut c_void,
 ) {
     let handler = HANDLERS[signal as usize][STYLE].load(Acquire);
+    // SAFETY: the kernel's arguments are passed on, and the handler was stored before this wrapper was installed.
+    unsafe {
+        #[cfg(intercept)]
+        if Pthread::current().is_some()
+            && postponed::keep(signal, info.as_ref().filter(|_| STYLE == 1), handler)
+        {
+            return;
+        }
+        run(handler, signal, info, context);
+    }
+}
+
+/// Runs the handler that a call has kept waiting, much as the kernel would have.
+#[cfg(intercept)]
+#[cold]
+pub(crate) fn run_postponed(mut kept: postponed::Kept) {
+    // SAFETY: the context is plain data, and the rest is what a wrapper was given.
+    unsafe {
+        let mut context = mem::zeroed();
+        libc::getcontext(&mut context);
+        let before = kept.mask.apply();
+        run(kept.handler, kept.signal, &mut kept.info, (&raw mut context).cast());
+        before.apply();
+    }
+}
+
+#[inline(always)]
+unsafe fn run(handler: usize, signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // The first use of a plugin's thread-locals on one of the program's threads would allocate.
     let outer = (symbol::are_ours_first() || Pthread::current().is_some()).then(|| {
         let outer = pin::replace_guest(Some(Guest::Handler(ptr::from_ref(&handler).addr())));
@@ -36,7 +66,7 @@ unsafe extern "C-unwind" fn wrapper<const STYLE: usize>(
         Mask::forget_own();
         outer
     });
-    // SAFETY: it was stored before this wrapper was installed. A handler that takes one argument
+    // SAFETY: the caller passes a handler and its arguments. One that takes a single argument
     // ignores the other two, as it does when the kernel calls it.
     unsafe { mem::transmute::<usize, Handler>(handler)(signal, info, context) };
     outer.map(pin::replace_guest);

@@ -2,16 +2,14 @@
 
 use std::ffi::{c_int, c_long};
 use std::mem;
-use std::time::Instant;
 
 use super::call::{Call, error_number};
 use crate::context::pthread::Pthread;
 use crate::rt::bind::pthread_cancel::{self, in_call};
 use crate::rt::task::header::TaskRef;
 use crate::rt::thread::record::ThreadRef;
-use crate::rt::tuning::PTHREAD_CHECK;
 use crate::rt::wait::moment::Moment;
-use crate::rt::{self, Reason, Wait, Wake, cancel, sched};
+use crate::rt::{self, Reason, Wait, Wake, current, sched};
 
 /// Leaves `thread` to whoever joins or detaches `pthread`, which is its own.
 pub(crate) fn make_joinable(pthread: Pthread, thread: ThreadRef) {
@@ -44,16 +42,15 @@ impl Claim {
         let Claim(pthread, thread) = self;
         let terms = Wait::new(Reason::Join(thread.id.get())).as_cancellation_point();
         sched::hasten_join(&thread.0, || late == libc::EBUSY || thread.finished.is_set());
-        let next_check = pthread_cancel::is_unseen().then(|| Instant::now() + PTHREAD_CHECK);
-        while !thread.finished.is_set() {
-            let error = if Some(pthread) == Pthread::current() && late != libc::EBUSY {
+        while !thread.finished.is_set() && !pthread.was_left_behind() {
+            let error = if pthread.is_caller() && late != libc::EBUSY {
                 libc::EDEADLK
             } else if end.is_some_and(Moment::has_come) {
                 late
             } else {
-                let terms = end.map_or(terms, |end| end.limit(terms));
-                match thread.finished.wait(terms.until(cancel::sooner(terms.deadline, next_check)))
-                {
+                // A cancellation reaches an OS thread by way of its record.
+                current::with_own_record(|_| ());
+                match thread.finished.wait(end.map_or(terms, |end| end.limit(terms))) {
                     Wake::Woken => continue,
                     _ => libc::EINTR,
                 }

@@ -6,7 +6,7 @@
 //! | `exports` | the symbols, and the rule for each |
 //! | `sandbox` | credentials, namespaces and filters, which *bind* their caller to its OS thread |
 //! | `scheduling`, `signals`, `clocks` | calls that can also be aimed at another thread |
-//! | `handlers` | the program's signal handlers |
+//! | `handlers`, `postponed` | the program's signal handlers |
 //! | `mutexes` | the mutexes whose owner the kernel has to know |
 //! | `names`, `joins` | the rest of what a `pthread_t` is for |
 //! | `target`, `call` | whom a call is aimed at, and passing it on |
@@ -18,6 +18,8 @@ mod handlers;
 mod joins;
 mod mutexes;
 mod names;
+#[cfg(intercept)]
+mod postponed;
 mod sandbox;
 mod scheduling;
 mod signals;
@@ -25,3 +27,5 @@ mod target;
 
 pub(crate) use exports::keep_linked;
 pub(crate) use joins::make_joinable;
+#[cfg(intercept)]
+pub(crate) use {handlers::run_postponed, postponed::Room};

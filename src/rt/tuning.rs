@@ -142,9 +142,9 @@ pub(crate) const CAPTURE_PAUSE: Duration = micros(20);
 #[cfg(all_threads)]
 pub(crate) const FIRST_SPAWN_PATIENCE: Duration = millis(2000);
 
-/// How soon an OS thread that joins a virtual one notices that it has been cancelled, and the process
-/// that `main` has left notices the end of its last thread.
-pub(crate) const PTHREAD_CHECK: Duration = millis(50);
+/// How soon a process whose `main` has exited alone notices the end of its last thread.
+#[cfg(all_threads)]
+pub(crate) const LAST_THREAD_CHECK: Duration = millis(50);
 
 // Intercepted calls
 

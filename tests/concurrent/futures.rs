@@ -104,6 +104,27 @@ fn awaiting_a_thread_leaves_the_executor_free() {
 }
 
 #[test]
+fn a_waker_can_use_thread_locals_that_the_awaited_thread_has_used() {
+    thread_local!(static NAME: String = format!("{:?}", std::thread::current().id()));
+    struct Curious(Counter);
+    impl Wake for Curious {
+        fn wake(self: Arc<Self>) {
+            NAME.with(|_| self.0.add());
+        }
+    }
+    on_both_kinds(|| {
+        for builder in [thread::Builder::new(), thread::Builder::new().platform()] {
+            let ((sender, receiver), wakes) = (mpsc::channel::<()>(), Counter::default());
+            let mut handle = builder.spawn(move || NAME.with(|_| receiver.recv())).unwrap();
+            let waker = Waker::from(Arc::new(Curious(wakes.clone())));
+            assert!(Pin::new(&mut handle).poll(&mut Context::from_waker(&waker)).is_pending());
+            drop(sender);
+            wakes.reaches(1);
+        }
+    });
+}
+
+#[test]
 fn only_the_latest_waker_is_woken_and_a_join_can_follow_a_poll() {
     on_both_kinds(|| {
         let poll = |handle: &mut thread::JoinHandle<_>, counter: &Arc<Counter>| {

@@ -212,6 +212,38 @@ fn an_arm_that_is_not_completed_moves_nothing() {
 }
 
 #[test]
+fn a_message_that_is_being_made_has_room_and_holds_up_nobody() {
+    on_both_kinds(|| {
+        let (sender, receiver) = mpsc::sync_channel(2);
+        let mut select = Select::new();
+        select.send(&sender);
+        (0..100).for_each(|_| drop(select.select()));
+        let make = || {
+            assert_eq!(receiver.recv_timeout(BRIEF), Err(mpsc::RecvTimeoutError::Timeout));
+            assert_eq!([1, 2].map(|it| sender.try_send(it)), [Ok(()), Err(TrySendError::Full(2))]);
+            3
+        };
+        select! { send(sender, make()) -> sent => sent.unwrap() }
+        assert_eq!(Vec::from_iter(receiver.try_iter()), [1, 3]);
+
+        let (jobs, _open) = mpsc::channel::<Box<dyn Fn(&str) -> usize>>();
+        select! { send(jobs, Box::new(|text| text.len())) -> sent => assert!(sent.is_ok()) }
+    });
+}
+
+#[test]
+fn a_select_goes_on_when_its_partner_fails_to_make_a_message() {
+    on_both_kinds(|| {
+        let (sender, receiver) = mpsc::sync_channel::<u8>(0);
+        let theirs = sender.clone();
+        let failing = thread::spawn(move || select! { send(theirs, None?) -> sent => sent.ok() });
+        while !failing.is_finished() {
+            select! { recv(receiver) -> _ => unreachable!(), default => thread::yield_now() }
+        }
+    });
+}
+
+#[test]
 fn misuse_of_a_set_is_named() {
     on_both_kinds(|| {
         let ((sender, receiver), other) = (mpsc::sync_channel::<u8>(1), mpsc::sync_channel(1).0);

@@ -186,6 +186,31 @@ fn the_pool_grows_when_its_calls_wait_for_one_that_is_queued() {
 }
 
 #[test]
+#[cfg(feature = "all-threads")]
+fn pthread_cancel_ends_a_call_in_the_pool() {
+    extern "C-unwind" fn sync(_: *mut libc::c_void) -> *mut libc::c_void {
+        unsafe extern "C-unwind" {
+            fn syncfs(fd: i32) -> i32;
+        }
+        unsafe { syncfs(0) };
+        std::ptr::null_mut()
+    }
+    with_slow_calls(|| unsafe {
+        for round in 1..=3 {
+            let (mut thread, mut result) = (0, std::ptr::null_mut());
+            let routine = mem::transmute::<*const (), extern "C" fn(_) -> _>(sync as _);
+            libc::pthread_create(&mut thread, std::ptr::null(), routine, result);
+            eventually("it is in the call", || counter(c"calls").load(SeqCst) == round);
+            assert_eq!(
+                [libc::pthread_cancel(thread), libc::pthread_join(thread, &mut result)],
+                [0, 0]
+            );
+            assert_eq!(result.addr(), usize::MAX);
+        }
+    });
+}
+
+#[test]
 fn only_reads_that_miss_the_cache_wait_for_the_pool() {
     with_slow_calls(|| {
         let mut file = tempfile::tempfile().unwrap();

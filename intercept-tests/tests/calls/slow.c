@@ -28,6 +28,9 @@ static void block(void) {
 
 static int is_cold(off_t at) { return cold_from && at >= (off_t)cold_from; }
 
+// Never ends, and is a cancellation point.
+int syncfs(int fd) { return calls++, pause(); }
+
 int fsync(int fd) { return block(), 0; }
 
 int getaddrinfo(const char *host, const char *service, const struct addrinfo *hints, struct addrinfo **found) {

@@ -5,12 +5,14 @@
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -374,5 +376,87 @@ static void *fork_and_start(void *unused) {
 
 long a_forked_thread_can_start_more(bool virtual) {
     CHECK(joined(start(fork_and_start, 0)) == (void *)7);
+    return 0;
+}
+
+long a_forked_child_takes_other_threads_for_ended(bool virtual) {
+    pthread_t worker = start(when_told, 0);
+    int status;
+    if ((child = fork()) == 0) alarm(60), _exit(pthread_join(worker, NULL));
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    sem_post(&go), joined(worker);
+    return 0;
+}
+
+static void *take_permit(void *unused) {
+    sem_post(&arrived);
+    if (sem_wait(&go) == 0) count++;
+    return NULL;
+}
+
+long a_cancelled_waiter_uses_nothing_up(bool virtual) {
+    for (int round = 0, left; round < 500; round++) {
+        pthread_t thread = (count = 0, start(take_permit, 0));
+        sem_wait(&arrived), sched_yield();
+        pthread_cancel(thread), sem_post(&go), joined(thread);
+        CHECK(sem_getvalue(&go, &left) == 0 && left + count == 1);
+        sem_trywait(&go);
+    }
+    return 0;
+}
+
+static void *lock_and_unlock(void *path) {
+    int fd = open(path, O_RDWR);
+    sem_post(&arrived);
+    count += flock(fd, LOCK_EX) == 0 && flock(fd, LOCK_UN) == 0;
+    return NULL;
+}
+
+long flock_is_no_cancellation_point(bool virtual) {
+    // The first in line would keep the only carrier from the rest.
+    if (!strcmp(getenv("VSTD_MAX_CARRIERS"), "1")) return 0;
+    char path[64];
+    int holder = fileno(tmpfile());
+    sprintf(path, "/proc/self/fd/%d", holder);
+    CHECK(flock(holder, LOCK_EX) == 0);
+    pthread_t threads[3];
+    for (int index = 0; index < 3; index++) threads[index] = start(lock_and_unlock, (long)path), sem_wait(&arrived);
+    usleep(10000);
+    for (int index = 0; index < 3; index++) pthread_cancel(threads[index]);
+    usleep(10000), flock(holder, LOCK_UN);
+    for (int index = 0; index < 3; index++) joined(threads[index]);
+    CHECK(count == 3);
+    return 0;
+}
+
+static sigjmp_buf way_out;
+
+static void jump_or_return(int signal) {
+    count++;
+    if (signal == SIGUSR1) siglongjmp(way_out, 1);
+}
+
+static void *read_twice(void *unused) {
+    char byte = 0;
+    if (!sigsetjmp(way_out, 1)) sem_post(&arrived), read(pipes[0], &byte, 1);
+    sem_post(&arrived);
+    return (void *)(read(pipes[0], &byte, 1) == 1 ? (long)byte : 0);
+}
+
+long a_handler_can_jump_out_of_a_wait_or_let_it_go_on(bool virtual) {
+    CHECK(pipe(pipes) == 0);
+    signal(SIGUSR1, jump_or_return), signal(SIGUSR2, jump_or_return);
+    for (int round = 0; round < 20; round++) {
+        pthread_t thread = (count = 0, start(read_twice, 0));
+        sem_wait(&arrived), usleep(2000);
+        pthread_kill(thread, round % 2 ? SIGUSR2 : SIGUSR1);
+        while (count == 0) usleep(100);
+        if (round % 2) write(pipes[1], "a", 1);
+        sem_wait(&arrived);
+        // A thread that has jumped can still be cancelled, and its first wait hears no more of the pipe.
+        if (round % 4 == 0) pthread_cancel(thread);
+        else write(pipes[1], "b", 1);
+        CHECK(joined(thread) == (round % 4 ? (void *)'b' : PTHREAD_CANCELED));
+    }
     return 0;
 }

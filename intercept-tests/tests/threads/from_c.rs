@@ -38,4 +38,8 @@ cases! {
     a_cancellation_reaches_a_thread_that_computes
     cancellations_race_with_everything
     a_forked_thread_can_start_more
+    a_forked_child_takes_other_threads_for_ended
+    a_cancelled_waiter_uses_nothing_up
+    flock_is_no_cancellation_point
+    a_handler_can_jump_out_of_a_wait_or_let_it_go_on
 }

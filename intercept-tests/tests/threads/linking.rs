@@ -31,7 +31,9 @@ fn an_allocator_can_start_a_thread_with_its_lock_held() {
 #[test]
 fn the_process_ends_with_its_last_thread() {
     for settings in [&OS[..], &VIRTUAL] {
-        assert_eq!(output_of("exit", settings), "spawned\nbound\nplatform\nat exit\n");
+        for case in ["exit", "cancel"] {
+            assert_eq!(output_of(case, settings), "spawned\nbound\nplatform\nat exit\n");
+        }
     }
 }
 

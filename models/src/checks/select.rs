@@ -128,6 +128,18 @@ fn a_select_passes_on_the_turn_that_it_does_not_use() {
 }
 
 #[test]
+fn a_booking_keeps_its_room_from_a_sender_that_waits() {
+    let drop_arm = |pair: &Pair| drop(Arm::send(&pair[0]).reserve());
+    explore(pair::<1, 1>, [drop_arm, send::<0>], |pair| assert_eq!(receive(&pair[0]), 1));
+    let use_arm = |pair: &Pair| {
+        let (_, reservation) = choose([Arm::send(&pair[0]); 2], None).unwrap();
+        assert_eq!(reservation.send(&pair[0], 2), None);
+    };
+    let receive_two = |pair: &Pair| assert_eq!(receive(&pair[0]) + receive(&pair[0]), 3);
+    explore_with(1, pair::<1, 1>, [use_arm, send::<0>, receive_two], are_empty);
+}
+
+#[test]
 fn an_arm_that_is_dropped_moves_nothing() {
     let drop_and_send = |pair: &Pair| {
         drop(choose([Arm::send(&pair[0]); 2], None));

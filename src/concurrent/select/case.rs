@@ -85,7 +85,8 @@ sending!(Sender, SyncSender);
 /// The operation that a [`Select`](super::Select) has chosen. One on a channel is then completed
 /// with [`recv`](Self::recv) or [`send`](Self::send).
 ///
-/// Do that soon, since the channel's other end may be waiting. Dropping this moves no message.
+/// Do that soon, since the other end of a rendezvous is waiting. Dropping this moves no message, and a
+/// sender that has made one then waits for the next receive.
 #[must_use = "an operation on a channel has yet to be completed"]
 pub struct Selected<'a> {
     pub(super) index: usize,

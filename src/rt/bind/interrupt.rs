@@ -15,6 +15,22 @@ use crate::rt::wake::terms::OnSignal;
 thread_local! {
     /// A bit for each signal whose handler has run on this thread since its latest call began.
     static HANDLED: Cell<u64> = const { Cell::new(0) };
+    static POSTPONED: Cell<Postponed> = const { Cell::new(Postponed::Nothing) };
+}
+
+/// A handler that has yet to run, once the caller's call has ended.
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(intercept), allow(dead_code))]
+pub(crate) enum Postponed {
+    Nothing,
+    Handler,
+    /// The kernel would have gone on with the call after it.
+    HandlerAndRest,
+}
+
+#[cfg(intercept)]
+pub(crate) fn replace_postponed(new: Postponed) -> Postponed {
+    POSTPONED.replace(new)
 }
 
 /// Called before a handler runs.
@@ -34,17 +50,32 @@ pub(crate) fn begin_call() {
 /// Whether a signal may end a wait that the caller begins on an OS thread, though that was not bound just now.
 #[inline]
 pub(crate) fn may_end(on_signal: OnSignal) -> bool {
-    on_signal != OnSignal::KeepWaiting && pthread_cancel::is_in_call()
+    on_signal != OnSignal::KeepWaiting
+        && (pthread_cancel::may_end_wait(on_signal) || POSTPONED.get() != Postponed::Nothing)
 }
 
-/// Whether a handler has run that ends the caller's wait.
+/// Whether a signal has come that ends the caller's wait.
 #[cold]
 pub(crate) fn ends_wait(on_signal: OnSignal) -> bool {
+    on_signal != OnSignal::KeepWaiting
+        && (POSTPONED.get() != Postponed::Nothing
+            || pthread_cancel::ends_wait()
+            || ends_call(on_signal))
+}
+
+/// The caller's wait has ended for that reason, and not by its waker.
+#[cold]
+pub(crate) fn note_given_up(on_signal: OnSignal) {
+    pthread_cancel::note_given_up();
+    if POSTPONED.get() == Postponed::Handler && !ends_call(on_signal) {
+        POSTPONED.set(Postponed::HandlerAndRest);
+    }
+}
+
+fn ends_call(on_signal: OnSignal) -> bool {
     let was_handled = |signal: &c_int| HANDLED.get() & 1 << (signal - 1) != 0;
     match on_signal {
-        OnSignal::KeepWaiting => false,
-        _ if pthread_cancel::ends_wait() => true,
-        OnSignal::EndIfCancelled => false,
+        OnSignal::KeepWaiting | OnSignal::EndIfCancelled => false,
         OnSignal::End => HANDLED.get() != 0,
         OnSignal::EndUnlessRestarted => (1..=64).filter(was_handled).any(|it| !restarts_calls(it)),
     }

@@ -11,8 +11,14 @@ pub(crate) fn is_requested() -> bool {
     false
 }
 
+#[cfg(intercept)]
 #[inline(always)]
-pub(crate) fn is_in_call() -> bool {
+pub(crate) fn ignoring<R>(call: impl FnOnce() -> R) -> R {
+    call()
+}
+
+#[inline(always)]
+pub(crate) fn may_end_wait(_: crate::rt::wake::terms::OnSignal) -> bool {
     false
 }
 
@@ -22,6 +28,4 @@ pub(crate) fn ends_wait() -> bool {
 }
 
 #[inline(always)]
-pub(crate) fn is_unseen() -> bool {
-    false
-}
+pub(crate) fn note_given_up() {}

@@ -6,7 +6,7 @@
 //!
 //! | Place | The signal | Next |
 //! |---|---|---|
-//! | `Outside`, `Main` | does nothing | `InRoutine`, as a start routine begins |
+//! | `Outside` | does nothing | `InRoutine`, as a start routine begins |
 //! | `InRoutine` | has it accept | `InCall`; `Outside` |
 //! | `InCall` | nudges it | `CutShort`, if that ends a wait; `InRoutine`, where it looks at its mark |
 //! | `CutShort` | does nothing | `InRoutine`, where it accepts and unwinds |
@@ -16,16 +16,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
 use crate::context::cancellation;
-use crate::context::pthread::Pthread;
 use crate::rt::resume::nudge;
 use crate::rt::task::binding::Mark;
 use crate::rt::task::current;
+use crate::rt::wake::terms::OnSignal;
 use crate::sys::errno;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Outside,
-    Main,
     InRoutine,
     InCall,
     CutShort,
@@ -64,14 +63,6 @@ pub(crate) fn on_signal() -> bool {
         current::task().iter().for_each(nudge);
     }
     accept()
-}
-
-pub(crate) fn note_main() {
-    move_to(Place::Main);
-}
-
-pub(crate) fn is_main() -> bool {
-    PLACE.get() == Place::Main
 }
 
 #[inline(always)]
@@ -122,26 +113,42 @@ fn held_back<R>(call: impl FnOnce() -> R) -> R {
 /// The program is at a cancellation point, and no frame since its call has anything to drop.
 #[inline(always)]
 pub(crate) unsafe fn test() {
-    if accept() || is_unseen() {
+    if accept() || is_pending_in_glibc() {
         // SAFETY: the caller's promise.
         unsafe { cancellation::act() }
     }
 }
 
+/// Runs a call that waits, and is no cancellation point.
+pub(crate) fn ignoring<R>(call: impl FnOnce() -> R) -> R {
+    if PLACE.get() == Place::InRoutine { cancellation::disabling(|_| call()) } else { call() }
+}
+
 #[inline(always)]
-pub(crate) fn is_in_call() -> bool {
+fn is_in_call() -> bool {
     PLACE.get() == Place::InCall
+}
+
+/// False if no cancellation can end the caller's wait. An OS thread's can only be a join.
+#[inline(always)]
+pub(crate) fn may_end_wait(on_signal: OnSignal) -> bool {
+    is_in_call() || on_signal == OnSignal::EndIfCancelled
 }
 
 /// Whether the caller is to give up the wait of a cancellation point.
 pub(crate) fn ends_wait() -> bool {
-    if is_in_call() && is_requested() && (IS_HELD_BACK.get() || cancellation::disabling(|it| it)) {
-        move_to(Place::CutShort);
-    }
-    PLACE.get() == Place::CutShort
+    let is_cancelled = is_in_call() && is_requested() || is_pending_in_glibc();
+    is_cancelled && (IS_HELD_BACK.get() || cancellation::disabling(|could_act| could_act))
 }
 
-/// Whether the caller is an OS thread that glibc may cancel without a word to the runtime.
-pub(crate) fn is_unseen() -> bool {
-    PLACE.get() == Place::Outside && Pthread::current().is_none()
+/// The caller's wait has ended early, and not by its waker.
+pub(crate) fn note_given_up() {
+    if is_in_call() && ends_wait() {
+        move_to(Place::CutShort);
+    }
+}
+
+/// For an OS thread, which glibc cancels by itself.
+fn is_pending_in_glibc() -> bool {
+    PLACE.get() == Place::Outside && cancellation::is_pending()
 }

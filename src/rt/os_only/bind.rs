@@ -15,6 +15,8 @@ pub(crate) mod own {
 }
 
 pub(crate) mod interrupt {
+    pub(crate) fn note_given_up(_: crate::rt::wake::terms::OnSignal) {}
+
     pub(crate) fn may_end(_: crate::rt::wake::terms::OnSignal) -> bool {
         false
     }

@@ -4,9 +4,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::task;
 
+use crate::rt::sched;
 use crate::rt::task::lock::Lock;
 use crate::rt::task::parker::Relay;
-use crate::rt::task::pin::pinned;
 use crate::rt::thread::record::ThreadRef;
 use crate::rt::wake::waker::Waker;
 
@@ -25,8 +25,20 @@ pub(super) struct Awaited {
 unsafe fn pass_on(relay: NonNull<Relay>) {
     // SAFETY: the waker owned this reference.
     let latest = unsafe { Arc::from_raw(relay.cast::<Shared>().as_ptr()) }.latest.lock().take();
-    // The thread has ended, and may no longer unmount.
-    pinned(|| latest.map(task::Waker::wake));
+    latest.into_iter().for_each(wake_with_live_locals);
+}
+
+/// An executor's code may use thread-locals, and those of a thread that has ended are gone.
+fn wake_with_live_locals(waker: task::Waker) {
+    #[cfg(virtual_threads)]
+    if crate::context::pthread::Pthread::current().is_some() || crate::rt::task::pin::is_pinned() {
+        // SAFETY: a carrier's own code is pinned, so nothing suspends.
+        return unsafe { crate::context::as_carrier(|| waker.wake()) };
+    }
+    let theirs = waker.clone();
+    if sched::start_os_thread("vstd-waker".into(), || theirs.wake()).is_err() {
+        waker.wake();
+    }
 }
 
 impl Awaited {

@@ -149,6 +149,11 @@ pub(crate) fn platform_threads() -> Vec<PlatformThread> {
     }
 }
 
+#[cfg(all_threads)]
+pub(crate) fn nudge_all() {
+    platform_threads().iter().for_each(|it| crate::rt::resume::nudge(&it.thread.0));
+}
+
 /// How many platform threads are alive, and how many vstd has ever started.
 pub(crate) fn platform_counts() -> (usize, u64) {
     let registry = REGISTRY.get().lock();

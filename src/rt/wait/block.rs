@@ -57,7 +57,7 @@ impl Wait {
                 if (self.on_cancel, given_up) == (OnCancel::Ask, Wake::Cancelled) {
                     break given_up;
                 }
-                break blocker.give_up(given_up, has_slept);
+                break blocker.give_up(given_up, &self, has_slept);
             }
             self = Wait::new(self.reason);
         };

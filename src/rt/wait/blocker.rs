@@ -89,9 +89,11 @@ impl<'a> Blocker<'a> {
 
     /// Called when a wait does end for the reason that was given.
     #[inline]
-    pub(crate) fn give_up(&self, reason: Wake, has_slept: bool) -> Wake {
+    pub(crate) fn give_up(&self, reason: Wake, wait: &Wait, has_slept: bool) -> Wake {
         if reason == Wake::Cancelled {
             cancel::note_given_up();
+        } else if reason == Wake::Interrupted {
+            interrupt::note_given_up(wait.on_signal);
         } else if self.unmounts && !has_slept {
             // The caller polls, perhaps for a thread that is queued behind it.
             sched::give_way();

@@ -52,9 +52,6 @@ impl Shape {
     }
 }
 
-/// In a stamp: the position was claimed, and then given up.
-const VOID: u64 = 1 << 63;
-
 pub(super) struct Slot<T> {
     /// One more than the position of the last message written here, so reuse needs no reset.
     stamp: AtomicU64,
@@ -67,19 +64,15 @@ impl<T> Slot<T> {
         self.stamp.load(Acquire) == position + 1
     }
 
-    pub(super) fn is_void(&self, position: Position) -> bool {
-        self.stamp.load(Acquire) == (position + 1) | VOID
-    }
-
     /// # Safety
     /// The caller has claimed `position`, which maps to `slot`, and the message before has been
     /// read. The receiver may free the slot before this returns, hence the raw pointer.
     #[inline]
-    pub(super) unsafe fn write(slot: *const Slot<T>, position: Position, message: Option<T>) {
+    pub(super) unsafe fn write(slot: *const Slot<T>, position: Position, message: T) {
         // SAFETY: until it is stamped, the slot is the caller's alone.
         unsafe {
-            let written = message.map(|it| (*slot).message.with_mut(|to| to.cast::<T>().write(it)));
-            (*slot).stamp.store((position + 1) | written.map_or(VOID, |()| 0), Release);
+            (*slot).message.with_mut(|place| place.cast::<T>().write(message));
+            (*slot).stamp.store(position + 1, Release);
         }
     }
 

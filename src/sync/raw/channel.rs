@@ -152,17 +152,11 @@ unsafe fn receive_when_sent<T>(queue: &Queue<T>, deadline: Option<Instant>) -> R
     if let Some(message) = unsafe { queue.spin_for_message() } {
         return Ok(message);
     }
-    loop {
-        // SAFETY: the caller is the receiver.
-        match unsafe { queue.wait_for_message(receive_terms(queue.address(), deadline)) } {
-            // SAFETY: as above.
-            Wake::Woken => match unsafe { queue.pop() } {
-                // The position was void.
-                Err(TryRecvError::Empty) => {}
-                result => return result.map_err(|_| Miss::Closed),
-            },
-            Wake::TimedOut => return Err(Miss::NobodyCame),
-            Wake::Cancelled | Wake::Interrupted => return Err(Miss::Cancelled),
-        }
+    // SAFETY: the caller is the receiver.
+    match unsafe { queue.wait_for_message(receive_terms(queue.address(), deadline)) } {
+        // SAFETY: as above. The queue cannot be merely empty after this wake.
+        Wake::Woken => unsafe { queue.pop() }.map_err(|_| Miss::Closed),
+        Wake::TimedOut => Err(Miss::NobodyCame),
+        Wake::Cancelled | Wake::Interrupted => Err(Miss::Cancelled),
     }
 }

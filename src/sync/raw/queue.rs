@@ -9,6 +9,7 @@
 //! | tail | The next position to claim | Senders | |
 //! | tail | `LINKING`: the word is frozen | The sender that claims a block's first slot | It, once the block is linked |
 //! | tail | `RECEIVER_PARKED`: `waker` is full | The receiver, if head and tail are equal | Whoever then takes the waker |
+//! | tail | `BOOKINGS`: room that others may not claim | A select adds one | It, as it claims or gives up |
 //! | tail | `SENDERS_GONE`, `RECEIVER_GONE` | That side, at its end | |
 //! | head | The next position to read | The receiver | |
 //! | head | `SENDERS_QUEUED` | A sender that queues, or was woken and left others queued | Whoever then wakes one |
@@ -16,7 +17,7 @@
 //! Senders are woken one at a time, and each wakes the next if there is still room. Waking one for
 //! every message would only have most of them find the queue full again.
 //!
-//! A select claims its position before it has a message. If it then has none, the slot is *void*.
+//! A select *books* room before it has a message, and claims its position afterwards. The receiver sees no booking.
 
 use std::ptr::{self, NonNull};
 use std::sync::mpsc::{TryRecvError, TrySendError};
@@ -33,14 +34,21 @@ const LINKING: u64 = 1;
 const RECEIVER_PARKED: u64 = 2;
 const SENDERS_GONE: u64 = 4;
 const RECEIVER_GONE: u64 = 8;
+const BOOKING: u64 = 16;
+const BOOKINGS: u64 = 15 * BOOKING;
 const SENDERS_QUEUED: u64 = 1;
 /// Where the position starts, in both words.
-const SHIFT: u32 = 4;
+const SHIFT: u32 = 8;
 
 const UNBOUNDED: u64 = u64::MAX;
 
 /// The tail word as a successful sender found it, and the block of its position.
-pub(super) type Claim<T> = (u64, *mut Block<T>);
+type Claim<T> = (u64, *mut Block<T>);
+
+/// The first position that is neither claimed nor booked.
+fn first_free(tail: u64) -> Position {
+    (tail >> SHIFT) + (tail & BOOKINGS) / BOOKING
+}
 
 /// The gap keeps the two ends on different cache lines, without the slow allocation that a large
 /// alignment would need. For the same reason each end has its own copy of the shape.
@@ -118,29 +126,56 @@ impl<T> Queue<T> {
 impl<T> Queue<T> {
     #[inline]
     pub(crate) fn push(&self, message: T) -> Result<(), TrySendError<T>> {
-        match self.claim() {
-            // SAFETY: the claim is new.
-            Ok(claim) => unsafe { self.fill(claim, Some(message)) },
-            Err(TrySendError::Full(())) => return Err(TrySendError::Full(message)),
-            Err(TrySendError::Disconnected(())) => return Err(TrySendError::Disconnected(message)),
-        }
-        Ok(())
+        self.fill(self.claim_quickly().map_or_else(|| self.claim_slowly(0), Ok), message)
     }
 
     pub(super) fn is_bounded(&self) -> bool {
         self.head.bound != UNBOUNDED
     }
 
-    /// The receiver waits until the position has been [filled](Self::fill).
-    #[inline]
-    pub(super) fn claim(&self) -> Result<Claim<T>, TrySendError<()>> {
-        self.claim_quickly().map_or_else(|| self.claim_slowly(), Ok)
+    /// Keeps room for one message from all other senders.
+    pub(super) fn book(&self) -> Result<(), TrySendError<()>> {
+        let mut backoff = Backoff::new();
+        loop {
+            let tail = self.tail.word.load(Acquire);
+            if tail & RECEIVER_GONE != 0 {
+                return Err(TrySendError::Disconnected(()));
+            } else if !self.has_room_at(first_free(tail)) {
+                return Err(TrySendError::Full(()));
+            } else if tail & LINKING != 0 || tail & BOOKINGS == BOOKINGS {
+                backoff.for_straggler();
+            } else if self.move_tail(tail, tail + BOOKING) {
+                return Ok(());
+            }
+        }
     }
 
     /// # Safety
-    /// The claim is on this queue, and is filled once.
-    #[inline]
-    pub(super) unsafe fn fill(&self, (tail, block): Claim<T>, message: Option<T>) {
+    /// The caller has a booking, here and below, and gives it up.
+    pub(super) unsafe fn push_booked(&self, message: T) -> Result<(), TrySendError<T>> {
+        self.fill(self.claim_slowly(BOOKING), message)
+    }
+
+    pub(super) unsafe fn cancel_booking(&self) {
+        let mut backoff = Backoff::new();
+        let without = |tail| (tail & LINKING == 0).then(|| tail - BOOKING);
+        while self.tail.word.try_update(AcqRel, Relaxed, without).is_err() {
+            backoff.for_straggler();
+        }
+        wait_queue::wake(self.address(), 1);
+    }
+
+    #[inline(always)]
+    fn fill(
+        &self,
+        claim: Result<Claim<T>, TrySendError<()>>,
+        message: T,
+    ) -> Result<(), TrySendError<T>> {
+        let (tail, block) = match claim {
+            Ok(claim) => claim,
+            Err(TrySendError::Full(())) => return Err(TrySendError::Full(message)),
+            Err(TrySendError::Disconnected(())) => return Err(TrySendError::Disconnected(message)),
+        };
         let position = tail >> SHIFT;
         // SAFETY: the position is ours and has room, and its block lives until it has been read.
         // The claim cleared `RECEIVER_PARKED`.
@@ -148,20 +183,22 @@ impl<T> Queue<T> {
             Slot::write(Block::slot(block, self.tail.shape, position), position, message);
             self.wake_receiver_if_parked(tail);
         }
+        Ok(())
     }
 
     /// One attempt at the usual case.
     #[inline]
     fn claim_quickly(&self) -> Option<Claim<T>> {
         let tail = self.tail.word.load(Acquire);
-        let is_usual = tail & (RECEIVER_GONE | LINKING) == 0
+        let is_usual = tail & (RECEIVER_GONE | LINKING | BOOKINGS) == 0
             && !self.tail.shape.begins_block(tail >> SHIFT)
             && self.has_room_at(tail >> SHIFT);
-        if is_usual { self.claim_in_same_block(tail) } else { None }
+        if is_usual { self.claim_in_same_block(tail, 0) } else { None }
     }
 
+    /// `booked` is the booking that it uses up, or zero.
     #[cold]
-    fn claim_slowly(&self) -> Result<Claim<T>, TrySendError<()>> {
+    fn claim_slowly(&self, booked: u64) -> Result<Claim<T>, TrySendError<()>> {
         let mut backoff = Backoff::new();
         loop {
             let tail = self.tail.word.load(Acquire);
@@ -170,12 +207,12 @@ impl<T> Queue<T> {
             } else if tail & LINKING != 0 {
                 backoff.for_straggler();
                 continue;
-            } else if !self.has_room_at(tail >> SHIFT) {
+            } else if booked == 0 && !self.has_room_at(first_free(tail)) {
                 return Err(TrySendError::Full(()));
             } else if self.tail.shape.begins_block(tail >> SHIFT) {
-                self.claim_in_new_block(tail)
+                self.claim_in_new_block(tail, (tail & BOOKINGS) - booked)
             } else {
-                self.claim_in_same_block(tail)
+                self.claim_in_same_block(tail, (tail & BOOKINGS) - booked)
             };
             match attempt {
                 Some(claim) => return Ok(claim),
@@ -185,10 +222,10 @@ impl<T> Queue<T> {
     }
 
     #[inline]
-    fn claim_in_same_block(&self, tail: u64) -> Option<Claim<T>> {
+    fn claim_in_same_block(&self, tail: u64, bookings: u64) -> Option<Claim<T>> {
         // If the claim succeeds the tail has not moved, so this was its block.
         let block = self.tail.block.load(Acquire);
-        self.move_tail(tail, ((tail >> SHIFT) + 1) << SHIFT).then_some((tail, block))
+        self.move_tail(tail, ((tail >> SHIFT) + 1) << SHIFT | bookings).then_some((tail, block))
     }
 
     #[inline]
@@ -214,11 +251,11 @@ impl<T> Queue<T> {
         position < limit
     }
 
-    fn claim_in_new_block(&self, tail: u64) -> Option<Claim<T>> {
+    fn claim_in_new_block(&self, tail: u64, bookings: u64) -> Option<Claim<T>> {
         // Allocated first, since the allocator may block and others spin while the tail is frozen.
         let spare = NonNull::new(self.head.spare_block.swap(ptr::null_mut(), Acquire));
         let block = spare.unwrap_or_else(|| Block::allocate(self.tail.shape));
-        let claimed = ((tail >> SHIFT) + 1) << SHIFT;
+        let claimed = ((tail >> SHIFT) + 1) << SHIFT | bookings;
         if !self.move_tail(tail, claimed | LINKING) {
             // SAFETY: nobody else knows of the block.
             unsafe { self.retire(block.as_ptr()) };
@@ -244,7 +281,7 @@ impl<T> Queue<T> {
 
     /// Whether room appears soon enough to be worth spinning for.
     pub(crate) fn spin_for_room(&self) -> bool {
-        let look = || self.has_room_at(self.tail.word.load(Relaxed) >> SHIFT).then_some(());
+        let look = || self.has_room_at(first_free(self.tail.word.load(Relaxed))).then_some(());
         self.tail.spinner.spin(look).is_some()
     }
 
@@ -266,7 +303,7 @@ impl<T> Queue<T> {
     pub(super) fn flag_senders_and_see_full(&self) -> bool {
         let limit = self.limit_at(self.head.word.fetch_or(SENDERS_QUEUED, Acquire));
         let tail = self.tail.word.load(Relaxed);
-        tail & RECEIVER_GONE == 0 && tail >> SHIFT >= limit
+        tail & RECEIVER_GONE == 0 && first_free(tail) >= limit
     }
 
     /// Called once, after the last push.
@@ -305,7 +342,7 @@ impl<T> Queue<T> {
         Some((position, block, unsafe { &*Block::slot(block, shape, position) }))
     }
 
-    /// Moves the head past the front, whose slot has been read or is void.
+    /// Moves the head past the front, whose slot has been read.
     #[inline(always)]
     unsafe fn advance(&self, position: Position, block: *mut Block<T>) {
         let (head, previous) = ((position + 1) << SHIFT, self.head.block.load(Relaxed));
@@ -340,14 +377,8 @@ impl<T> Queue<T> {
         let mut backoff = Backoff::new();
         loop {
             // SAFETY: the caller is the receiver.
-            match unsafe { self.front() } {
-                Some((position, _, slot)) if slot.holds(position) => return Ok(()),
-                Some((position, block, slot)) if slot.is_void(position) => {
-                    // SAFETY: as above.
-                    unsafe { self.advance(position, block) };
-                    continue;
-                }
-                _ => {}
+            if unsafe { self.front() }.is_some_and(|(position, _, slot)| slot.holds(position)) {
+                return Ok(());
             }
             let tail = self.tail.word.load(Acquire);
             if tail >> SHIFT == self.head.word.load(Relaxed) >> SHIFT {
@@ -372,10 +403,18 @@ impl<T> Queue<T> {
         unsafe { terms.block(|waker| drop(self.leave_waker(waker)), || self.withdraw_waker()) }
     }
 
-    /// The tail of a queue that is empty and open, and has no waker.
+    /// The tail of a queue that is empty and open, and has neither a waker nor a booking.
     #[inline(always)]
     fn empty_tail(&self) -> u64 {
         self.head.word.load(Relaxed) & !SENDERS_QUEUED
+    }
+
+    /// Flips `RECEIVER_PARKED` from `parked`, if the queue is empty and open.
+    #[inline(always)]
+    fn flip_if_empty(&self, parked: u64) -> bool {
+        let expected = self.empty_tail() | parked;
+        let flipped = |tail| (tail & !BOOKINGS == expected).then_some(tail ^ RECEIVER_PARKED);
+        self.tail.word.try_update(AcqRel, Relaxed, flipped).is_ok()
     }
 
     /// Has `waker` fired once a position has been claimed or the senders are gone, or gives it back if that
@@ -384,16 +423,13 @@ impl<T> Queue<T> {
     unsafe fn leave_waker(&self, waker: Waker) -> Option<Waker> {
         // SAFETY: the bit is clear, and no sender has cleared it.
         let exchange = |new| self.tail.waker.with_mut(|waker| unsafe { waker.replace(new) });
-        let empty = self.empty_tail();
         exchange(Some(waker));
-        if self.move_tail(empty, empty | RECEIVER_PARKED) { None } else { exchange(None) }
+        if self.flip_if_empty(0) { None } else { exchange(None) }
     }
 
     #[inline(always)]
     pub(super) unsafe fn withdraw_waker(&self) -> Option<Waker> {
-        let parked = self.empty_tail() | RECEIVER_PARKED;
-        let is_ours =
-            self.tail.word.load(Relaxed) == parked && self.move_tail(parked, self.empty_tail());
+        let is_ours = self.flip_if_empty(RECEIVER_PARKED);
         // SAFETY: we have cleared the bit.
         is_ours.then(|| self.tail.waker.with_mut(|waker| unsafe { (*waker).take() }))?
     }
@@ -401,7 +437,7 @@ impl<T> Queue<T> {
     /// For a select, which may name the queue twice. False if there is no need to wait.
     #[inline]
     pub(super) unsafe fn watch(&self, waker: impl FnOnce() -> Waker) -> bool {
-        match self.tail.word.load(Relaxed) ^ self.empty_tail() {
+        match (self.tail.word.load(Relaxed) & !BOOKINGS) ^ self.empty_tail() {
             // SAFETY: the caller is the receiver. A sender that had its earlier waker would have moved the tail.
             0 => unsafe { self.leave_waker(waker()) }.is_none(),
             difference => difference == RECEIVER_PARKED,

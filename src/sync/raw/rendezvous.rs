@@ -206,6 +206,36 @@ impl<T> Rendezvous<T> {
         Err(Miss::NobodyCame)
     }
 
+    /// Takes a sender that has its message. A select has yet to make one, and may fail to.
+    pub(super) fn take_message(&self) -> Result<Held, Miss> {
+        loop {
+            let partner = self.take_partner(false)?;
+            let Request::Select { offer: theirs, .. } = partner.request() else {
+                return Ok(partner);
+            };
+            let offer = Offer { is_open: &AtomicBool::new(false), partner: Cell::new(None) };
+            let request = Request::Select { sends: false, offer: NonNull::from(&offer).cast() };
+            // SAFETY: that is its offer.
+            unsafe { self.lend_to(partner, theirs, request) };
+            if let Some(sender) = offer.partner.take() {
+                return Ok(sender);
+            }
+        }
+    }
+
+    /// Becomes the partner of a select, and says whether that has granted `request`.
+    ///
+    /// # Safety
+    /// The select waits with `offer`, and the caller has chosen that arm.
+    unsafe fn lend_to(&self, select: Held, offer: NonNull<()>, request: Request) -> bool {
+        let terms = Wait::new(Reason::Object("channel handover", self.address()));
+        wait_queue::lend(request, terms, |ours| {
+            // SAFETY: the caller's promise.
+            unsafe { offer_at(offer) }.partner.set(Some(ours));
+            select.grant();
+        })
+    }
+
     /// False if the partner is a select that has then dropped its arm.
     ///
     /// # Safety
@@ -214,12 +244,8 @@ impl<T> Rendezvous<T> {
         match partner.request() {
             Request::Select { offer, .. } => {
                 let request = if sends { Request::Send } else { Request::Receive };
-                let terms = Wait::new(Reason::Object("channel handover", self.address()));
-                wait_queue::lend(request(NonNull::from(parcel).cast()), terms, |ours| {
-                    // SAFETY: we hold its waker, and have chosen this arm.
-                    unsafe { offer_at(offer) }.partner.set(Some(ours));
-                    partner.grant();
-                })
+                // SAFETY: whoever holds a select has chosen its arm.
+                unsafe { self.lend_to(partner, offer, request(NonNull::from(parcel).cast())) }
             }
             Request::Send(theirs) | Request::Receive(theirs) => {
                 // SAFETY: the partner leaves its parcel alone while we hold its waker.

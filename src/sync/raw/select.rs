@@ -35,7 +35,7 @@ pub(crate) struct Reservation<'a> {
 enum Token {
     /// The plain call will not wait.
     Nothing,
-    Position(u64, *mut ()),
+    Booking,
     Partner(Held),
 }
 
@@ -59,8 +59,8 @@ trait AnyChannel {
     /// Called for a seat that left others in its queue, and so may have been woken on their behalf.
     fn pass_turn(&self);
 
-    /// The position is a claim on this channel.
-    unsafe fn void(&self, tail: u64, block: *mut ());
+    /// The caller has a booking on this channel.
+    unsafe fn cancel_booking(&self);
 }
 
 impl<T> AnyChannel for Channel<T> {
@@ -71,14 +71,16 @@ impl<T> AnyChannel for Channel<T> {
                 (unsafe { queue.peek() } != Err(TryRecvError::Empty)).then_some(Token::Nothing)
             }
             Channel::Buffered(queue) if !queue.is_bounded() => Some(Token::Nothing),
-            Channel::Buffered(queue) => match queue.claim() {
-                Ok((tail, block)) => Some(Token::Position(tail, block.cast())),
+            Channel::Buffered(queue) => match queue.book() {
+                Ok(()) => Some(Token::Booking),
                 Err(error) => (error != TrySendError::Full(())).then_some(Token::Nothing),
             },
-            Channel::Rendezvous(place) => match place.take_partner(sends) {
-                Ok(partner) => Some(Token::Partner(partner)),
-                Err(miss) => (miss == Miss::Closed).then_some(Token::Nothing),
-            },
+            Channel::Rendezvous(place) => {
+                match if sends { place.take_partner(true) } else { place.take_message() } {
+                    Ok(partner) => Some(Token::Partner(partner)),
+                    Err(miss) => (miss == Miss::Closed).then_some(Token::Nothing),
+                }
+            }
         }
     }
 
@@ -119,10 +121,10 @@ impl<T> AnyChannel for Channel<T> {
         }
     }
 
-    unsafe fn void(&self, tail: u64, block: *mut ()) {
+    unsafe fn cancel_booking(&self) {
         if let Channel::Buffered(queue) = self {
             // SAFETY: the caller's promise.
-            unsafe { queue.fill((tail, block.cast()), None) }
+            unsafe { queue.cancel_booking() }
         }
     }
 }
@@ -222,9 +224,10 @@ impl Reservation<'_> {
                 self.redeem(channel, true).expect("the selected arm is not a send on this channel"),
                 channel,
             ) {
-                (Token::Position(tail, block), Channel::Buffered(queue)) => {
-                    queue.fill((tail, block.cast()), Some(message));
-                    None
+                (Token::Booking, Channel::Buffered(queue)) => {
+                    let (TrySendError::Full(unsent) | TrySendError::Disconnected(unsent)) =
+                        queue.push_booked(message).err()?;
+                    Some(unsent)
                 }
                 (Token::Partner(partner), Channel::Rendezvous(place)) => {
                     let parcel = Parcel::new(Some(message));
@@ -255,9 +258,9 @@ impl Reservation<'_> {
 impl Drop for Reservation<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Token::Position(tail, block) = self.token {
+        if let Token::Booking = self.token {
             // SAFETY: the token is this arm's, and has not been redeemed.
-            unsafe { self.arm.channel.void(tail, block) }
+            unsafe { self.arm.channel.cancel_booking() }
         }
     }
 }

@@ -44,7 +44,7 @@ impl Backoff {
     }
 
     /// Waits for a thread that is a few instructions from finishing a step. Only the kernel can
-    /// be holding it up, unless it is a select that has yet to make its message.
+    /// be holding it up, unless it is one of many selects that have yet to make their messages.
     #[cold]
     pub(super) fn for_straggler(&mut self) {
         if self.round < Self::ROUNDS { self.after_collision() } else { yield_now() }

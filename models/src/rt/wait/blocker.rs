@@ -85,7 +85,7 @@ impl Blocker {
         wait.deadline.map(|_| Wake::TimedOut)
     }
 
-    pub(crate) fn give_up(&self, reason: Wake, _has_slept: bool) -> Wake {
+    pub(crate) fn give_up(&self, reason: Wake, _: &Wait, _has_slept: bool) -> Wake {
         reason
     }
 
