@@ -35,12 +35,13 @@ impl Crowd {
     }
 }
 
-/// Runs `scenario` with 20 threads and then with 2,000, which must need no more OS threads.
+/// Runs `scenario` with 100 threads, which start every carrier of parallelism 64, and then with 2,000,
+/// which must need no more OS threads.
 ///
 /// The caller must have the process to itself, and have checked that threads are virtual.
 pub fn crowds_need_no_os_threads(scenario: impl Fn(&Crowd)) {
     let mut limit = usize::MAX;
-    for size in [20, 2000] {
+    for size in [100, 2000] {
         let crowd = Crowd { size, arrived: 0.into(), limit: limit.into() };
         scenario(&crowd);
         limit = crowd.limit.into_inner();

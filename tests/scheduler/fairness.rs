@@ -168,11 +168,13 @@ fn a_timed_wait_that_does_not_wait_lets_a_queued_thread_run() {
     }
     test_support::isolated(&[("VSTD_PARALLELISM", "1"), ("VSTD_MAX_CARRIERS", "1")], || {
         let poller = thread::spawn(|| {
-            for number in 0..100 {
-                let (sender, receiver) = vstd::sync::mpsc::channel();
-                thread::spawn(move || sender.send(number).unwrap());
-                let poll = || receiver.recv_timeout(Duration::ZERO);
-                assert_eq!(poll().or_else(|_| poll()), Ok(number));
+            let (_open, receiver) = vstd::sync::mpsc::channel::<()>();
+            for _ in 0..100 {
+                // It makes no call of vstd's, at which it could be asked to give way.
+                let has_run = Flag::default();
+                let theirs = has_run.clone();
+                thread::spawn(move || theirs.raise());
+                assert!(receiver.recv_timeout(Duration::ZERO).is_err() && has_run.is_raised());
             }
         });
         poller.join().unwrap();

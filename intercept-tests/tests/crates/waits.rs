@@ -1,4 +1,4 @@
-//! Two thousand threads wait in each crate, on no more OS threads than twenty do.
+//! Two thousand threads wait in each crate, on no more OS threads than a hundred do.
 
 use std::sync::{Arc, OnceLock};
 use std::thread;
