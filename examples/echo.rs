@@ -110,8 +110,8 @@ fn connection_count(info: &runtime::Info) -> io::Result<usize> {
         runtime::Threads::Virtual => MOST_CONNECTIONS,
         _ => MOST_CONNECTIONS_ON_OS_THREADS,
     };
-    // Each processor may have a ring, and each connection has both its ends here.
-    let reserved = RESERVED_DESCRIPTORS + info.parallelism;
+    // Each processor may have a ring and a share of an epoll instance. Each connection has both its ends here.
+    let reserved = RESERVED_DESCRIPTORS + 2 * info.parallelism;
     let limit = raise_descriptor_limit();
     match limit.saturating_sub(reserved) / 2 {
         0 => Err(io::Error::other(format!("a limit of {limit} open files is too low"))),

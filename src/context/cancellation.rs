@@ -23,6 +23,7 @@ const DEFERRED: c_int = 0;
 /// In the descriptor's `cancelhandling`. Below it are the state, the type and a request.
 const EXITING: u32 = 0x10;
 const CANCELLED: u32 = 0x08;
+const CANCELLING: u32 = 0x04;
 
 unsafe extern "C-unwind" {
     fn pthread_testcancel();
@@ -95,11 +96,17 @@ pub(crate) unsafe fn cancel(thread: libc::pthread_t) -> c_int {
     unsafe { REAL.get::<Real>().map_or(libc::ENOSYS, |real| real(thread)) }
 }
 
-/// Carries out a request that the program has made.
+/// Carries out a request that the program has made. Not by `pthread_cancel`, which from glibc 2.43 on takes
+/// a virtual thread's descriptor for that of a thread that has exited.
 #[cold]
 pub(crate) fn cancel_caller() {
-    // SAFETY: the caller is alive.
-    unsafe { cancel(libc::pthread_self()) };
+    own_word().fetch_or(CANCELLING | CANCELLED, Relaxed);
+    let mut kind = DEFERRED;
+    // SAFETY: this puts back what the program chose. If that is asynchronous, glibc then acts.
+    unsafe {
+        pthread_setcanceltype(DEFERRED, &mut kind);
+        pthread_setcanceltype(kind, ptr::null_mut());
+    }
 }
 
 type Handler = unsafe extern "C-unwind" fn(c_int, *mut siginfo_t, *mut c_void);
@@ -114,7 +121,7 @@ pub(crate) fn listen(accept: fn() -> bool) {
     CHAIN.get_or_init(|| unsafe {
         let _ = os_thread::run_bare(|| {
             pthread_setcancelstate(DISABLE, ptr::null_mut());
-            cancel_caller();
+            cancel(libc::pthread_self());
         });
         let glibcs = swap_raw_action(SIGCANCEL, ptr::null());
         if glibcs.handler > libc::SIG_IGN {

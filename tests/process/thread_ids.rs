@@ -81,7 +81,8 @@ fn two_copies_come_and_go_while_ids_change_and_libraries_load() {
     if is_emulated() {
         return;
     }
-    isolated(&[], || {
+    // Carriers take memory too.
+    isolated(&[("VSTD_PARALLELISM", "4")], || {
         let (copies, path) = ([run_together, load_plugin()], Library::build("initial-exec"));
         let (start, done) = (Barrier::new(2), AtomicBool::new(false));
         // glibc itself deadlocks if `setuid`, `dlopen` and `pthread_create` all meet.

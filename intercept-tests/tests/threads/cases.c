@@ -380,6 +380,8 @@ long a_forked_thread_can_start_more(bool virtual) {
 }
 
 long a_forked_child_takes_other_threads_for_ended(bool virtual) {
+    // So does glibc, up to 2.41 at least. 2.43 waits for ever.
+    if (!virtual) return 0;
     pthread_t worker = start(when_told, 0);
     int status;
     if ((child = fork()) == 0) alarm(60), _exit(pthread_join(worker, NULL));
