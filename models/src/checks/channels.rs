@@ -67,6 +67,7 @@ fn blocks_are_reused_under_a_bound() {
 }
 
 #[test]
+#[ignore = "slow: `.ci/steps/slow_models` runs it"]
 fn senders_take_turns_at_a_ring_of_one() {
     explore(|| Channel::new(Some(1)), [send::<1, 1>, send::<2, 2>, receive_all::<2>], is_empty);
 }

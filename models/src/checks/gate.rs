@@ -46,6 +46,7 @@ fn one_connection_blocks_no_attempt() {
 }
 
 #[test]
+#[ignore = "slow: `.ci/steps/slow_models` runs it"]
 fn no_attempt_gives_up_while_a_connection_waits() {
     explore(gate_with::<3>, [attempt, attempt, accept_either_way], is_drained_and_open);
 }

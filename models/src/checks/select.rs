@@ -128,6 +128,7 @@ fn a_select_passes_on_the_turn_that_it_does_not_use() {
 }
 
 #[test]
+#[ignore = "slow: `.ci/steps/slow_models` runs it"]
 fn a_booking_keeps_its_room_from_a_sender_that_waits() {
     let drop_arm = |pair: &Pair| drop(Arm::send(&pair[0]).reserve());
     explore(pair::<1, 1>, [drop_arm, send::<0>], |pair| assert_eq!(receive(&pair[0]), 1));
