@@ -112,7 +112,8 @@ fn a_class_holds_its_size() {
     with_each_guard(|_| {
         let room = |size| Some(Class::holding(size)?.stride() - page_size() - top_len());
         let pages = |count: usize| count * page_size();
-        assert_eq!([0, 1, 65536, 2 << 20].map(room), [65536, 65536, 65536, 2 << 20].map(Some));
+        let least = if cfg!(target_arch = "aarch64") { 128 << 10 } else { 64 << 10 };
+        assert_eq!([0, 1, least, 2 << 20].map(room), [least, least, least, 2 << 20].map(Some));
         assert!((600..616).all(|count| room(pages(count) - 1) == Some(pages(count))));
         assert_eq!([616, 600].map(pages).map(room), [1024, 600].map(pages).map(Some));
         assert_eq!(room(usize::MAX), None);
