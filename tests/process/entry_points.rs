@@ -26,7 +26,7 @@ fn each_stand_in_begins_with_bti_c() {
     let names = [
         c"exit",
         c"pthread_getattr_np",
-        c"pthread_mutexattr_setprotocol",
+        c"pthread_mutex_lock",
         c"pthread_create",
         c"thrd_create",
         c"sigaltstack",

@@ -60,5 +60,9 @@ fn the_kernel_stops_writing_to_the_carrier_s_block() {
 
 #[test]
 fn it_has_a_real_scheduling_policy() {
+    // qemu cannot start a thread in the child of a threaded process.
+    if test_support::is_emulated() {
+        return;
+    }
     isolated(&[], || assert!(on_thread(|| in_child(can_pass_on_its_scheduling))));
 }
