@@ -172,7 +172,7 @@ fn like_threads_are_one_group_with_one_stack() {
         let text = dump.to_string();
         assert!(text.contains("\n500 threads parked in park, spawned at tests/observe/"), "{text}");
         assert!(text.contains("and 492 more"), "{text}");
-        assert_eq!(text.matches("idle_for_ever").count(), 1, "{text}");
+        assert_eq!(text.matches("at observe::dumps::idle_for_ever").count(), 1, "{text}");
         assert_eq!(format!("{dump:#}").matches(": park for ").count(), 500);
 
         let json: Value = serde_json::from_str(&dump.to_json()).unwrap();
