@@ -53,6 +53,7 @@ var others = map[string]func(){
 	"sleepers-again": func() { sleepers(1); measure(sleepers) },
 	"live":           live,
 	"spinners":       spinners,
+	"first-echo":     firstEcho,
 	"echo":           func() { serve(func([]byte) {}) },
 	"busy-echo":      func() { serve(compute) },
 }

@@ -11,27 +11,38 @@ import (
 	"time"
 )
 
-func serve(handle func([]byte)) {
+func listen() net.Listener {
 	// The other servers set no keep-alive either.
 	config := net.ListenConfig{KeepAlive: -1}
-	listener := must(config.Listen(context.Background(), "tcp", loopback))
+	return must(config.Listen(context.Background(), "tcp", loopback))
+}
+
+func serve(handle func([]byte)) {
+	listener := listen()
 	fmt.Printf("port=%d\n", listener.Addr().(*net.TCPAddr).Port)
 	for {
-		go echo(must(listener.Accept()), handle)
+		go echo(must(listener.Accept()), size, handle)
 	}
 }
 
 func compute(message []byte) {
+	message[1] = byte(churn(int(message[0]) * 256))
+}
+
+// Inlined, it could be dropped where its result is unused.
+//
+//go:noinline
+func churn(steps int) uint64 {
 	state := uint64(1)
-	for range int(message[0]) * 256 {
+	for range steps {
 		state ^= state << 13
 		state ^= state >> 7
 		state ^= state << 17
 	}
-	message[1] = byte(state)
+	return state
 }
 
-func echo(conn net.Conn, handle func([]byte)) {
+func echo(conn net.Conn, size int, handle func([]byte)) {
 	defer conn.Close()
 	buffer := make([]byte, size)
 	for {
@@ -57,7 +68,7 @@ func (conn timed) Read(buffer []byte) (int, error) {
 func timedRead(repeats uint64) uint64 {
 	return start(func() uint64 {
 		near, far := tcpPair()
-		go echo(timed{far}, func([]byte) {})
+		go echo(timed{far}, size, func([]byte) {})
 		return roundTrips(repeats, timed{near})
 	})()
 }
@@ -70,7 +81,7 @@ func unix(repeats uint64) uint64 {
 	}
 	return start(func() uint64 {
 		pair := must(syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0))
-		go echo(open(pair[1]), func([]byte) {})
+		go echo(open(pair[1]), size, func([]byte) {})
 		return roundTrips(repeats, open(pair[0]))
 	})()
 }

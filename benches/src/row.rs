@@ -43,11 +43,19 @@ pub enum Metric {
     Bytes,
     Cpu,
     Rate,
+    Median,
     P99,
+    /// Of the time that a call took to return.
+    CallP99,
+    /// Of any thread that computes and sleeps in turn.
+    LongestRound,
     Heavy,
     /// Of a whole server, with the kernel's stacks.
     Memory,
+    /// Of a whole process, without them.
+    Resident,
     OsThreadCount,
+    WakeUps,
 }
 
 /// How the programs that `subject` includes are compared.
@@ -126,7 +134,8 @@ impl Row {
 
     /// Makes the row as short as it can be while it still runs every step.
     pub fn shrink(&mut self) {
-        self.threads = self.threads.min(if self.workload == "spinners" { 4 } else { 100 });
+        let computes = self.workload == "spinners" || self.group == "crowds";
+        self.threads = self.threads.min(if computes { 4 } else { 100 });
         self.budget = self.budget.min(Duration::from_millis(3));
         if self.workload.starts_with("sleepers") {
             self.size = 5;
@@ -144,9 +153,13 @@ impl Metric {
             Metric::Bytes => "bytes",
             Metric::Cpu => "CPU µs",
             Metric::Rate => "requests/s",
+            Metric::Median => "median ms",
             Metric::P99 => "p99 ms",
+            Metric::CallP99 => "p99 ms in the call",
+            Metric::LongestRound => "longest round, ms",
             Metric::Heavy => "µs per heavy request",
-            Metric::Memory => "MiB",
+            Metric::Memory | Metric::Resident => "MiB",
+            Metric::WakeUps => "wake-ups a tick",
             Metric::OsThreadCount => "OS threads",
         }
     }
@@ -160,12 +173,17 @@ impl Metric {
             Metric::Bytes => get("bytes")? / get("threads")?,
             Metric::Cpu => get("cpu")? / get("requests")? / 1e3,
             Metric::Rate => get("requests")? / get("ns")? * 1e9,
+            Metric::Median => get("median")? / 1e6,
             Metric::P99 => get("p99")? / 1e6,
+            Metric::CallP99 => get("call_p99")? / 1e6,
+            Metric::LongestRound => get("longest_round")? / 1e6,
             Metric::Heavy => get("ns")? / get("heavy")? / 1e3,
             Metric::Memory => {
                 (get("bytes")? + KERNEL_STACK * get("os_threads")?) / f64::from(1 << 20)
             }
+            Metric::Resident => get("bytes")? / f64::from(1 << 20),
             Metric::OsThreadCount => get("os_threads")?,
+            Metric::WakeUps => get("wake_ups")? / get("repeats")? / get("threads")?,
         })
     }
 }

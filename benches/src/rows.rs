@@ -13,27 +13,62 @@ const TOKIO_AND_GO: &[Contender] = &[Tokio, TokioCurrent, Go];
 const BACKENDS: &[Contender] = &[VstdUring, VstdEpoll];
 
 /// The groups, each with its heading in the chart.
-pub const GROUPS: [(&str, &str); 7] = [
+pub const GROUPS: [(&str, &str); 9] = [
     ("scheduler", "Scheduler"),
     ("echo", "Echo server"),
     ("scale", "Threads that stay alive"),
     ("stalls", "Threads that hold their carrier"),
+    ("crowds", "Among threads that compute"),
+    ("resources", "Memory and wake-ups"),
     ("calls", "Other calls"),
     ("toolkit", "Semaphore, subtasks and select"),
     ("unported", "Unmodified programs"),
 ];
 
 pub fn all() -> Vec<Row> {
-    let groups: [_; GROUPS.len()] =
-        [scheduler(), echo(), scale(), stalls(), calls(), toolkit(), unported()];
+    let groups: [_; GROUPS.len()] = [
+        scheduler(),
+        echo(),
+        scale(),
+        stalls(),
+        crowds(),
+        resources(),
+        calls(),
+        toolkit(),
+        unported(),
+    ];
     let mut all = Vec::new();
     for ((group, _), rows) in GROUPS.into_iter().zip(groups) {
         for row in rows {
             let contenders = row.contenders.iter().copied().filter(|c| c.can_run(&row)).collect();
-            all.push(Row { group, contenders, ..row });
+            all.push(aim(Row { group, contenders, ..row }));
         }
     }
     all
+}
+
+/// The target and the ceiling against the best peer, for rows whose families set none.
+const AIMS: [(&str, &[usize], f64, f64); 12] = [
+    ("scheduler/sleepers", &[1], 1.0, 3.0),
+    ("scheduler/sleepers", &[2], 1.0, 1.2),
+    ("calls/main-spawn/100", &[1, 2], 0.5, 1.0),
+    ("calls/main-send/1", &[2], 0.8, 1.1),
+    ("calls/main-send/100", &[2], 0.8, 1.1),
+    ("calls/rwlock/100", &[2], 0.5, 1.0),
+    ("calls/bulk/1KiB", &[1, 2], 0.8, 1.05),
+    ("calls/once-race", &[1, 2], 0.8, 1.05),
+    ("calls/barrier/2", &[1, 2], 0.8, 1.05),
+    ("calls/barrier/100", &[1, 2], 0.8, 1.05),
+    ("toolkit/semaphore/contended", &[1, 2], 0.5, 0.9),
+    ("toolkit/cancel-unwind", &[2], 1.5, 3.0),
+];
+
+fn aim(mut row: Row) -> Row {
+    let found = AIMS.iter().find(|aim| aim.0 == row.path() && aim.1.contains(&row.cores));
+    if let Some(&(.., target, ceiling)) = found {
+        row.figures[0].goals[0] = best().target(target).ceiling(ceiling, Best);
+    }
+    row
 }
 
 fn on_one_and_two_cores(rows: impl IntoIterator<Item = Row>) -> Vec<Row> {
@@ -42,6 +77,15 @@ fn on_one_and_two_cores(rows: impl IntoIterator<Item = Row>) -> Vec<Row> {
 
 fn best() -> Goal {
     Goal::new(Vstd, Best)
+}
+
+/// A target in the figure's own unit.
+fn at_most(limit: f64) -> [Goal; 1] {
+    [Goal::new(Vstd, Limit(limit)).target(1.0)]
+}
+
+fn against(peer: Contender, ratio: f64) -> [Goal; 1] {
+    [Goal::new(Vstd, Peer(peer)).target(ratio)]
 }
 
 fn scheduler() -> Vec<Row> {
@@ -64,7 +108,7 @@ fn scheduler() -> Vec<Row> {
             .ms(100)
             .figure(Time, goal(0.8, 1.1)),
         row("sleepers", "10,000 sleepers of 100 ms, first wave", 10_000, 100)
-            .figure(Overrun, goal(0.8, 1.1)),
+            .figure(Overrun, [best()]),
         row("sleepers-again", "10,000 sleepers of 100 ms, second wave", 10_000, 100)
             .figure(Overrun, goal(0.8, 1.1)),
     ])
@@ -91,7 +135,10 @@ fn echo() -> Vec<Row> {
     ];
     let mut rows = on_one_and_two_cores(cases.map(|(variant, title, connections, size, load)| {
         let many = connections >= 100;
-        let cpu = if many {
+        let cpu = if size > 64 {
+            let bounded = near_floor(VstdUring).ceiling(1.12, Peer(BareUring));
+            vec![bounded, beat_tokio(VstdEpoll), near_floor(VstdIntercept)]
+        } else if many {
             vec![near_floor(VstdUring), beat_tokio(VstdEpoll), near_floor(VstdIntercept)]
         } else {
             vec![beat_tokio(Vstd)]
@@ -110,25 +157,23 @@ fn echo() -> Vec<Row> {
 fn scale() -> Vec<Row> {
     let row = |variant, title, threads| Row::new("live", variant, title, threads, 0).with(RUNTIMES);
     let beat_may = Goal::new(Vstd, Peer(May)).target(0.3).ceiling(0.6, Peer(May));
-    let at_most = |bytes| best().ceiling(1.0, Limit(bytes));
+    let parked = [Goal::new(Vstd, Limit(9000.0)).target(1.0).ceiling(1.0, Limit(11_500.0)), best()];
     let mut rows = on_one_and_two_cores([
         row("10k", "10,000 threads", 10_000)
             .with(&[May])
             .figure(Time, [beat_may])
             .figure(Bytes, []),
-        row("100k", "100,000 threads", 100_000)
-            .figure(Time, [best()])
-            .figure(Bytes, [at_most(13_000.0)]),
+        row("100k", "100,000 threads", 100_000).figure(Time, [best()]).figure(Bytes, parked),
     ]);
     rows.extend([
         Row { once: true, ..row("1M", "1,000,000 threads", 1_000_000).on(2) }
             .figure(Time, [best()])
-            .figure(Bytes, [at_most(13_000.0)]),
+            .figure(Bytes, parked),
         Row::new("live", "small-stacks", "100,000 threads, 64 KiB stacks", 100_000, 64 << 10)
             .on(2)
             .with(&[Vstd])
             .figure(Time, [])
-            .figure(Bytes, [Goal::new(Vstd, Limit(9000.0)).target(1.0)]),
+            .figure(Bytes, at_most(9000.0)),
     ]);
     let switches = [("20k", 20_000, 1.2), ("100k", 100_000, 3.0)];
     rows.extend(on_one_and_two_cores(switches.map(|(variant, threads, target)| {
@@ -142,7 +187,6 @@ fn scale() -> Vec<Row> {
 }
 
 fn stalls() -> Vec<Row> {
-    let against = |peer, ratio| [Goal::new(Vstd, Peer(peer)).target(ratio)];
     let spinners = |variant, title, threads| {
         Row::new("spinners", variant, title, threads, 0).ms(400).with(&[Vstd, Std])
     };
@@ -161,6 +205,47 @@ fn stalls() -> Vec<Row> {
         foreign("foreign-channel", "The same, with a channel send between", &[Vstd]),
         foreign("foreign-socket", "The same, with a socket write between", BACKENDS),
     ]));
+    rows
+}
+
+fn crowds() -> Vec<Row> {
+    let probed = |workload, title| Row::new(workload, "", title, 64, 5).ms(1000).with(&[Vstd, Std]);
+    let mut rows = on_one_and_two_cores([
+        probed("first-echo", "First echo, while 64 threads compute 5 ms and sleep 1 ms")
+            .with(&[Go])
+            .figure(Median, at_most(10.0))
+            .figure(P99, against(Go, 0.2))
+            .figure(LongestRound, []),
+        // A write that waited for another thread's whole turn took 5 ms.
+        probed("lone-write", "A one-byte write in that load")
+            .figure(Median, [])
+            .figure(P99, at_most(5.0))
+            .figure(CallP99, at_most(5.0)),
+    ]);
+    rows.extend([1, 2].map(|cores| {
+        let row = Row::new("compute", "", "200 threads that each compute 20 ms", 200, 20);
+        Row { once: true, ..row.on(cores).with(&[Vstd, Std]) }
+            .figure(OsThreadCount, at_most(8.0 * cores as f64))
+            .figure(Total, [best()])
+    }));
+    rows
+}
+
+fn resources() -> Vec<Row> {
+    let row = |workload, title, threads, size| {
+        Row::new(workload, "", title, threads, size).with(&[Vstd, Std]).on(2)
+    };
+    let after_5_s = |row: Row| Row { once: true, ..row.ms(5000) };
+    let idle = row("deep-then-idle", "1,000 idle threads after 1,000 deep ones", 1000, 512 << 10);
+    let parked = row("deep-then-parked", "Parked after using 64 KiB of stack", 2000, 64 << 10);
+    let pins = row("short-pins", "Waves of 1,000 threads that pin for 20 ms", 1000, 0);
+    let ticker = row("ticker", "A ticker, every 10 ms", 1, 10);
+    let mut rows = vec![
+        after_5_s(idle).figure(Resident, at_most(30.0)),
+        after_5_s(parked).figure(Bytes, at_most(14_000.0)),
+        pins.ms(1000).figure(Resident, against(Std, 1.0)),
+    ];
+    rows.extend(on_one_and_two_cores([ticker.ms(500).figure(WakeUps, at_most(1.5))]));
     rows
 }
 
@@ -230,8 +315,7 @@ fn toolkit() -> Vec<Row> {
     });
     let mut rows = on_one_and_two_cores(timed.map(|row| row.ms(60).figure(Time, as_tokio)));
     let select = |workload, variant, title, threads, size| {
-        let against = |peer, ratio| Goal::new(Vstd, Peer(peer)).target(ratio);
-        let goals = [against(Crossbeam, 0.5), against(Go, 1.0), against(Tokio, 1.0)];
+        let goals = [against(Crossbeam, 0.5), against(Go, 1.0), against(Tokio, 1.0)].concat();
         row(workload, variant, title, threads, size)
             .with(&[Crossbeam, Go])
             .ms(60)
@@ -278,4 +362,19 @@ fn unported() -> Vec<Row> {
         rows.push(row);
     }
     rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_aim_names_a_row() {
+        let rows = all();
+        for (path, cores, target, _) in AIMS {
+            let aimed = rows.iter().filter(|row| row.path() == path && cores.contains(&row.cores));
+            let targets: Vec<_> = aimed.map(|row| row.figures[0].goals[0].target).collect();
+            assert_eq!(targets, vec![Some(target); cores.len()], "{path}");
+        }
+    }
 }

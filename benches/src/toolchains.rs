@@ -46,6 +46,8 @@ pub fn absent() -> Vec<Contender> {
 pub fn build(mut contenders: BTreeSet<Contender>) -> Result<()> {
     let output = |contender: Contender| output_dir().join(contender.binary());
     if contenders.remove(&Go) {
+        // Its probe is the program on std.
+        contenders.insert(Contender::Std);
         let mut go = Command::new("go");
         go.args(["build", "-C", "go", "-buildvcs=false", "-o"]).arg(output(Go));
         run(go.env("CGO_ENABLED", "0"))?;

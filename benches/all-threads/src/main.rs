@@ -15,8 +15,8 @@ unsafe extern "C" {
 }
 
 fn main() {
-    let is_virtual = std::thread::spawn(vstd::thread::is_virtual).join().unwrap();
     let job = Job::from_args();
+    let is_virtual = std::thread::spawn(vstd::thread::is_virtual).join().unwrap();
     assert_eq!(is_virtual, std::env::var_os("VSTD_THREADS").is_none(), "the wrong kind of thread");
     workloads::launch(if is_virtual { job } else { job.limit_platform_threads() }, run);
 }

@@ -4,8 +4,11 @@
 //! line of `key=number` pairs. Each of its `threads` carries the numbers `1..=repeats` through the
 //! thing measured, so the runner knows the `sum` that must come out. A server prints its `port`.
 
+pub mod probe;
+
+use std::hint::black_box;
 use std::time::{Duration, Instant};
-use std::{env, fs, process};
+use std::{env, fs, mem, process};
 
 /// More platform threads than this could use up the machine's process ids.
 pub const MAX_PLATFORM_THREADS: usize = 4_500;
@@ -38,9 +41,14 @@ pub struct Job {
 }
 
 impl Job {
+    /// In a process that was started as the [`probe`], does that work and exits.
     pub fn from_args() -> Job {
         let mut args = env::args().skip(1);
         let workload = args.next().unwrap_or_else(|| usage("no workload")).leak();
+        if workload == "probe" {
+            probe::main(&args.collect::<Vec<_>>()).unwrap_or_else(|| usage("bad probe"));
+            process::exit(0);
+        }
         let mut job =
             Job { workload, threads: 1, size: 0, budget: Duration::from_secs(1), cores: 1 };
         for arg in args {
@@ -77,6 +85,11 @@ impl Job {
     pub fn measure_again(self, mut work: impl FnMut(Job, u64) -> u64) {
         work(self, 1);
         self.measure(work);
+    }
+
+    /// For the workloads whose `size` is in milliseconds.
+    pub fn size_as_time(self) -> Duration {
+        Duration::from_millis(self.size as u64)
     }
 
     /// For a workload that this program does not have.
@@ -133,34 +146,89 @@ fn memory() -> u64 {
     footprint("self").0
 }
 
-/// A process's resident bytes with its page tables, and its OS threads.
-pub fn footprint(process: &str) -> (u64, u64) {
+/// The numbers that the kernel gives under these names for a process.
+fn status<const N: usize>(process: &str, names: [&str; N]) -> [u64; N] {
     let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
     let number = |name| {
         status
             .lines()
             .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
     };
-    let [resident, tables, threads] =
-        ["VmRSS:", "VmPTE:", "Threads:"].map(|name| number(name).unwrap_or(0));
+    names.map(|name| number(name).unwrap_or(0))
+}
+
+/// A process's resident bytes with its page tables, and its OS threads.
+pub fn footprint(process: &str) -> (u64, u64) {
+    let [resident, tables, threads] = status(process, ["VmRSS:", "VmPTE:", "Threads:"]);
     ((resident + tables) * 1024, threads)
+}
+
+/// The most bytes that this process has had resident.
+pub fn peak_memory() -> u64 {
+    status("self", ["VmHWM:"])[0] * 1024
+}
+
+/// How often the process's OS threads have gone to sleep, each of which takes a wake-up to end.
+pub fn wake_ups() -> u64 {
+    // SAFETY: zeros are a valid `rusage`, and the call writes only to that.
+    let usage = unsafe {
+        let mut usage = mem::zeroed();
+        assert_eq!(libc::getrusage(libc::RUSAGE_SELF, &mut usage), 0);
+        usage
+    };
+    usage.ru_nvcsw as u64
+}
+
+fn nanos(time: Duration) -> u64 {
+    time.as_nanos() as u64
+}
+
+fn percentile(times: &mut [Duration], percent: usize) -> u64 {
+    nanos(*times.select_nth_unstable((times.len() * percent).div_ceil(100) - 1).1)
 }
 
 /// The 99th percentile, in nanoseconds.
 pub fn p99(mut times: Vec<Duration>) -> u64 {
-    let rank = (times.len() * 99).div_ceil(100) - 1;
-    times.select_nth_unstable(rank).1.as_nanos() as u64
+    percentile(&mut times, 99)
 }
 
-/// The computing of the `busy-echo` server: the first byte says how much, the second gets the answer.
-pub fn compute(message: &mut [u8]) {
+fn churn(steps: u64) -> u64 {
     let mut state = 1_u64;
-    for _ in 0..u32::from(message[0]) * 256 {
+    for _ in 0..steps {
         state ^= state << 13;
         state ^= state >> 7;
         state ^= state << 17;
     }
-    message[1] = state as u8;
+    state
+}
+
+/// The computing of the `busy-echo` server: the first byte says how much, the second gets the answer.
+pub fn compute(message: &mut [u8]) {
+    message[1] = churn(u64::from(message[0]) * 256) as u8;
+}
+
+/// An amount of computing. It reads no clock, so waiting for a core does not shorten it.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    steps: u64,
+}
+
+impl Effort {
+    /// As much as takes `time` on a core of its own.
+    pub fn lasting(time: Duration) -> Effort {
+        let sample = Effort { steps: 50_000 };
+        let timed = |_| {
+            let begin = Instant::now();
+            sample.spend();
+            begin.elapsed()
+        };
+        let fastest = (0..20).map(timed).min().unwrap();
+        Effort { steps: (sample.steps as f64 * time.div_duration_f64(fastest)) as u64 }
+    }
+
+    pub fn spend(self) {
+        black_box(churn(black_box(self.steps)));
+    }
 }
 
 /// Writes `number` at the front of a message.

@@ -15,7 +15,8 @@ mod selecting {
 }
 
 fn main() {
+    let job = harness::Job::from_args();
     let is_virtual = vstd::thread::spawn(vstd::thread::is_virtual).join().unwrap();
     assert!(is_virtual, "vstd fell back to platform threads");
-    workloads::launch(harness::Job::from_args(), toolkit::run);
+    workloads::launch(job, toolkit::run);
 }

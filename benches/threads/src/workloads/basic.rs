@@ -8,7 +8,7 @@ use std::hint::black_box;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub fn run(job: Job) {
     match job.workload {
@@ -74,7 +74,7 @@ fn mutex(job: Job, repeats: u64, while_held: impl Fn() + Copy + Send + 'static) 
 
 /// A thread that wakes early does not count.
 fn sleepers(job: Job, repeats: u64) -> u64 {
-    let nap = Duration::from_millis(job.size as u64);
+    let nap = job.size_as_time();
     let sleep = move |_: &u64| {
         let start = Instant::now();
         thread::sleep(nap);

@@ -2,7 +2,9 @@
 
 pub mod basic;
 mod channels;
+mod crowds;
 mod locks;
+mod resources;
 mod sockets;
 mod spawning;
 mod stalls;
@@ -43,6 +45,13 @@ pub fn run(job: Job) {
         "foreign" => job.measure(stalls::foreign),
         "foreign-channel" => job.measure(stalls::foreign_with_channel),
         "foreign-socket" => job.measure(stalls::foreign_with_socket),
+        "first-echo" => crowds::first_echo(job),
+        "lone-write" => crowds::lone_write(job),
+        "compute" => crowds::compute(job),
+        "deep-then-idle" => resources::deep_then_idle(job),
+        "deep-then-parked" => resources::deep_then_parked(job),
+        "short-pins" => resources::short_pins(job),
+        "ticker" => resources::ticker(job),
         _ => basic::run(job),
     }
 }

@@ -6,7 +6,7 @@ use std::array;
 use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::sleep;
@@ -52,7 +52,7 @@ pub async fn join_set(job: Job, repeats: u64) -> u64 {
 }
 
 pub async fn sleepers(job: Job, repeats: u64) -> u64 {
-    let nap = Duration::from_millis(job.size as u64);
+    let nap = job.size_as_time();
     let work = move || async move {
         sum!(number in repeats => {
             let start = Instant::now();
