@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{LockResult, TryLockError, TryLockResult};
 
-use super::poison::{NotSend, Poison, Tenure, format_as_target, unlocked_access};
+use super::poison::{NotSend, Poison, Tenure, format_as_target, judge, unlocked_access};
 use super::raw::mutex::RawMutex;
 
 /// A lock that gives one thread at a time access to a `T`. Mirrors [`std::sync::Mutex`].
@@ -28,7 +28,6 @@ use super::raw::mutex::RawMutex;
 /// ```
 pub struct Mutex<T: ?Sized> {
     raw: RawMutex,
-    poison: Poison,
     data: UnsafeCell<T>,
 }
 
@@ -53,7 +52,7 @@ impl<T> Mutex<T> {
     /// Creates an unlocked mutex that holds `t`.
     #[inline]
     pub const fn new(t: T) -> Mutex<T> {
-        Mutex { raw: RawMutex::new(), poison: Poison::new(), data: UnsafeCell::new(t) }
+        Mutex { raw: RawMutex::new(), data: UnsafeCell::new(t) }
     }
 }
 
@@ -65,9 +64,9 @@ impl<T: ?Sized> Mutex<T> {
     /// If the mutex is poisoned, the guard comes inside the error.
     #[inline]
     pub fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
-        self.raw.lock();
+        let is_poisoned = self.raw.lock();
         // SAFETY: just locked.
-        unsafe { self.guard() }
+        judge(is_poisoned, unsafe { self.guard() })
     }
 
     /// Takes the lock if it is free.
@@ -78,20 +77,17 @@ impl<T: ?Sized> Mutex<T> {
     /// [`TryLockError::Poisoned`].
     #[inline]
     pub fn try_lock(&self) -> TryLockResult<MutexGuard<'_, T>> {
-        if !self.raw.try_lock() {
-            return Err(TryLockError::WouldBlock);
-        }
+        let is_poisoned = self.raw.try_lock().ok_or(TryLockError::WouldBlock)?;
         // SAFETY: just locked.
-        Ok(unsafe { self.guard() }?)
+        Ok(judge(is_poisoned, unsafe { self.guard() })?)
     }
 
     /// # Safety
     ///
     /// The caller has locked `raw`, and leaves unlocking to the guard.
     #[inline]
-    unsafe fn guard(&self) -> LockResult<MutexGuard<'_, T>> {
-        let tenure = Tenure::begin();
-        self.poison.check(MutexGuard { mutex: self, tenure, _not_send: PhantomData })
+    unsafe fn guard(&self) -> MutexGuard<'_, T> {
+        MutexGuard { mutex: self, tenure: Tenure::begin(), _not_send: PhantomData }
     }
 }
 
@@ -103,17 +99,28 @@ impl<'a, T: ?Sized> MutexGuard<'a, T> {
         let mutex = guard.mutex;
         mutex.raw.unlock();
         let outcome = pause();
-        mutex.raw.lock();
+        let is_poisoned = mutex.raw.lock();
         guard.tenure.written = false;
-        mutex.poison.check((ManuallyDrop::into_inner(guard), outcome))
+        judge(is_poisoned, (ManuallyDrop::into_inner(guard), outcome))
     }
 }
 
-unlocked_access!(Mutex);
+unlocked_access!(Mutex, raw);
+
+impl Poison for RawMutex {
+    #[inline]
+    fn flag(&self) -> bool {
+        self.is_poisoned()
+    }
+
+    fn set_flag(&self, is_poisoned: bool) {
+        self.set_poisoned(is_poisoned);
+    }
+}
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for Mutex<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.poison.describe_lock(f.debug_struct("Mutex"), self.try_lock(), &"<locked>")
+        self.raw.describe_lock(f.debug_struct("Mutex"), self.try_lock(), &"<locked>")
     }
 }
 
@@ -139,7 +146,7 @@ impl<T: ?Sized> DerefMut for MutexGuard<'_, T> {
 impl<T: ?Sized> Drop for MutexGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.mutex.poison.end(&self.tenure);
+        self.mutex.raw.end(&self.tenure);
         self.mutex.raw.unlock();
     }
 }

@@ -13,9 +13,6 @@ use crate::rt::cancel;
 /// Without unwinding nothing is ever poisoned, and the checks compile away.
 const CAN_UNWIND: bool = cfg!(panic = "unwind");
 
-/// The lock's side. The lock itself orders every access that matters.
-pub(super) struct Poison(AtomicBool);
-
 /// The exclusive guard's side: what is needed to judge an unwind.
 pub(super) struct Tenure {
     began_unwinding: bool,
@@ -33,30 +30,43 @@ impl Tenure {
     }
 }
 
-impl Poison {
-    pub(super) const fn new() -> Self {
-        Self(AtomicBool::new(false))
+/// Wraps `value` in an error if its lock `is_poisoned`.
+#[inline]
+pub(super) fn judge<T>(is_poisoned: bool, value: T) -> LockResult<T> {
+    if CAN_UNWIND && is_poisoned { Err(PoisonError::new(value)) } else { Ok(value) }
+}
+
+impl Poison for AtomicBool {
+    #[inline]
+    fn flag(&self) -> bool {
+        self.load(Relaxed)
     }
 
     #[inline]
-    pub(super) fn is_set(&self) -> bool {
-        CAN_UNWIND && self.0.load(Relaxed)
+    fn set_flag(&self, is_poisoned: bool) {
+        self.store(is_poisoned, Relaxed);
+    }
+}
+
+/// The lock's side. The lock itself orders every access that matters.
+pub(super) trait Poison {
+    fn flag(&self) -> bool;
+
+    fn set_flag(&self, is_poisoned: bool);
+
+    #[inline]
+    fn is_set(&self) -> bool {
+        CAN_UNWIND && self.flag()
     }
 
     #[inline]
-    pub(super) fn clear(&self) {
-        self.0.store(false, Relaxed);
-    }
-
-    /// Wraps `value` in an error if the lock is poisoned.
-    #[inline]
-    pub(super) fn check<T>(&self, value: T) -> LockResult<T> {
-        if self.is_set() { Err(PoisonError::new(value)) } else { Ok(value) }
+    fn check<T>(&self, value: T) -> LockResult<T> {
+        judge(self.flag(), value)
     }
 
     /// Called just before exclusive access ends.
     #[inline]
-    pub(super) fn end(&self, tenure: &Tenure) {
+    fn end(&self, tenure: &Tenure) {
         if CAN_UNWIND && !tenure.began_unwinding && panicking() {
             self.end_by_unwinding(tenure.written);
         }
@@ -65,12 +75,12 @@ impl Poison {
     #[cold]
     fn end_by_unwinding(&self, written: bool) {
         if written || !cancel::is_unwinding() {
-            self.0.store(true, Relaxed);
+            self.set_flag(true);
         }
     }
 
     /// Finishes a lock's `Debug` text from an attempt to lock it.
-    pub(super) fn describe_lock(
+    fn describe_lock(
         &self,
         mut text: DebugStruct<'_, '_>,
         attempt: TryLockResult<impl Deref<Target: Debug>>,
@@ -85,20 +95,20 @@ impl Poison {
     }
 }
 
-/// Gives a lock, with its fields `poison` and `data`, all that takes no locking.
+/// Gives a lock, with its field `data` and the one that is its [`Poison`], all that takes no locking.
 macro_rules! unlocked_access {
-    ($lock:ident) => {
+    ($lock:ident, $poison:ident) => {
         impl<T: ?Sized> $lock<T> {
             /// Whether a thread has panicked while it had exclusive access.
             #[inline]
             pub fn is_poisoned(&self) -> bool {
-                self.poison.is_set()
+                self.$poison.is_set()
             }
 
             /// Declares the data sound again after such a panic.
             #[inline]
             pub fn clear_poison(&self) {
-                self.poison.clear();
+                self.$poison.set_flag(false);
             }
 
             /// Takes the data out, inside an error if the lock is poisoned.
@@ -106,12 +116,12 @@ macro_rules! unlocked_access {
             where
                 T: Sized,
             {
-                self.poison.check(self.data.into_inner())
+                self.$poison.check(self.data.into_inner())
             }
 
             /// Borrows the data without locking, inside an error if the lock is poisoned.
             pub fn get_mut(&mut self) -> std::sync::LockResult<&mut T> {
-                self.poison.check(self.data.get_mut())
+                self.$poison.check(self.data.get_mut())
             }
         }
 

@@ -7,6 +7,7 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
 use std::sync::{LockResult, TryLockError, TryLockResult};
 
 use super::poison::{NotSend, Poison, Tenure, format_as_target, unlocked_access};
@@ -27,7 +28,7 @@ use super::raw::rwlock::RawRwLock;
 /// ```
 pub struct RwLock<T: ?Sized> {
     raw: RawRwLock,
-    poison: Poison,
+    poison: AtomicBool,
     data: UnsafeCell<T>,
 }
 
@@ -64,7 +65,7 @@ impl<T> RwLock<T> {
     /// Creates an unlocked lock that holds `t`.
     #[inline]
     pub const fn new(t: T) -> RwLock<T> {
-        RwLock { raw: RawRwLock::new(), poison: Poison::new(), data: UnsafeCell::new(t) }
+        RwLock { raw: RawRwLock::new(), poison: AtomicBool::new(false), data: UnsafeCell::new(t) }
     }
 }
 
@@ -143,7 +144,7 @@ impl<'a, T: ?Sized> RwLockWriteGuard<'a, T> {
     }
 }
 
-unlocked_access!(RwLock);
+unlocked_access!(RwLock, poison);
 
 impl<T: ?Sized + fmt::Debug> fmt::Debug for RwLock<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

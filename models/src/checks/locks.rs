@@ -4,6 +4,7 @@ use loom::sync::atomic::AtomicU32;
 use loom::sync::atomic::Ordering::Relaxed;
 
 use super::parties::{Tally, cancelled, explore};
+use crate::rt::own_mark;
 use crate::rt::wait_queue::{self, Outcome};
 use crate::rt::{PINNED_ONCE, Reason, Wait};
 use crate::sync::raw::barrier::{Passage, RawBarrier};
@@ -42,6 +43,7 @@ fn the_wait_queue_counts_exactly_the_waiters_that_it_wakes() {
 fn a_mutex_excludes_and_strands_nobody() {
     fn add((mutex, tally): &(RawMutex, Tally)) {
         mutex.lock();
+        assert_eq!(mutex.holder(), Some(own_mark()));
         tally.add();
         mutex.unlock();
     }
@@ -61,6 +63,22 @@ fn a_mutex_excludes_and_strands_nobody() {
     explore(make, [add, add, add_pinned], |it| assert_eq!(it.1.get(), 3));
 }
 
+#[test]
+fn a_mutex_keeps_its_poison_and_strands_nobody() {
+    fn add((mutex, tally): &(RawMutex, Tally)) {
+        mutex.lock();
+        tally.add();
+        mutex.unlock();
+    }
+    let make = || (RawMutex::new(), Tally::new());
+    with_and_without_handover(|| {
+        explore(make, [add, add, |it| it.0.set_poisoned(true)], |(mutex, tally)| {
+            assert_eq!((tally.get(), mutex.is_poisoned(), mutex.holder()), (2, true, None));
+            assert_eq!(mutex.try_lock(), Some(true));
+        });
+    });
+}
+
 type Guarded = (RawRwLock, Tally);
 
 fn read((lock, tally): &Guarded) {
@@ -71,6 +89,7 @@ fn read((lock, tally): &Guarded) {
 
 fn write((lock, tally): &Guarded) {
     lock.write();
+    assert_eq!(lock.writer(), Some(own_mark()));
     tally.add();
     lock.unlock_write();
 }

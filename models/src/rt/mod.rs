@@ -12,12 +12,21 @@ pub(crate) mod tuning;
 pub(crate) mod wait;
 pub(crate) mod wake;
 
+pub(crate) use task::holder::{Holder, LockKind};
 pub(crate) use task::lock::{Lock, LockGuard};
 pub(crate) use wait::queue as wait_queue;
 pub(crate) use wake::terms::{OnCancel, Reason, Wait, Wake, deadline_after};
 pub(crate) use wake::waker::{Event, Waker};
 
 pub(crate) fn checkpoint() {}
+
+/// A different one for each of a model's threads.
+pub(crate) fn own_mark() -> Holder {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    loom::thread_local!(static MARK: Holder = Holder::with_id(NEXT.fetch_add(1, Relaxed)));
+    MARK.with(|mark| *mark)
+}
 
 loom::thread_local! {
     /// Whether the caller's next look at a busy mutex is a pinned one. Only one is, since a pinned

@@ -144,6 +144,7 @@ pub(super) fn describe_wait(Waiting { wait, since }: Waiting, depth: Depth) -> W
         Reason::Park => of_kind("park"),
         Reason::Join(thread) => WaitDump { thread: Some(thread), ..of_kind("join") },
         Reason::Object(kind, address) => WaitDump { object: Some(address), ..of_kind(kind) },
+        Reason::Lock(kind, address) => WaitDump { object: Some(address), ..of_kind(kind.name) },
         #[cfg(linux_kernel)]
         Reason::Descriptor(kind, descriptor) => {
             let is_wanted = depth == Depth::Full && descriptor >= 0;

@@ -11,6 +11,7 @@ pub(crate) mod current;
 pub(crate) mod header;
 #[cfg(virtual_threads)]
 pub(crate) mod hold;
+pub(crate) mod holder;
 pub(crate) mod lock;
 #[cfg_attr(not(virtual_threads), path = "../os_only/mount.rs")]
 pub(crate) mod mount;

@@ -5,6 +5,7 @@ use std::iter;
 use std::sync::Mutex;
 
 use super::record::ThreadRef;
+pub(crate) use crate::rt::task::current::os_id;
 use crate::rt::task::lock::Lock;
 use crate::rt::time::clock::Stamp;
 use crate::rt::wake::terms::{Wait, Waiting};
@@ -61,17 +62,6 @@ static REGISTRY: PerProcess<Lock<Registry>> = PerProcess::new();
 thread_local! {
     /// The caller's sign, which the registry keeps alive.
     static OWN_SIGN: Cell<*const Sign> = const { Cell::new(std::ptr::null()) };
-}
-
-/// The kernel's number for the calling OS thread.
-pub(crate) fn os_id() -> Option<u32> {
-    #[cfg(virtual_threads)]
-    return Some(crate::sys::os_thread::id());
-    #[cfg(all(linux_kernel, not(virtual_threads)))]
-    // SAFETY: the call takes no arguments, and cannot fail.
-    return Some(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
-    #[cfg(not(linux_kernel))]
-    None
 }
 
 /// Lists the calling OS thread, until it calls [`leave`].

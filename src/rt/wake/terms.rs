@@ -2,17 +2,20 @@
 
 use std::time::{Duration, Instant};
 
+use crate::rt::task::holder::LockKind;
 use crate::rt::time::clock::Stamp;
 
 /// What a thread waits for, as dumps report it. An address identifies the object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Reason {
     Sleep,
     Park,
     /// The end of the thread with this id.
     Join(u64),
-    /// The object of this kind ("mutex", "channel receive", …) at this address.
+    /// The object of this kind ("condvar", "channel receive", …) at this address.
     Object(&'static str, usize),
+    /// The lock of this kind at this exposed address, which the waiter borrows.
+    Lock(&'static LockKind, usize),
     /// This operation ("read", "accept", …) on this descriptor.
     #[cfg(linux_kernel)]
     Descriptor(&'static str, i32),

@@ -1,4 +1,4 @@
-//! A one-byte lock.
+//! A one-word lock.
 //!
 //! | State | Meaning | Next |
 //! |---|---|---|
@@ -6,6 +6,9 @@
 //! | `HELD` | Unlocking need wake nobody | `CONTENDED`, by a thread as it queues; `FREE` |
 //! | `CONTENDED` | Unlocking wakes the first waiter | `FREE` |
 //! | `OFFERED` | Kept for a starving waiter, which the unlocker has woken | `CONTENDED`, by that waiter or a pinned one |
+//!
+//! Whoever locks adds its [`Holder`] in the same step, and unlocking takes that away. `POISONED` is
+//! kept through every step. It is here since beside the word it would double the lock's size.
 //!
 //! Unlocking forgets that there are waiters, and the one it wakes takes on the duty to remember:
 //! it restores `CONTENDED` when it locks or queues again. Until then, running threads lock and
@@ -21,14 +24,28 @@ use super::fairness::Fairness;
 use super::spin::spin_for_lock;
 use crate::rt::wait_queue;
 use crate::rt::wait_queue::{Outcome, Request};
-use crate::rt::{Reason, Wait, deadline_after, is_pinned};
+use crate::rt::{Holder, LockKind, Reason, Wait, deadline_after, is_pinned, own_mark};
 use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sys::atomic::{AtomicU8, const_fn};
+use crate::sys::atomic::{AtomicU32, const_fn};
 
-const FREE: u8 = 0;
-const HELD: u8 = 1;
-const CONTENDED: u8 = 2;
-const OFFERED: u8 = 3;
+const FREE: u32 = 0;
+const HELD: u32 = 1;
+const CONTENDED: u32 = 2;
+const OFFERED: u32 = 3;
+const STATE: u32 = 3;
+const POISONED: u32 = 4;
+
+static KIND: LockKind = LockKind {
+    name: "mutex",
+    // SAFETY: the caller's promise.
+    holder: |address| unsafe { &*ptr::with_exposed_provenance::<RawMutex>(address) }.holder(),
+};
+
+/// `state`, with the caller as the holder.
+#[inline]
+fn own(state: u32) -> u32 {
+    own_mark().with_flags(state)
+}
 
 /// The terms of a wait for a lock. A pinned one ends soon, for another look.
 pub(super) fn terms_for(reason: Reason, is_pinned: bool) -> Wait {
@@ -36,44 +53,70 @@ pub(super) fn terms_for(reason: Reason, is_pinned: bool) -> Wait {
 }
 
 pub(crate) struct RawMutex {
-    state: AtomicU8,
+    word: AtomicU32,
 }
 
 impl RawMutex {
     const_fn! {
         #[inline]
         pub(crate) fn new() -> RawMutex {
-            RawMutex { state: AtomicU8::new(FREE) }
+            RawMutex { word: AtomicU32::new(FREE) }
         }
     }
 
+    /// Like [`Self::lock`], or `None` if the lock is held.
     #[inline]
-    pub(crate) fn try_lock(&self) -> bool {
-        self.try_lock_as(HELD)
+    pub(crate) fn try_lock(&self) -> Option<bool> {
+        match self.word.compare_exchange(FREE, own(HELD), Acquire, Relaxed) {
+            Ok(_) => Some(false),
+            Err(word) => {
+                (word & STATE == FREE && self.take(FREE, own(HELD))).then(|| self.is_poisoned())
+            }
+        }
     }
 
+    /// Says whether the lock is poisoned, since a load of a word that has just been exchanged stalls.
     #[inline]
-    pub(crate) fn lock(&self) {
-        if !self.try_lock() {
+    pub(crate) fn lock(&self) -> bool {
+        self.word.compare_exchange(FREE, own(HELD), Acquire, Relaxed).is_err() && {
             self.lock_contended();
+            self.is_poisoned()
         }
     }
 
     /// Only the holder may call this.
     #[inline]
     pub(crate) fn unlock(&self) {
-        if self.state.swap(FREE, Release) == CONTENDED {
-            self.wake_first();
+        if self.word.compare_exchange(own(HELD), FREE, Release, Relaxed).is_err() {
+            self.unlock_contended();
         }
     }
 
+    pub(crate) fn holder(&self) -> Option<Holder> {
+        Holder::in_word(self.word.load(Relaxed))
+    }
+
     #[inline]
-    fn try_lock_as(&self, state: u8) -> bool {
-        self.state.compare_exchange(FREE, state, Acquire, Relaxed).is_ok()
+    pub(crate) fn is_poisoned(&self) -> bool {
+        self.word.load(Relaxed) & POISONED != 0
+    }
+
+    pub(crate) fn set_poisoned(&self, is_poisoned: bool) {
+        if is_poisoned {
+            self.word.fetch_or(POISONED, Relaxed);
+        } else {
+            self.word.fetch_and(!POISONED, Relaxed);
+        }
+    }
+
+    /// Sets `bits` if the lock is in `state`, which is one that has no holder.
+    fn take(&self, state: u32, bits: u32) -> bool {
+        let taken = |word| (word & STATE == state).then_some(word & POISONED | bits);
+        self.word.try_update(Acquire, Relaxed, taken).is_ok()
     }
 
     fn take_offer(&self) -> bool {
-        self.state.compare_exchange(OFFERED, CONTENDED, Acquire, Relaxed).is_ok()
+        self.take(OFFERED, own(CONTENDED))
     }
 
     #[cold]
@@ -85,11 +128,14 @@ impl RawMutex {
             if is_pinned && self.take_offer() {
                 return;
             }
-            let terms = terms_for(Reason::Object("mutex", self.address()), is_pinned);
-            let mark_contended = |state: u8| (state != FREE).then_some(state.max(CONTENDED));
+            let terms = terms_for(Reason::Lock(&KIND, self.address()), is_pinned);
+            let mark_contended = |word| match word & STATE {
+                FREE => None,
+                state => Some(word & !STATE | state.max(CONTENDED)),
+            };
             let entry = fairness.entry(Request::LockMutex);
             match wait_queue::wait_as(self.address(), entry, terms, |_| {
-                self.state.try_update(Relaxed, Relaxed, mark_contended).is_ok()
+                self.word.try_update(Relaxed, Relaxed, mark_contended).is_ok()
             }) {
                 Outcome::Granted if self.take_offer() => return,
                 Outcome::Woken { others_remain } => {
@@ -101,25 +147,31 @@ impl RawMutex {
         }
     }
 
-    fn spin_to_lock_as(&self, once_locked: u8) -> bool {
-        spin_for_lock(|| match self.state.load(Relaxed) {
-            FREE if self.try_lock_as(once_locked) => Some(true),
+    fn spin_to_lock_as(&self, once_locked: u32) -> bool {
+        spin_for_lock(|| match self.word.load(Relaxed) & STATE {
+            FREE if self.take(FREE, own(once_locked)) => Some(true),
             // Others have already found that spinning does not pay.
             CONTENDED | OFFERED => Some(false),
             _ => None,
         })
     }
 
+    #[cold]
+    fn unlock_contended(&self) {
+        if self.word.fetch_and(POISONED, Release) & STATE == CONTENDED {
+            self.wake_first();
+        }
+    }
+
     /// Another thread may have freed the mutex by now, so this touches it only on behalf of a
     /// waiter, which proves that it is still there.
-    #[cold]
     fn wake_first(&self) {
         let mut queue = wait_queue::lock(self.address());
-        let granted = queue.first() == Some(Request::LockMutex) && self.try_lock_as(OFFERED);
+        let granted = queue.first() == Some(Request::LockMutex) && self.take(FREE, OFFERED);
         queue.dismiss_first(granted);
     }
 
     fn address(&self) -> usize {
-        ptr::from_ref(self).addr()
+        ptr::from_ref(self).expose_provenance()
     }
 }

@@ -7,13 +7,13 @@
 //! | `COMPLETE` | Final |
 //!
 //! A waiter adds `QUEUED` to any phase but the last, or `CROWDED` if it sleeps on the word itself.
-//! The end of an attempt clears both and wakes all.
+//! The end of an attempt clears both and wakes all. The rest of a `RUNNING` word is its [`Holder`].
 
 use std::ptr;
 
 use crate::rt::wait::futex_wait;
 use crate::rt::wait_queue::{self, Outcome};
-use crate::rt::{Reason, Wait};
+use crate::rt::{Holder, LockKind, Reason, Wait, own_mark};
 use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sys::atomic::{AtomicU32, const_fn};
 
@@ -21,9 +21,16 @@ const COMPLETE: u32 = 0;
 const FRESH: u32 = 1;
 const RUNNING: u32 = 2;
 const POISONED: u32 = 3;
+const PHASE: u32 = 3;
 const QUEUED: u32 = 4;
 const CROWDED: u32 = 8;
 const WAITERS: u32 = QUEUED | CROWDED;
+
+static KIND: LockKind = LockKind {
+    name: "once",
+    // SAFETY: the caller's promise.
+    holder: |address| unsafe { &*ptr::with_exposed_provenance::<RawOnce>(address) }.holder(),
+};
 
 pub(crate) struct RawOnce {
     state: AtomicU32,
@@ -57,12 +64,16 @@ impl RawOnce {
         self.state.load(Acquire) == COMPLETE
     }
 
+    pub(crate) fn holder(&self) -> Option<Holder> {
+        Holder::in_word(self.state.load(Relaxed))
+    }
+
     /// Waits out any other attempt, and begins one if there is still a need.
     #[inline]
     pub(crate) fn begin(&self, despite_poison: bool) -> Result<Attempt<'_>, Stop> {
         loop {
             let state = self.look(despite_poison)?;
-            let (phase, running) = (state & !WAITERS, state & WAITERS | RUNNING);
+            let (phase, running) = (state & PHASE, state & WAITERS | RUNNING | own_mark().bits());
             if phase == RUNNING {
                 self.wait_for_change(state, self.terms())?;
             } else if self.state.compare_exchange(state, running, Acquire, Relaxed).is_ok() {
@@ -87,7 +98,7 @@ impl RawOnce {
     fn look(&self, despite_poison: bool) -> Result<u32, Stop> {
         match self.state.load(Acquire) {
             COMPLETE => Err(Stop::Complete),
-            state if state & !WAITERS == POISONED && !despite_poison => Err(Stop::Poisoned),
+            state if state & PHASE == POISONED && !despite_poison => Err(Stop::Poisoned),
             state => Ok(state),
         }
     }
@@ -118,11 +129,11 @@ impl RawOnce {
     }
 
     fn terms(&self) -> Wait {
-        Wait::new(Reason::Object("once", self.address()))
+        Wait::new(Reason::Lock(&KIND, self.address()))
     }
 
     fn address(&self) -> usize {
-        ptr::from_ref(self).addr()
+        ptr::from_ref(self).expose_provenance()
     }
 }
 

@@ -7,6 +7,7 @@
 //! | `READERS_QUEUED` | Failing that, all readers | A reader as it queues | The waker |
 //! | `OFFERED` | Kept for a starving writer, as if it were held | The waker, if it is free | Whoever then barges in |
 //! | The rest | How many readers hold it | Readers, while no other bit is set, or as they barge in | Those readers |
+//! | The rest, with `WRITER` | The writer's [`Holder`] | That writer, as it sets `WRITER` | That writer, as it clears `WRITER` |
 //!
 //! Whoever frees the lock with a `QUEUED` bit set answers for the waiters, until it has woken a
 //! writer (which will hold and free the lock in its turn), has woken the readers, or has seen that
@@ -23,7 +24,7 @@ use super::mutex::terms_for;
 use super::spin::spin_for_lock;
 use crate::rt::wait_queue;
 use crate::rt::wait_queue::{Outcome, Queue, Request};
-use crate::rt::{Reason, is_pinned};
+use crate::rt::{Holder, LockKind, Reason, is_pinned, own_mark};
 use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sys::atomic::{AtomicU32, const_fn};
 
@@ -33,6 +34,21 @@ const READERS_QUEUED: u32 = 4;
 const QUEUED: u32 = WRITERS_QUEUED | READERS_QUEUED;
 const OFFERED: u32 = 8;
 const READER: u32 = 16;
+const WRITE_LOCK: u32 = WRITER | Holder::BITS;
+
+static READ: LockKind = LockKind { name: "rwlock read", holder: writer_at };
+static WRITE: LockKind = LockKind { name: "rwlock write", holder: writer_at };
+
+unsafe fn writer_at(address: usize) -> Option<Holder> {
+    // SAFETY: the caller's promise.
+    unsafe { &*ptr::with_exposed_provenance::<RawRwLock>(address) }.writer()
+}
+
+/// The bits that say that the caller is the writer.
+#[inline]
+fn own_write_lock() -> u32 {
+    own_mark().with_flags(WRITER)
+}
 
 fn is_free(state: u32) -> bool {
     state & !QUEUED == 0
@@ -77,12 +93,12 @@ impl RawRwLock {
 
     #[inline]
     pub(crate) fn try_write(&self) -> bool {
-        self.try_write_as(WRITER)
+        self.try_write_as(own_write_lock())
     }
 
     #[inline]
     pub(crate) fn write(&self) {
-        if self.state.compare_exchange(0, WRITER, Acquire, Relaxed).is_err() {
+        if self.state.compare_exchange(0, own_write_lock(), Acquire, Relaxed).is_err() {
             self.write_contended();
         }
     }
@@ -90,15 +106,29 @@ impl RawRwLock {
     /// Only the writer that holds the lock may call this.
     #[inline]
     pub(crate) fn unlock_write(&self) {
-        if self.state.fetch_sub(WRITER, Release) != WRITER {
+        if self.state.compare_exchange(own_write_lock(), 0, Release, Relaxed).is_err() {
+            self.unlock_write_contended();
+        }
+    }
+
+    #[cold]
+    fn unlock_write_contended(&self) {
+        if self.state.fetch_and(!WRITE_LOCK, Release) & QUEUED != 0 {
             self.wake_next();
         }
+    }
+
+    pub(crate) fn writer(&self) -> Option<Holder> {
+        let state = self.state.load(Relaxed);
+        Holder::in_word(state).filter(|_| state & WRITER != 0)
     }
 
     /// Makes the writer that holds the lock a reader, and lets all waiting readers in.
     #[inline]
     pub(crate) fn downgrade(&self) {
-        if self.state.fetch_add(READER - WRITER, Release) & READERS_QUEUED != 0 {
+        let as_reader = |state| Some(state & !WRITE_LOCK | READER);
+        let (Ok(before) | Err(before)) = self.state.try_update(Release, Relaxed, as_reader);
+        if before & READERS_QUEUED != 0 {
             self.dismiss_readers(wait_queue::lock(self.readers_address()), true);
         }
     }
@@ -125,13 +155,12 @@ impl RawRwLock {
     fn read_contended(&self) {
         let mut fairness = Fairness::new();
         while !self.spin_until(|| self.try_read()) {
-            let room = self.state.load(Relaxed).checked_add(READER);
-            assert!(room.is_some(), "too many active read locks on RwLock");
+            let has_room = self.state.load(Relaxed) & WRITE_LOCK != Holder::BITS;
+            assert!(has_room, "too many active read locks on RwLock");
             let mark = |state| (!admits_readers(state)).then_some(state | READERS_QUEUED);
             let (address, is_pinned) = (self.readers_address(), is_pinned());
             if (is_pinned && self.barge_in_to_read())
-                || self.wait("rwlock read", address, &mut fairness, mark, is_pinned)
-                    == Outcome::Granted
+                || self.wait(&READ, address, &mut fairness, mark, is_pinned) == Outcome::Granted
             {
                 return;
             }
@@ -141,17 +170,16 @@ impl RawRwLock {
     #[cold]
     fn write_contended(&self) {
         let mut fairness = Fairness::new();
-        let mut once_locked = WRITER;
+        let mut once_locked = own_write_lock();
         while !self.spin_until(|| self.try_write_as(once_locked)) {
             let mark = |state| (!is_free(state)).then_some(state | WRITERS_QUEUED);
             let (is_pinned, barge_in) = (is_pinned(), || self.barge_in_to_write_as(once_locked));
             if is_pinned && barge_in() {
                 return;
             }
-            match self.wait("rwlock write", self.writers_address(), &mut fairness, mark, is_pinned)
-            {
+            match self.wait(&WRITE, self.writers_address(), &mut fairness, mark, is_pinned) {
                 Outcome::Granted if barge_in() => return,
-                Outcome::Woken { others_remain: true } => once_locked = WRITER | WRITERS_QUEUED,
+                Outcome::Woken { others_remain: true } => once_locked |= WRITERS_QUEUED,
                 _ => {}
             }
         }
@@ -165,13 +193,13 @@ impl RawRwLock {
     /// Waits on `address`, if `mark` finds the lock unavailable and sets the `QUEUED` bit.
     fn wait(
         &self,
-        kind: &'static str,
+        kind: &'static LockKind,
         address: usize,
         fairness: &mut Fairness,
         mark: impl FnMut(u32) -> Option<u32>,
         is_pinned: bool,
     ) -> Outcome {
-        let terms = terms_for(Reason::Object(kind, self.writers_address()), is_pinned);
+        let terms = terms_for(Reason::Lock(kind, self.writers_address()), is_pinned);
         let outcome =
             wait_queue::wait_as(address, fairness.entry(Request::LockRwLock), terms, |_| {
                 self.state.try_update(Relaxed, Relaxed, mark).is_ok()
@@ -219,7 +247,7 @@ impl RawRwLock {
     }
 
     fn writers_address(&self) -> usize {
-        ptr::from_ref(self).addr()
+        ptr::from_ref(self).expose_provenance()
     }
 
     /// Also within the word, so no other object has it.

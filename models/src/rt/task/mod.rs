@@ -2,6 +2,8 @@
 pub(crate) mod binding;
 #[path = "../../../../src/rt/task/header.rs"]
 pub(crate) mod header;
+#[path = "../../../../src/rt/task/holder.rs"]
+pub(crate) mod holder;
 pub(crate) mod lock;
 #[path = "../../../../src/rt/task/parker.rs"]
 pub(crate) mod parker;
