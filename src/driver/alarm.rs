@@ -1,28 +1,45 @@
 //! A descriptor that becomes readable at a chosen time.
 
+use std::ffi::c_long;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 use std::{io, ptr};
 
-use super::syscall::{CLOSED, adopt, timespec};
+use super::syscall::{CLOSED, adopt, check, timespec};
 
 /// A timerfd on the monotonic clock. Every ring is a new edge, and it stays readable until reset.
 pub(crate) struct Alarm(OwnedFd);
 
 impl Alarm {
     pub(crate) fn new() -> io::Result<Self> {
-        let flags = libc::TFD_CLOEXEC | libc::TFD_NONBLOCK;
         // SAFETY: the call takes no pointer, and returns a fresh descriptor.
-        unsafe { adopt(libc::timerfd_create(libc::CLOCK_MONOTONIC, flags)) }.map(Self)
+        unsafe { adopt(libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC)) }.map(Self)
     }
 
     /// Replaces any earlier setting.
     pub(crate) fn ring_after(&self, delay: Duration) {
-        let setting = libc::itimerspec {
-            it_interval: timespec(Duration::ZERO),
-            // Zero would switch the timer off.
-            it_value: timespec(delay.max(Duration::from_nanos(1))),
-        };
+        self.set(delay.max(Duration::from_nanos(1)));
+    }
+
+    pub(crate) fn switch_off(&self) {
+        self.set(Duration::ZERO);
+    }
+
+    /// Not by `poll`, which fails in a process that has lowered its limit on descriptors to zero.
+    pub(crate) fn await_ring(&self) {
+        let (fd, mut rings) = (c_long::from(self.0.as_raw_fd()), 0_u64);
+        // SAFETY: the kernel writes at most the eight bytes of `rings`.
+        let read =
+            unsafe { libc::syscall(libc::SYS_read, fd, &raw mut rings, size_of_val(&rings)) };
+        assert!(
+            check(read).err().is_none_or(|it| it.kind() == io::ErrorKind::Interrupted),
+            "{CLOSED}"
+        );
+    }
+
+    fn set(&self, delay: Duration) {
+        let setting =
+            libc::itimerspec { it_interval: timespec(Duration::ZERO), it_value: timespec(delay) };
         // SAFETY: the setting outlives the call, and the old one is not asked for.
         let status =
             unsafe { libc::timerfd_settime(self.0.as_raw_fd(), 0, &setting, ptr::null_mut()) };

@@ -28,10 +28,16 @@ pub(crate) const SWITCHES_BETWEEN_MAINTENANCE: u32 = 128;
 /// data in the cache.
 pub(crate) const CHAIN_SLICE: Duration = micros(500);
 
-/// After turns this long, the light threads that events wake go first, up to [`MOST_PASSING`] of them.
-/// Shorter gives up first-in-first-out order sooner.
-pub(crate) const LONG_TURN: Duration = micros(500);
-pub(crate) const MOST_PASSING: usize = 256;
+/// A turn this long makes a thread *heavy*, and light ones then pass it. Shorter gives up
+/// first-in-first-out order sooner, and times more turns.
+pub(crate) const LONG_TURN: Duration = micros(200);
+
+/// How many short turns make it light again. Fewer mistake a thread that waits briefly between two
+/// computations, and more punish one that the kernel interrupted.
+pub(crate) const HEAVY_FOR_TURNS: u8 = 4;
+
+/// A search for a light thread holds the queue's lock, and goes on after the next turn.
+pub(crate) const SEARCHED_FOR_LIGHT: u32 = 256;
 
 /// In a queue no longer than this, prefetching threads costs more than it saves.
 pub(crate) const QUEUE_FITS_THE_CACHE: usize = 192;
@@ -181,6 +187,16 @@ pub(crate) const RUNTIME_WAIT: Duration = millis(500);
 /// and takes more OS threads. It shrinks as endless spinners accumulate.
 pub(crate) const LONGEST_SLICE: Duration = millis(10);
 pub(crate) const SHORTEST_SLICE: Duration = micros(50);
+
+/// While this many times the parallelism compute without a processor, a computing thread keeps its
+/// own. More would only share the cores. One that has not come back after so long may never, and no
+/// longer counts: waiting longer saves OS threads, and keeps those behind endless spinners waiting.
+pub(crate) const DISPLACED_PER_PROCESSOR: usize = 2;
+pub(crate) const BRIEF_COMPUTATION: Duration = millis(200);
+
+/// After the runtime has been idle for this long, the monitor sleeps through a brief spell of work.
+/// That costs the carrier two system calls, which a busier program would notice.
+pub(crate) const SPARSE_WORK: Duration = millis(2);
 
 /// Busy carriers that are probed at each tick although their turns are short, and how many while the
 /// cores are oversubscribed. Each costs microseconds, and may find short foreign waits.

@@ -180,3 +180,81 @@ fn a_timed_wait_that_does_not_wait_lets_a_queued_thread_run() {
         poller.join().unwrap();
     });
 }
+
+#[test]
+fn a_new_connection_passes_threads_that_compute() {
+    const HOGS: usize = 40;
+    const CONNECTIONS: usize = 15;
+    static BURSTS: AtomicUsize = AtomicUsize::new(0);
+    crate::on_virtual_threads("1", || {
+        let stop = Flag::default();
+        let theirs = stop.clone();
+        let hogs = spawn_many(HOGS, move || {
+            while !theirs.is_raised() {
+                let start = Instant::now();
+                while start.elapsed() < Duration::from_millis(2) {}
+                BURSTS.fetch_add(1, SeqCst);
+                thread::sleep(Duration::from_micros(100));
+            }
+        });
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let client = std::thread::spawn(move || {
+            test_support::eventually("all compute", || BURSTS.load(SeqCst) > 2 * HOGS);
+            for _ in 0..CONNECTIONS {
+                std::net::TcpStream::connect(address).unwrap().read_exact(&mut [0]).unwrap();
+            }
+        });
+        let serve = |stream: std::io::Result<TcpStream>| {
+            let accepted = BURSTS.load(SeqCst);
+            thread::spawn(move || {
+                stream.unwrap().write_all(b"x").unwrap();
+                BURSTS.load(SeqCst) - accepted
+            })
+        };
+        let mut passed_by = join_all(listener.incoming().take(CONNECTIONS).map(serve).collect());
+        stop.raise();
+        join_all(hogs);
+        client.join().unwrap();
+        // The kernel can make any one turn look long.
+        passed_by.sort();
+        assert!(passed_by[CONNECTIONS / 2] < HOGS / 4, "{passed_by:?}");
+    });
+}
+
+#[test]
+fn a_write_does_not_wait_for_the_thread_that_computes_after_it() {
+    if !has_virtual_threads() {
+        return;
+    }
+    test_support::isolated(&[("VSTD_PARALLELISM", "1"), ("VSTD_MAX_CARRIERS", "1")], || {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (mut server, _) = listener.accept().unwrap();
+        let arrived = Flag::default();
+        let theirs = arrived.clone();
+        let writer = thread::spawn(move || {
+            // A round of maintenance that is due would make the write by itself.
+            (0..3).for_each(|_| thread::spawn(|| ()).join().unwrap());
+            let spinners = spawn_many(8, move || theirs.spin_until_raised());
+            server.write_all(b"x").unwrap();
+            join_all(spinners);
+        });
+        client.read_exact(&mut [0]).unwrap();
+        arrived.raise();
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_spinner_is_noticed_after_the_monitor_has_slept_through_a_ticker() {
+    crate::on_virtual_threads("1", || {
+        for _ in 0..5 {
+            (0..5).for_each(|_| thread::sleep(Duration::from_millis(5)));
+            let done = Flag::default();
+            let theirs = done.clone();
+            thread::spawn(move || theirs.raise());
+            done.spin_until_raised();
+        }
+    });
+}

@@ -9,6 +9,7 @@ mod guard;
 mod idle_mask;
 mod intercept;
 mod locks;
+mod monitor_alarm;
 mod packet;
 mod park;
 mod parties;

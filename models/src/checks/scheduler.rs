@@ -274,7 +274,7 @@ fn a_carrier_that_is_held_up_on_standby_keeps_no_call_from_the_others() {
 }
 
 #[test]
-fn the_monitor_does_not_sleep_through_a_carrier_that_starts_work() {
+fn a_listener_does_not_sleep_through_a_carrier_that_starts_work() {
     model(|| {
         let shared = Arc::new((Notify::new(), AtomicUsize::new(1)));
         let theirs = shared.clone();

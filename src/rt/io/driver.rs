@@ -2,11 +2,14 @@
 
 use std::io;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use super::batch::Batch;
 use super::reactor::{REACTOR, Reactor};
 use crate::driver::Backend;
+use crate::driver::alarm::Alarm;
 use crate::rt::sched::driver::{Driver, Poller};
+use crate::rt::sched::monitor_alarm::Clock;
 use crate::rt::sched::processor::Processor;
 use crate::rt::thread::events::{self, Notice};
 use crate::rt::time::timers::TIMERS;
@@ -42,6 +45,16 @@ impl IoDriver {
             })
         };
         batch.get().unwrap_or_else(make)
+    }
+}
+
+impl Clock for Alarm {
+    fn set(&self, delay: Option<Duration>) {
+        delay.map_or_else(|| self.switch_off(), |delay| self.ring_after(delay));
+    }
+
+    fn wait(&self) {
+        self.await_ring();
     }
 }
 

@@ -7,9 +7,7 @@ use super::idle_policy::wake_for_everything;
 use crate::rt::sched::processor::Processor;
 use crate::rt::sched::run_queue::VACANT;
 use crate::rt::sched::scheduler::Scheduler;
-use crate::rt::tuning::{
-    KEEP_EXTRAS_FOR_SPINNERS, KEEP_EXTRAS_FOR_WAITS, PRESSURE_FOR_EXTRAS, ROUNDS_FOR_EXTRAS,
-};
+use crate::rt::tuning::{KEEP_EXTRAS_FOR_SPINNERS, KEEP_EXTRAS_FOR_WAITS, PRESSURE_FOR_EXTRAS};
 
 /// What the carriers that one tick probed were doing.
 #[derive(Default)]
@@ -42,11 +40,6 @@ impl Extras {
         is_starved
     }
 
-    /// How many times over every processor has been lost to a spinner that has not come back.
-    pub(crate) fn rounds_of_spinners(&self) -> usize {
-        self.scheduler.spares.spinners.lock().len() / self.scheduler.parallelism
-    }
-
     /// Among many spinners a new carrier waits long for a core, so a queue of them would take
     /// quadratic time to start one by one. Extras double the number that start in each round.
     /// Meanwhile one in each group only polls, and the kernel lets a sleeper go before them all.
@@ -67,7 +60,7 @@ impl Extras {
         for group in (0..scheduler.groups.len()).filter(|group| polled & 1 << group == 0) {
             self.staff(1, Some(group));
         }
-        if self.rounds_of_spinners() >= ROUNDS_FOR_EXTRAS {
+        if scheduler.spinners.seem_endless() {
             self.staff(load.spinners_with_backlog, None);
         }
     }

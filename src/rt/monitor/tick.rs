@@ -2,10 +2,10 @@
 //!
 //! | A processor's carrier | The monitor |
 //! |---|---|
-//! | runs one thread for a millisecond | asks that thread to give way, and calls an idle carrier to what waits behind it |
+//! | runs one thread for a millisecond | asks that thread to give way, makes the writes that wait behind it, and calls an idle carrier to the rest |
 //! | is asleep in a foreign call | gives the processor to a spare |
 //! | has computed for a slice of its own CPU time | likewise |
-//! | has done so with more threads behind it | staffs extra processors as well |
+//! | has done so with more threads behind it | staffs extra processors as well, but leaves it alone while [enough others](crate::rt::sched::spinners) compute |
 //! | is often found asleep, briefly, while no carrier is idle | staffs extra processors |
 //! | runs short turns | may let idle carriers stand by or rest: see [`IdlePolicy`] |
 //! | waits for a core, or for the runtime itself | adds none: more carriers would only make that worse |
@@ -18,7 +18,6 @@ use super::activity::ACTIVITY;
 use super::extras::{Extras, Load};
 use super::idle_policy::{IdlePolicy, Pace, wake_for_everything};
 use super::watch::{Activity, Watch};
-use crate::rt::sched::group::Group;
 use crate::rt::sched::metrics;
 use crate::rt::sched::processor::Processor;
 use crate::rt::sched::run_queue::Glance;
@@ -54,17 +53,21 @@ pub(crate) fn main(scheduler: &'static Scheduler) {
     let mut monitor = Monitor { scheduler, watches: Vec::new(), first: 0, extras, idle_policies };
     let mut tick = LONGEST_TICK;
     loop {
-        if !scheduler.monitor.take() && scheduler.groups.iter().all(Group::is_idle) {
+        let mut has_slept = false;
+        if !scheduler.monitor.take_work() && scheduler.is_idle() {
             clock::stop();
-            scheduler.groups.iter().for_each(|group| scheduler.close_standby(group));
+            scheduler.groups.iter().for_each(|group| wake_for_everything(scheduler, group));
             // The last thread may have had no joiner to do this.
             scheduler.review_idle_mask();
-            scheduler.monitor.wait();
+            has_slept = scheduler.monitor.sleep();
             tick = LONGEST_TICK;
         }
         clock::wind();
         ACTIVITY.notify();
-        thread::sleep(tick);
+        // The alarm rings a tick after the work began.
+        if !has_slept {
+            thread::sleep(tick);
+        }
         tick = if monitor.tick() { SHORTEST_TICK } else { (tick * 2).min(LONGEST_TICK) };
     }
 }
@@ -122,6 +125,9 @@ impl Monitor {
         if is_same_turn {
             pace.has_long_turn = true;
             wake_for_everything(scheduler, processor.group);
+            if processor.transfers.load(Relaxed) != 0 {
+                scheduler.driver.flush(processor);
+            }
             if processor.has_waiting_work() || !scheduler.injector.is_empty() {
                 scheduler.call_for_help(processor);
             }
@@ -153,10 +159,10 @@ impl Monitor {
             }
             if cpu.saturating_sub(*watch.turn_cpu.get_or_insert(cpu)) >= self.slice() {
                 let has_backlog = processor.has_waiting_work();
-                // Held throughout, so that the carrier cannot come back before it is listed.
-                let mut spinners = scheduler.spares.spinners.lock();
-                if self.relieve(processor, seen) {
-                    spinners.push(carrier.id);
+                if has_backlog && scheduler.spinners.fill_the_cores(now) {
+                    findings.load.spinners_with_backlog += 1;
+                } else if scheduler.spinners.add(carrier.id, now, || self.relieve(processor, seen))
+                {
                     findings.handed_over = true;
                     findings.load.spinners_with_backlog += usize::from(has_backlog);
                 }
@@ -167,7 +173,7 @@ impl Monitor {
     /// Each new spinner shares the cores with the earlier ones, and so takes longer to use up a
     /// slice. The slice shrinks to make up for that.
     fn slice(&self) -> Duration {
-        (LONGEST_SLICE / (1 << self.extras.rounds_of_spinners().min(16))).max(SHORTEST_SLICE)
+        (LONGEST_SLICE / (1 << self.scheduler.spinners.rounds().min(16))).max(SHORTEST_SLICE)
     }
 
     fn relieve(&self, processor: &'static Processor, seen: Glance) -> bool {

@@ -8,6 +8,7 @@ use super::outcome::{Chosen, Refusal};
 use super::settings::{Settings, StackGuard};
 use super::{clone, exit, fork_hook, panic_hook};
 use crate::context::{self, GuardMode, StartError};
+use crate::driver::alarm::Alarm;
 use crate::driver::{self, Backend};
 use crate::rt::io::driver::IoDriver;
 use crate::rt::io::reactor::Reactor;
@@ -22,6 +23,7 @@ use crate::sys::lineage;
 pub(crate) fn start(settings: &Settings) -> Result<Chosen, Refusal> {
     clock::set_epoch();
     let reactor = Reactor::new(settings.parallelism).map_err(Refusal::Resources)?;
+    let monitor_clock = Box::new(Alarm::new().map_err(Refusal::Resources)?);
     let (backend, why) = choose_backend(settings.backend)?;
     let stack_guard = start_contexts(settings.stack_guard)?;
     // A linker drops the parts of a static library that nothing refers to.
@@ -32,7 +34,7 @@ pub(crate) fn start(settings: &Settings) -> Result<Chosen, Refusal> {
 
     let Settings { parallelism, max_carriers, .. } = *settings;
     let io = Arc::new(IoDriver::new(reactor, backend, most_processors(parallelism, max_carriers)));
-    let scheduler = Scheduler::new(parallelism, max_carriers, io.clone(), LIFE);
+    let scheduler = Scheduler::new(parallelism, max_carriers, io.clone(), monitor_clock, LIFE);
     let scheduler = start_threads(scheduler).map_err(Refusal::Resources)?;
     io.publish();
     SCHEDULER.get_or_init(|| scheduler);

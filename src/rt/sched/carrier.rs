@@ -38,10 +38,13 @@ pub(crate) struct Carrier {
     pub(crate) processor: Cell<&'static Processor>,
     pub(crate) key: Key,
     pub(crate) switches_until_maintenance: Cell<u32>,
+    /// When the present turn began, if maintenance follows it and wants to know its length.
+    pub(crate) timed_turn: Cell<Option<Instant>>,
     /// The thread that has just ended left it to the carrier to tell its joiner.
     pub(crate) announces_end: Cell<bool>,
     pub(crate) role: Cell<Role>,
     signal_mask: Cell<Mask>,
+    departures_reviewed: Cell<u64>,
     /// The thread that ended here last. The allocator must not see it freed under the next
     /// thread's thread-locals, since that one may be waiting inside the allocator.
     pub(crate) ended: Cell<Option<Runnable>>,
@@ -73,9 +76,11 @@ impl Carrier {
             processor: Cell::new(processor),
             key: Key::new(id),
             switches_until_maintenance: Cell::new(0),
+            timed_turn: Cell::new(None),
             announces_end: Cell::new(false),
             role: Cell::new(Role::Shared),
             signal_mask: Cell::new(Mask::ALL),
+            departures_reviewed: Cell::new(0),
             ended: Cell::new(None),
             metrics: Metrics::default(),
             batch_began: Cell::new(Instant::now()),
@@ -193,6 +198,13 @@ impl Carrier {
                 mask
             }));
         }
+    }
+
+    /// Whether the idle mask may let through more than it has to, by what ran here since the last call.
+    pub(crate) fn take_need_for_review(&self) -> bool {
+        let departures = self.metrics.usual_departures.get();
+        self.departures_reviewed.replace(departures) != departures
+            || self.scheduler.idle_mask.has_unusual()
     }
 
     /// Counts a virtual thread that has come to have `mask`.

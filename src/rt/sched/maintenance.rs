@@ -4,12 +4,13 @@ use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::poll_budget::{PollBudget, distance};
+use super::light_first::{LightFirst, Turns, Weight};
+use super::poll_budget::PollBudget;
 use super::run_queue::{End, Glance};
 use super::worker::Worker;
 use crate::rt::task::runnable::Runnable;
 use crate::rt::tuning::{
-    CHAIN_SLICE, LONG_TURN, MOST_PASSING, QUEUE_FITS_THE_CACHE, SWITCHES_BETWEEN_MAINTENANCE,
+    CHAIN_SLICE, LONG_TURN, MOST_EVENTS, QUEUE_FITS_THE_CACHE, SWITCHES_BETWEEN_MAINTENANCE,
 };
 use crate::sys::membarrier;
 
@@ -20,8 +21,7 @@ pub(crate) struct Maintenance<'a> {
     naps: u64,
     front_moved: Instant,
     front_position: u32,
-    /// The position of the first thread that was passed.
-    passed_at: Option<u32>,
+    light_first: LightFirst,
     /// The monitor's ticks since another thread used the queue.
     ticks_alone: u64,
     /// When the latest turns began, and how the queue looked then.
@@ -38,7 +38,7 @@ impl<'a> Maintenance<'a> {
             naps: processor.naps.load(Relaxed),
             front_moved: now,
             front_position: 0,
-            passed_at: None,
+            light_first: LightFirst::default(),
             ticks_alone: 0,
             turns_began: now,
             before_turns: None,
@@ -50,7 +50,7 @@ impl<'a> Maintenance<'a> {
         let Worker { scheduler, processor, .. } = self.worker;
         self.worker.carrier.switches_until_maintenance.set(SWITCHES_BETWEEN_MAINTENANCE);
         let now = Instant::now();
-        let follows_hog = self.have_turns_been_long(now);
+        let turns = self.end_turns(now);
         let by_monitor = processor.maintenance_due.load(Relaxed);
         if by_monitor {
             processor.maintenance_due.store(false, Relaxed);
@@ -65,23 +65,28 @@ impl<'a> Maintenance<'a> {
         }
 
         let mut has_arrivals = self.worker.take_injected();
-        let backlog = processor.queue.glance().len;
-        if backlog > QUEUE_FITS_THE_CACHE {
+        if processor.queue.glance().len > QUEUE_FITS_THE_CACHE {
             processor.queue.note_cold(&self.worker.carrier.key);
         }
         if self.worker.poller.is_timer_due(now) {
             self.worker.fire_timers();
             has_arrivals = true;
         }
-        if let Some(enough) = self.take_poll(now, follows_hog) {
+        if let Some(enough) = self.take_poll(now, turns.were_long) {
             let sockets = self.between_turns(|it| it.poll_sockets(enough));
             self.budget.note_events(sockets);
             has_arrivals |= sockets != 0;
         }
-        if follows_hog {
-            self.let_pass(processor.queue.glance().len.saturating_sub(backlog));
-        }
         self.bound_chain(now, has_arrivals);
+        if self.light_first.is_needed_after(turns) {
+            self.let_light_threads_pass(turns);
+        }
+    }
+
+    /// For a carrier that ran out of work. Its search and its sleep were no thread's turn.
+    pub(crate) fn begin_turns(&mut self) {
+        self.turns_began = Instant::now();
+        self.before_turns = Some(self.worker.processor.queue.glance());
     }
 
     /// Makes the batch's writes.
@@ -98,26 +103,37 @@ impl<'a> Maintenance<'a> {
         result
     }
 
-    fn have_turns_been_long(&mut self, now: Instant) -> bool {
-        let glance = self.worker.processor.queue.glance();
-        let then = mem::replace(&mut self.turns_began, now);
-        let before = self.before_turns.replace(glance);
-        let turns = |before| glance.threads_run_since(before).max(1) as u32;
-        // A carrier with no earlier maintenance has just replaced one that was stuck.
-        before.is_none_or(|before| now - then >= LONG_TURN * turns(before))
+    fn end_turns(&mut self, now: Instant) -> Turns {
+        let Worker { carrier, processor, .. } = self.worker;
+        carrier.timed_turn.set(None);
+        let glance = processor.queue.glance();
+        let elapsed = now - mem::replace(&mut self.turns_began, now);
+        let back = processor.queue.span(&carrier.key).back();
+        let Some(before) = self.before_turns.replace(glance) else {
+            // This carrier has just replaced one that was stuck.
+            return Turns { elapsed: LONG_TURN, were_long: true, back };
+        };
+        let were_long = processor.slice_spent.load(Relaxed)
+            || elapsed >= LONG_TURN * glance.threads_run_since(before).max(1) as u32;
+        Turns { elapsed, were_long, back }
     }
 
-    /// Behind threads that compute for milliseconds, FIFO order would delay a light one by as many
-    /// turns, where the kernel would run it at once. So those that were just woken go first, unless
-    /// they are hogs too. The rest of the queue still advances between one such group and the next.
-    fn let_pass(&mut self, woken: usize) {
-        let queue = &self.worker.processor.queue;
-        let front = queue.span(&self.worker.carrier.key).front;
-        if self.passed_at.is_none_or(|passed_at| distance(passed_at, front) > 0) {
-            let is_light = |thread: &Runnable| !thread.scheduling.is_hog.load(Relaxed);
-            self.passed_at =
-                (queue.hoist(&self.worker.carrier.key, woken.min(MOST_PASSING), is_light) > 0)
-                    .then_some(front);
+    #[inline(never)]
+    fn let_light_threads_pass(&mut self, turns: Turns) {
+        let Worker { carrier, processor, .. } = self.worker;
+        if processor.transfers.load(Relaxed) != 0 {
+            self.flush();
+        }
+        let weigh = |thread: &Runnable| match &thread.scheduling {
+            state if state.pthread.load(Relaxed).is_null() => Weight::Unknown,
+            state if state.heavy_for.load(Relaxed) == 0 => Weight::Light,
+            _ => Weight::Heavy,
+        };
+        let count = self.light_first.plan(&processor.queue, &carrier.key, turns, weigh);
+        carrier.switches_until_maintenance.set(count - 1);
+        if count == 1 {
+            self.begin_turns();
+            carrier.timed_turn.set(Some(self.turns_began));
         }
     }
 
@@ -131,7 +147,7 @@ impl<'a> Maintenance<'a> {
             return None;
         }
         let share = self.budget.take_poll(now, queue);
-        let enough = if follows_hog { MOST_PASSING } else { share? };
+        let enough = if follows_hog { MOST_EVENTS } else { share? };
         (self.worker.scheduler.needs_a_poller(self.worker.group) && !self.is_surplus())
             .then_some(enough)
     }

@@ -22,7 +22,7 @@ impl Counter {
         self.0.store(self.0.load(Relaxed) + count, Release);
     }
 
-    fn get(&self) -> u64 {
+    pub(super) fn get(&self) -> u64 {
         self.0.load(Acquire)
     }
 }

@@ -7,7 +7,7 @@
 use std::mem;
 use std::time::Instant;
 
-use super::run_queue::Span;
+use super::run_queue::{Span, distance};
 use crate::rt::tuning::{MOST_EVENTS, POLL_INTERVAL, SLOW_TURN};
 
 pub(crate) struct PollBudget {
@@ -70,11 +70,6 @@ impl PollBudget {
     pub(crate) fn note_writers(&mut self, count: usize) {
         self.writers += count;
     }
-}
-
-/// Zero unless `to` lies behind `from` in the queue.
-pub(crate) fn distance(from: u32, to: u32) -> u32 {
-    to.wrapping_sub(from).cast_signed().max(0).cast_unsigned()
 }
 
 #[cfg(test)]

@@ -28,7 +28,7 @@ pub(crate) fn main(scheduler: &'static Scheduler, handle: Arc<CarrierHandle>) {
         carrier.end_pinned_stay();
         carrier.release_caches();
         scheduler.scavenger.notify();
-        scheduler.spares.note_return(&handle);
+        scheduler.spinners.note_return(handle.id);
         if let Role::Bound { has_strangers_children } = carrier.role.get() {
             return linger(&carrier, has_strangers_children);
         }
@@ -58,7 +58,7 @@ fn work(carrier: &Carrier) {
     let Worker { scheduler, processor, .. } = maintenance.worker;
     loop {
         let found = find_thread(&mut maintenance);
-        scheduler.monitor.notify();
+        scheduler.monitor.note_work();
         if maintenance.worker.stop_searching() || found.is_none() {
             // Nobody was woken for the work that came meanwhile.
             if !scheduler.injector.is_empty() {
@@ -93,8 +93,11 @@ fn find_thread(maintenance: &mut Maintenance<'_>) -> Option<Runnable> {
             return Some(thread);
         }
         let worker = &mut maintenance.worker;
-        if carrier.owned_processor().is_some() && !worker.take_injected() && !worker.search() {
-            worker.sleep();
+        if carrier.owned_processor().is_some() && !worker.take_injected() {
+            if !worker.search() {
+                worker.sleep();
+            }
+            maintenance.begin_turns();
         }
     }
     None

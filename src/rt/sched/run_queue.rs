@@ -70,6 +70,11 @@ impl Span {
     }
 }
 
+/// Zero unless `to` lies behind `from` in the queue.
+pub(crate) fn distance(from: u32, to: u32) -> u32 {
+    to.wrapping_sub(from).cast_signed().max(0).cast_unsigned()
+}
+
 /// What another carrier can see of a queue without its lock.
 #[derive(Clone, Copy)]
 pub(crate) struct Glance {
@@ -312,21 +317,34 @@ impl<T: Queued> RunQueue<T> {
         threads.next.iter().chain(&threads.fifo).take(most).for_each(visit);
     }
 
-    /// Moves to the front those of the last `count` threads that `may_pass` accepts, in their order.
-    /// Returns how many that was.
-    pub(crate) fn hoist(&self, carrier: &Key, count: usize, may_pass: impl Fn(&T) -> bool) -> u32 {
-        let mut threads = self.threads.lock_with(&carrier.pass);
-        let (mut index, mut hoisted) = (threads.fifo.len(), 0);
-        for _ in 0..count.min(index) {
-            if !may_pass(&threads.fifo[index - 1]) {
-                index -= 1;
-            } else if let Some(thread) = threads.fifo.remove(index - 1) {
-                threads.fifo.push_front(thread);
-                threads.front_position = threads.front_position.wrapping_sub(1);
-                hoisted += 1;
+    /// The position of the first thread that is wanted, of the `most` from position `from` on. Or else
+    /// the position after those.
+    pub(crate) fn find(
+        &self,
+        carrier: &Key,
+        from: u32,
+        most: u32,
+        is_wanted: impl Fn(u32, &T) -> bool,
+    ) -> Result<u32, u32> {
+        let threads = self.threads.lock_with(&carrier.pass);
+        let start = (distance(threads.front_position, from) as usize).min(threads.fifo.len());
+        let mut position = threads.front_position.wrapping_add(start as u32);
+        for thread in threads.fifo.range(start..).take(most as usize) {
+            if is_wanted(position, thread) {
+                return Ok(position);
             }
+            position = position.wrapping_add(1);
         }
-        hoisted
+        Err(position)
+    }
+
+    /// Those that the thread at `position` passes keep their order, one position further back.
+    pub(crate) fn move_to_front(&self, carrier: &Key, position: u32) {
+        let mut threads = self.threads.lock_with(&carrier.pass);
+        let index = position.wrapping_sub(threads.front_position) as usize;
+        if let Some(thread) = threads.fifo.remove(index) {
+            threads.fifo.push_front(thread);
+        }
     }
 
     /// Has each thread that is queued now fetched into the cache just before its turn.

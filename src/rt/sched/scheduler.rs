@@ -14,9 +14,11 @@ use super::idle::SleepyGroups;
 use super::idle_mask::IdleMask;
 use super::injector::Injector;
 use super::metrics;
+use super::monitor_alarm::{Clock, MonitorAlarm};
 use super::processor::Processor;
 use super::run_queue::{End, Glance, VACANT};
 use super::spares::Spares;
+use super::spinners::Spinners;
 use crate::rt::task::header::Task;
 use crate::rt::task::hold::Inspectors;
 use crate::rt::task::lock::Lock;
@@ -56,8 +58,8 @@ pub(crate) struct Scheduler {
     pub(crate) injector: CachePadded<Injector<Runnable>>,
     pub(crate) sleepy_groups: CachePadded<SleepyGroups>,
     pub(crate) spares: Spares,
-    /// Notified whenever a carrier begins a run of threads.
-    pub(crate) monitor: CachePadded<Notify>,
+    pub(crate) spinners: Spinners,
+    pub(crate) monitor: CachePadded<MonitorAlarm>,
     pub(crate) scavenger: Notify,
     pub(crate) refreshes: AtomicU64,
     pub(crate) refreshing: Lock<()>,
@@ -101,6 +103,7 @@ impl Scheduler {
         parallelism: usize,
         max_carriers: usize,
         driver: Arc<dyn Driver>,
+        monitor_clock: Box<dyn Clock>,
         life: Life,
     ) -> Scheduler {
         Scheduler {
@@ -120,7 +123,8 @@ impl Scheduler {
             injector: Injector::new().into(),
             sleepy_groups: SleepyGroups::new().into(),
             spares: Spares::new(parallelism, max_carriers),
-            monitor: Notify::new().into(),
+            spinners: Spinners::new(parallelism),
+            monitor: MonitorAlarm::new(monitor_clock).into(),
             scavenger: Notify::new(),
             refreshes: 0.into(),
             mask_reviews: 0.into(),
@@ -168,6 +172,10 @@ impl Scheduler {
             }
             self.wake_in(group);
         }
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.groups.iter().all(Group::is_idle)
     }
 
     pub(crate) fn has_sleeper(&self) -> bool {

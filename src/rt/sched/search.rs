@@ -135,6 +135,9 @@ impl Worker<'_> {
             scheduler.sleepy_groups.add(group.index);
             let has_no_work =
                 scheduler.injector.is_empty() && self.processor.queue.glance().len == 0;
+            if has_no_work && scheduler.monitor.is_set() {
+                self.let_monitor_sleep_on();
+            }
             let causes = if stands_by {
                 Some(Causes { woken: group.standby.leave(has_no_work), ..Causes::default() })
             } else {
@@ -159,6 +162,14 @@ impl Worker<'_> {
         } else if is_extra && sockets == 0 && !causes.woken && !causes.alarm {
             scheduler.vacate(self.processor, self.processor.queue.glance());
         }
+    }
+
+    /// Does what the monitor would have done at its look, or else leaves it to wake.
+    fn let_monitor_sleep_on(&self) {
+        let Worker { carrier, scheduler, processor, .. } = *self;
+        processor.allow_another_try();
+        scheduler.scavenger.notify();
+        scheduler.monitor.note_rest(carrier.take_need_for_review(), || scheduler.is_idle());
     }
 
     /// Polls unless another carrier sleeps in the poller, and says whether that gave it work.

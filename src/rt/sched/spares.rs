@@ -41,8 +41,6 @@ pub(crate) struct Spares {
     pub(crate) kept: usize,
     /// The number of threads that carriers have been started for.
     pub(crate) provided_for: AtomicUsize,
-    /// The carriers that lost their processors for computing, since one last came back.
-    pub(crate) spinners: Lock<Vec<usize>>,
     next_id: AtomicUsize,
 }
 
@@ -54,7 +52,6 @@ impl Spares {
             max_carriers,
             kept: (parallelism + RESERVE).min(max_carriers),
             provided_for: AtomicUsize::new(0),
-            spinners: Lock::new(Vec::new()),
             next_id: AtomicUsize::new(1),
         }
     }
@@ -62,14 +59,6 @@ impl Spares {
     /// A carrier that waits for [`CarrierHandle::assign`], or to be put back.
     pub(crate) fn take(&self) -> Option<Arc<CarrierHandle>> {
         self.waiting.lock().pop()
-    }
-
-    /// A computation that ends was no endless spin, so the next one gets a full slice again.
-    pub(crate) fn note_return(&self, carrier: &CarrierHandle) {
-        let mut spinners = self.spinners.lock();
-        if spinners.contains(&carrier.id) {
-            spinners.clear();
-        }
     }
 
     pub(crate) fn put_back(&self, spare: Arc<CarrierHandle>) {

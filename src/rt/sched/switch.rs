@@ -28,6 +28,7 @@ use crate::rt::task::parker::Seen;
 use crate::rt::task::pin::{can_unmount, pinned};
 use crate::rt::task::runnable::Runnable;
 use crate::rt::task::state::Stack;
+use crate::rt::tuning::{HEAVY_FOR_TURNS, LONG_TURN};
 use crate::sys::membarrier;
 
 /// Why a thread left its carrier.
@@ -155,16 +156,15 @@ impl Carrier {
         loop {
             let request = self.resume(&mut thread);
             // A needless write would take the record from any core that has prefetched it.
-            if thread.scheduling.is_hog.load(Relaxed) {
-                thread.scheduling.is_hog.store(false, Relaxed);
+            if let Some(left) = thread.scheduling.heavy_for.load(Relaxed).checked_sub(1) {
+                thread.scheduling.heavy_for.store(left, Relaxed);
             }
             let mut next =
                 if self.is_maintenance_due() { None } else { processor.queue.pop(&self.key) };
             match &mut next {
                 Some(next) => self.mount(next),
                 None => {
-                    // Maintenance is due whenever a slice is spent.
-                    thread.scheduling.is_hog.store(processor.slice_spent.load(Relaxed), Relaxed);
+                    self.weigh(&thread, matches!(request, Some(Request::Yield)));
                     self.credit_long_turn(&thread);
                     // SAFETY: this function caches no address of a thread-local.
                     unsafe { self.host.unmount() }
@@ -179,6 +179,20 @@ impl Carrier {
             }
             let Some(next) = next else { return };
             thread = next;
+        }
+    }
+
+    /// Called after each turn that is timed, or that spent its slice: maintenance is then due.
+    #[inline(never)]
+    fn weigh(&self, thread: &Runnable, has_yielded: bool) {
+        let (heavy_for, began) = (&thread.scheduling.heavy_for, self.timed_turn.take());
+        if self.processor().slice_spent.load(Relaxed)
+            || began.is_some_and(|began| began.elapsed() >= LONG_TURN)
+        {
+            heavy_for.store(HEAVY_FOR_TURNS, Relaxed);
+        } else if has_yielded && began.is_some() {
+            // It has asked to go behind the others.
+            heavy_for.store(heavy_for.load(Relaxed).max(1), Relaxed);
         }
     }
 

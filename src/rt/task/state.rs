@@ -1,7 +1,7 @@
 //! The scheduler's part of a task.
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64};
 
 use super::binding::{Binding, Home};
 use super::hold::Hold;
@@ -17,8 +17,8 @@ pub(crate) struct Scheduling {
     pub(crate) position: AtomicU32,
     /// A joiner pulled this thread ahead, and should follow it at once.
     pub(crate) promoted: AtomicBool,
-    /// Its latest turn lasted long enough for the monitor to notice.
-    pub(crate) is_hog: AtomicBool,
+    /// For how many more turns it counts as a thread that uses much CPU.
+    pub(crate) heavy_for: AtomicU8,
     /// Written under the lock of the timer's shard.
     pub(crate) has_timer: AtomicBool,
     /// Its closure and its destructors have run.

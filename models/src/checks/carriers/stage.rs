@@ -12,6 +12,7 @@ use std::{io, mem, ptr};
 use loom::sync::{Condvar, Mutex};
 use loom::thread::{self, Thread};
 
+use crate::checks::monitor_alarm::Timer;
 use crate::rt::sched::carrier::{self, IS_OVER};
 use crate::rt::sched::driver::{Causes, Driver, Poller};
 use crate::rt::sched::processor::Processor;
@@ -196,9 +197,15 @@ pub(super) fn explore(cast: Cast, prepare: fn(&Scheduler), scenario: fn(&'static
 fn new_scheduler(parallelism: usize) -> Scheduler {
     extern "C" fn main(_: *const (), _: usize) {}
     let life = Life { main, finish: |_| {}, settle: || {} };
-    let scheduler = Scheduler::new(parallelism, parallelism, Arc::new(Reactor), life);
+    let scheduler = Scheduler::new(
+        parallelism,
+        parallelism,
+        Arc::new(Reactor),
+        Box::new(Timer::default()),
+        life,
+    );
     // Carriers then only read these, which adds no interleavings.
-    scheduler.monitor.notify();
+    scheduler.monitor.note_work();
     scheduler.scavenger.notify();
     Scheduler { cores: parallelism, ..scheduler }
 }

@@ -80,6 +80,10 @@ impl Carrier {
         f()
     }
 
+    pub(crate) fn take_need_for_review(&self) -> bool {
+        false
+    }
+
     pub(crate) fn wear_idle_mask(&self) {}
 
     pub(crate) fn shed_thread_mask(&self) {}

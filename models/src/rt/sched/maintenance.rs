@@ -18,5 +18,7 @@ impl<'a> Maintenance<'a> {
         assert!(queue.transfer(queue.glance().turn, VACANT));
     }
 
+    pub(crate) fn begin_turns(&mut self) {}
+
     pub(crate) fn flush(&mut self) {}
 }

@@ -10,6 +10,8 @@ pub(crate) mod idle_mask;
 #[path = "../../../../src/rt/sched/injector.rs"]
 pub(crate) mod injector;
 pub(crate) mod maintenance;
+#[path = "../../../../src/rt/sched/monitor_alarm.rs"]
+pub(crate) mod monitor_alarm;
 #[path = "../../../../src/rt/sched/processor.rs"]
 pub(crate) mod processor;
 #[path = "../../../../src/rt/sched/rest.rs"]
@@ -34,7 +36,7 @@ pub(crate) mod worker;
 use std::alloc::Layout;
 use std::ptr::NonNull;
 
-use unused::{deferred_free, metrics};
+use unused::{deferred_free, metrics, spinners};
 
 use super::task::header::Task;
 use super::task::parker::Seen;

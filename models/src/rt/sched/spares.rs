@@ -30,7 +30,5 @@ impl Spares {
         handle.assignment.lock().unwrap().take()
     }
 
-    pub(crate) fn note_return(&self, _: &CarrierHandle) {}
-
     pub(crate) fn put_back(&self, _: Arc<CarrierHandle>) {}
 }

@@ -16,3 +16,15 @@ pub(super) mod deferred_free {
 pub(super) mod metrics {
     pub(crate) fn note_replacement(_carrier: usize, _turn: u64) {}
 }
+
+pub(super) mod spinners {
+    pub(crate) struct Spinners;
+
+    impl Spinners {
+        pub(crate) fn new(_parallelism: usize) -> Spinners {
+            Spinners
+        }
+
+        pub(crate) fn note_return(&self, _carrier: usize) {}
+    }
+}
