@@ -162,7 +162,10 @@ impl Host {
     #[inline(never)]
     fn refill(&self, class: Class) -> Slot {
         let cache = &self.caches[class.index()];
-        let slots = self.housekeeping.during(|| pool::take_slots(class, batch().max(1)));
+        // Batches start small: a carrier whose first thread pins it would sit on the rest.
+        let wanted = cache.asked.get().min(batch()).max(1);
+        cache.asked.update(|asked| asked + wanted);
+        let slots = self.housekeeping.during(|| pool::take_slots(class, wanted));
         slots.iter().for_each(|&slot| prefetch::prefetch_for_start(slot));
         slots.into_iter().for_each(|slot| cache.push(slot));
         cache.pop().expect("at least one slot")
@@ -355,6 +358,7 @@ impl Host {
     pub fn release_cache(&self) {
         assert!(self.mounted.get() == self.own, "a context is still mounted");
         for (class, cache) in Class::all().zip(&self.caches) {
+            cache.asked.set(0);
             if cache.slots() > 0 {
                 pool::give_slots(class, iter::from_fn(|| cache.pop()));
             }

@@ -10,18 +10,20 @@
 //! | `start`, `self_test` | preparing the process |
 //! | `routine`, `cancellation`, `std_setup` | a thread that `pthread_create` has started |
 //! | `overrides`, `pthread`, `signals`, `forked`, `os_thread` | where the rest of the process meets a virtual thread |
-//! | `host`, `prefetch`, `inspect` | a context, from outside |
+//! | `host`, `prefetch`, `dead_pages`, `inspect` | a context, from outside |
 //! | `coroutine`, `signal_stack` | a context, from inside |
 //! | `stack/` | memory: arenas, pools and guards |
 //! | `tls/` | blocks, and glibc |
-//! | `arch/`, `tuning`, `error` | assembly, thresholds, and why a start fails |
+//! | `arch/`, `frames`, `tuning`, `error` | assembly, unwind tables, thresholds, and why a start fails |
 
 pub(crate) mod arch;
 #[cfg(all_threads)]
 pub(crate) mod cancellation;
 mod coroutine;
+mod dead_pages;
 mod error;
 mod forked;
+pub(crate) mod frames;
 mod host;
 mod inspect;
 mod os_thread;
@@ -46,6 +48,7 @@ pub(crate) use arch::{Modes, syscall};
 #[cfg(intercept)]
 pub(crate) use arch::{detour, jump};
 pub(crate) use coroutine::{Context, as_carrier, detach_from_kernel, suspend};
+pub(crate) use dead_pages::DeadPages;
 pub(crate) use error::StartError;
 pub(crate) use forked::{end_forking_thread, leave_carrier_behind};
 pub(crate) use host::{Host, Housekeeping, modes_to_inherit};
@@ -58,8 +61,10 @@ pub(crate) use overrides::create_pthread;
 pub(crate) use overrides::{set_signal_stack, stand_in};
 pub(crate) use prefetch::{prefetch_for_end, prefetch_record};
 pub(crate) use stack::guard::mode::GuardMode;
-pub(crate) use stack::pool::{Reservation, reserve, stack_bytes, stacks_ever_mapped};
-pub(crate) use stack::registry::for_each_argument;
+pub(crate) use stack::pool::{
+    Reservation, pages_ever_built, reserve, stack_bytes, stacks_ever_mapped,
+};
+pub(crate) use stack::registry::{argument_of, for_each_argument, slot_numbers};
 pub(crate) use stack::scarcity::is_on as is_memory_scarce;
 pub(crate) use stack::trim::trim;
 pub(crate) use start::start;

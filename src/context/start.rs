@@ -23,6 +23,7 @@ pub(crate) fn start(
     let layout = discover::learn()?;
     scarcity::look_at_overcommit();
     executable::follow_modules();
+    modules::prepare_unlocked_lookups();
     tid::open()?;
     thread_list::open(layout)?;
     self_test::run()?;

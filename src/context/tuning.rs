@@ -61,6 +61,12 @@ pub const FEW_FAULTS: libc::c_long = 16;
 /// Scrubbing stops after this many quiet rounds. Fewer would miss threads that went deep long ago.
 pub const QUIET_ROUNDS_TO_STOP: u32 = 32;
 
+// Dead pages
+
+/// Return addresses whose rules are remembered during a sweep. More save searches of the unwind
+/// tables, and take room on the scavenger's stack.
+pub const KNOWN_RULES: usize = 509;
+
 // Signals
 
 /// A carrier's signal stack: room for the program's handlers too, at the cost of address space.

@@ -12,8 +12,8 @@
 //! | `wait` | Blocking, the wait queue, cancellation |
 //! | `spawn` | Spawns and joins |
 //! | `io` | The reactor, and socket calls |
-//! | `monitor` | Replacing carriers, and returning memory |
 //! | `inspect` | What observers may read |
+//! | `monitor` | Replacing carriers, and returning memory |
 //! | `process` | Start-up, `fork`, `exit` and panics |
 //!
 //! On targets with no virtual threads, `os_only` has the few lines that take the place of the

@@ -226,6 +226,22 @@ pub(crate) const NO_STANDBY_AFTER_FALLING_BEHIND: Duration = millis(20);
 /// A stack goes back once it has sat unused for one such interval. Shorter saves memory, and costs
 /// the next burst its page faults.
 pub(crate) const SCAVENGE_INTERVAL: Duration = millis(1500);
+/// Sweeps for dead pages take one part in this many of a core. More would return them sooner.
+pub(crate) const SWEEP_SHARE: u32 = 50;
+/// They may spend the share of this much time ahead, so that a burst need not wait.
+pub(crate) const SWEEP_ADVANCE: Duration = millis(10_000);
+/// So many stacks are cheap enough to look at in every sweep.
+pub(crate) const FEW_STACKS: usize = 4096;
+/// Further ones are all looked at once there has been a page fault for this many. Until then so many
+/// may share one dead page.
+pub(crate) const STACKS_PER_FAULT: usize = 4;
+/// Stacks looked at under one census. More save barriers, and keep ended threads from being freed.
+pub(crate) const SWEEP_STEP: usize = 2048;
+/// A thread that is parked on more stack than this is looked at again, since it may leave that dead.
+pub(crate) const DEEP_WAIT: usize = 16 << 10;
+/// A stack that is in constant use is swept once in this many sweeps, and pays page faults for it. A
+/// power of two.
+pub(crate) const SWEEPS_BETWEEN_BUSY: u8 = 64;
 
 // Other work on the cores
 

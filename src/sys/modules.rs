@@ -1,8 +1,11 @@
 //! The executable and the libraries that are loaded.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
-use std::{ptr, slice};
+use std::sync::OnceLock;
+use std::{mem, ptr, slice};
+
+use super::mapping::page_size;
 
 /// A module, which cannot be unloaded while it is borrowed.
 #[derive(Clone, Copy)]
@@ -78,6 +81,69 @@ pub(crate) fn for_each(mut visit: impl FnMut(Module<'_>)) {
 /// Calls `f` with the module that holds `address`.
 pub(crate) fn with_holder<R>(address: usize, f: impl Fn(Module<'_>) -> R) -> Option<R> {
     find_map(|module| module.contains(address).then(|| f(module)))
+}
+
+/// glibc's `struct dl_find_object`.
+#[repr(C)]
+struct Found {
+    flags: u64,
+    mapping: [*const libc::Elf64_Ehdr; 2],
+    link_map: *const LinkMap,
+    rest: [usize; 8],
+}
+
+/// The public head of glibc's `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    bias: u64,
+    name: *const c_char,
+}
+
+type FindObject = unsafe extern "C" fn(usize, *mut Found) -> c_int;
+
+static FIND_OBJECT: OnceLock<FindObject> = OnceLock::new();
+
+/// Lets [`with_holder_unlocked`] find modules from now on, on glibc 2.35 and later.
+pub(crate) fn prepare_unlocked_lookups() {
+    // SAFETY: the name is a C string, and that is the function's type. `dlerror` only discards the
+    // message of a failure.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"_dl_find_object".as_ptr());
+        match mem::transmute::<*mut c_void, Option<FindObject>>(address) {
+            Some(find) => _ = FIND_OBJECT.set(find),
+            None => _ = libc::dlerror(),
+        }
+    }
+}
+
+/// Like [`with_holder`], but without the loader's lock, which a fork would leave locked in the child.
+///
+/// # Safety
+/// The module, if there is one, is not unloaded meanwhile.
+pub(crate) unsafe fn with_holder_unlocked<R>(
+    address: usize,
+    f: impl FnOnce(Module<'_>) -> R,
+) -> Option<R> {
+    // SAFETY: both structures are plain data, and the loader's pointers are valid while the module is.
+    unsafe {
+        let (mut found, mut info): (Found, libc::dl_phdr_info) = mem::zeroed();
+        (FIND_OBJECT.get()?(address, &mut found) == 0).then_some(())?;
+        LinkMap { bias: info.dlpi_addr, name: info.dlpi_name } = found.link_map.read();
+        if *info.dlpi_name == 0 {
+            // The executable, whose segments may each count as a mapping of their own.
+            info.dlpi_phdr = ptr::with_exposed_provenance(libc::getauxval(libc::AT_PHDR) as usize);
+            info.dlpi_phnum = libc::getauxval(libc::AT_PHNUM) as u16;
+        } else {
+            let (start, header) = (found.mapping[0], found.mapping[0].read());
+            let end = header.e_phoff as usize
+                + usize::from(header.e_phnum) * size_of::<libc::Elf64_Phdr>();
+            // Linkers put the headers in the first page, but need not.
+            (header.e_ident.starts_with(b"\x7fELF") && end <= page_size()).then_some(())?;
+            info.dlpi_phdr = start.byte_add(header.e_phoff as usize).cast();
+            info.dlpi_phnum = header.e_phnum;
+        }
+        Some(Module(&info)).filter(|module| module.contains(address)).map(f)
+    }
 }
 
 /// Runs `f` under the loader's lock, which every copy of this crate in the process shares.

@@ -37,10 +37,19 @@ pub(crate) fn cpu_time(clock: libc::clockid_t) -> Duration {
 
 /// The kernel's counts for the calling OS thread.
 pub(crate) fn usage() -> libc::rusage {
+    usage_of(libc::RUSAGE_THREAD)
+}
+
+/// How many pages all the OS threads have faulted in, past ones too.
+pub(crate) fn faults_of_all() -> usize {
+    usage_of(libc::RUSAGE_SELF).ru_minflt as usize
+}
+
+fn usage_of(who: libc::c_int) -> libc::rusage {
     // SAFETY: the structure is plain data, and valid for the write.
     unsafe {
         let mut usage: libc::rusage = mem::zeroed();
-        syscall()(libc::SYS_getrusage, libc::RUSAGE_THREAD, &raw mut usage);
+        syscall()(libc::SYS_getrusage, who, &raw mut usage);
         usage
     }
 }

@@ -1,6 +1,7 @@
 //! A virtual thread's own stack and thread-locals, and what they cost.
 #![cfg(virtual_threads)]
 
+mod dead_pages;
 mod guards;
 mod identity;
 mod limits;

@@ -60,6 +60,29 @@ fn a_parked_thread_does_not_inherit_a_deep_stack() {
 }
 
 #[test]
+fn a_pinned_carrier_keeps_no_spare_stacks() {
+    const PINNED: usize = 50;
+    isolated(&[("VSTD_PARALLELISM", "1"), ("VSTD_MAX_CARRIERS", "200")], || {
+        if !threads_are_virtual() || is_emulated() {
+            return;
+        }
+        // A program of this size builds its stacks in whole batches.
+        let _crowd = Crowd::of(500, Builder::new);
+        let (before, barrier) = (status_bytes("VmPTE"), std::sync::Barrier::new(PINNED));
+        let measure = || {
+            barrier.wait();
+            status_bytes("VmPTE")
+        };
+        let during = vstd::thread::scope(|scope| {
+            let threads: Vec<_> = (0..PINNED).map(|_| scope.spawn(measure)).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).max().unwrap()
+        });
+        let each = during.saturating_sub(before) / PINNED;
+        assert!(each < 40_000, "{each} bytes of page tables each");
+    });
+}
+
+#[test]
 fn the_million_example_takes_a_count_and_rejects_nonsense() {
     if is_emulated() {
         return;

@@ -9,6 +9,8 @@ pub struct Cache {
     pub credits: Cell<usize>,
     warmest: Cell<Option<Slot>>,
     slots: Cell<usize>,
+    /// How many slots it has asked its pool for since it was last released.
+    pub asked: Cell<usize>,
 }
 
 impl Cache {

@@ -16,6 +16,7 @@ use super::guard::{mode, rotation};
 use super::size_class::{CLASSES, Class};
 use super::slot::Slot;
 use crate::context::tuning::{IDLE_GUARDS, SLOTS_PER_SPARE};
+use crate::sys::mapping::page_size;
 use crate::sys::poison::lock;
 
 pub struct Pool {
@@ -39,7 +40,13 @@ static POOLS: [Pool; CLASSES] = [const {
 /// How many slots hold memory.
 pub static BUILT: AtomicUsize = AtomicUsize::new(0);
 
+static EVER_BUILT: AtomicUsize = AtomicUsize::new(0);
 static EVER_MAPPED: AtomicUsize = AtomicUsize::new(0);
+
+/// How many pages have been faulted in to build slots.
+pub(crate) fn pages_ever_built() -> usize {
+    EVER_BUILT.load(Relaxed) * (top_len() / page_size())
+}
 
 /// How many stacks have ever been mapped, which is at least the most threads there have been at once.
 #[inline]
@@ -137,6 +144,7 @@ pub fn take_slots(class: Class, most: usize) -> Vec<Slot> {
     let starts: Vec<_> = iter::repeat_with(vacant).take(count).collect();
     drop(stock);
     BUILT.fetch_add(count, Relaxed);
+    EVER_BUILT.fetch_add(count, Relaxed);
     // SAFETY: the slots were vacant, and no longer are.
     unsafe { build(class, &starts) }
 }

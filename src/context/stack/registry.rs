@@ -34,6 +34,17 @@ pub fn remove(slot: Slot) {
     lock(&SERIALS).0.insert(slot.serial..slot.serial + 1);
 }
 
+/// One more than the highest number that a slot has had.
+pub(crate) fn slot_numbers() -> usize {
+    lock(&SLOTS).len()
+}
+
+/// `None` if no slot has that number. Otherwise what its context was bound with, unless it is free.
+pub(crate) fn argument_of(serial: usize) -> Option<Option<NonNull<()>>> {
+    let slots = lock(&SLOTS);
+    slots.get(serial)?.map(|slot| NonNull::new(slot.argument.load(Acquire)))
+}
+
 /// The slot whose stack `address` is in. It stays valid only while its thread lives.
 pub fn slot_holding(address: usize) -> Option<Slot> {
     lock(&SLOTS).iter().flatten().copied().find(|slot| slot.above_guard().contains(&address))

@@ -3,29 +3,15 @@
 
 use std::collections::HashMap;
 
-use super::modules::{self, Rule};
 use super::own::MOST_FRAMES;
+use crate::context::frames::{self, ADDRESS_BITS, Rule};
+pub(super) use crate::context::frames::{Memory, Position};
 use crate::rt::inspect::inspector::Parked;
 
 const WORD: usize = size_of::<usize>();
 
 /// How large a frame can be and still be crossed without its frame pointer.
 const SEARCHED_WORDS: usize = 16 << 10;
-
-/// aarch64 may sign a return address in the bits above these.
-const ADDRESS_BITS: usize = if cfg!(target_arch = "aarch64") { (1 << 48) - 1 } else { usize::MAX };
-
-/// Reads the word at an address, if it can be read.
-pub(super) type Memory<'a> = &'a mut dyn FnMut(usize) -> Option<usize>;
-
-/// The registers in one frame, as far as they are known.
-#[derive(Clone, Copy)]
-pub(super) struct Position {
-    pub address: usize,
-    pub stack: usize,
-    pub frame: Option<usize>,
-    pub link: Option<usize>,
-}
 
 enum Stop {
     Root,
@@ -49,16 +35,13 @@ impl Unwinder {
     /// hold, so that is left to [`catch_up`](Self::catch_up).
     pub(in crate::observe) fn unwind_parked(&mut self, thread: &Parked<'_>) {
         self.postponed = Some(Vec::new());
-        let registers = thread.registers;
-        let (address, stack) = (registers.instruction, registers.stack);
-        let start = Position { address, stack, frame: Some(registers.frame), link: None };
-        self.unwind(start, &mut |address| thread.stack.word(address));
+        self.unwind(thread.registers.position(), &mut |address| thread.stack.word(address));
     }
 
     /// Finds the rules that a parked thread's stack lacked. If there were none, returns that stack.
     pub(in crate::observe) fn catch_up(&mut self) -> Option<&[usize]> {
         let postponed = self.postponed.take().unwrap_or_default();
-        self.rules.extend(postponed.iter().map(|&address| (address, modules::rule_for(address))));
+        self.rules.extend(postponed.iter().map(|&address| (address, frames::rule_for(address))));
         postponed.is_empty().then_some(&self.addresses)
     }
 
@@ -81,7 +64,7 @@ impl Unwinder {
             postponed.push(address);
             return Rule::Unknown;
         }
-        let rule = *self.rules.entry(address).or_insert_with(|| modules::rule_for(address));
+        let rule = *self.rules.entry(address).or_insert_with(|| frames::rule_for(address));
         self.recent.resize(self.recent.len().max(depth + 1), (0, Rule::Unknown));
         self.recent[depth] = (address, rule);
         rule
@@ -96,17 +79,11 @@ impl Unwinder {
                 Rule::Root => return Stop::Root,
                 Rule::Unknown => return Stop::Lost,
             };
-            let base = if step.from_frame_pointer { at.frame } else { Some(at.stack) };
-            let has_return = step.return_address.is_some() || at.link.is_some();
-            let Some(base) = base.filter(|_| has_return) else {
+            if step.lacks_a_register(at) {
                 return Stop::Lacking(step.function, at);
-            };
-            let stack = base.wrapping_add_signed(step.offset);
-            let mut saved = |offset| memory(stack.wrapping_add_signed(offset));
-            let address = step.return_address.map_or(at.link, &mut saved);
-            let Some(address) = address.filter(|_| stack >= at.stack) else { return Stop::Lost };
-            let frame = step.frame_pointer.map_or(at.frame, saved);
-            at = Position { address: address & ADDRESS_BITS, stack, frame, link: None };
+            }
+            let Some(caller) = step.caller(at, memory) else { return Stop::Lost };
+            at = caller;
         }
         Stop::Root
     }

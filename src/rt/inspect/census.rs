@@ -4,6 +4,8 @@
 //! stack, and one that has not is in a queue. Those places hold bare pointers, so while a census is
 //! open the threads that end are not freed.
 
+use std::ptr::NonNull;
+
 use crate::context;
 use crate::rt::sched::metrics::{self, CarrierView, Totals};
 use crate::rt::sched::scheduler::{DEFERRED_FREE, Scheduler, scheduler};
@@ -24,6 +26,14 @@ impl Census {
         let scheduler = scheduler()?;
         DEFERRED_FREE.grant();
         Some(Census(scheduler))
+    }
+
+    /// `None` if no stack has that number. Otherwise the thread on it, if there is one.
+    pub(crate) fn thread_on(&self, stack: usize) -> Option<Option<ThreadRef>> {
+        // SAFETY: the pointer was read while this census is open.
+        let thread =
+            |record: NonNull<()>| ThreadRef(unsafe { TaskRef::clone_from_raw(record.cast()) });
+        context::argument_of(stack).map(|record| record.map(thread))
     }
 
     /// Each carrier, and the thread that is mounted on it.

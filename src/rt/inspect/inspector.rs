@@ -5,11 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::context::{Registers, StackView};
 use crate::rt::sched::scheduler::{INSPECTORS, Scheduler, scheduler};
+use crate::rt::task::lock::Lock;
 use crate::rt::task::pin::Pin;
 use crate::rt::task::runnable::Runnable;
 use crate::rt::task::state::Stack;
 use crate::rt::thread::record::ThreadRef;
 use crate::rt::wake::terms::{Wait, Waiting};
+
+/// Locked for as long as a sweep has a hold.
+static SWEEPING: Lock<()> = Lock::new(());
 
 /// A thread that cannot run for now.
 pub(crate) struct Parked<'a> {
@@ -37,8 +41,33 @@ impl Inspector {
         thread: &ThreadRef,
         inspect: impl FnOnce(Parked<'_>) -> R,
     ) -> Option<R> {
+        let hold = &thread.scheduling.hold;
+        let take_after_sweep = || {
+            let _sweeping = SWEEPING.lock();
+            hold.take()
+        };
+        self.inspect_by(thread, || hold.take() || take_after_sweep(), inspect)
+    }
+
+    /// Like [`Self::inspect`], for the runtime's own sweep, which must not hide a thread from a dump.
+    /// `sweep` waits for nothing.
+    pub(crate) fn sweep<R>(
+        &self,
+        thread: &ThreadRef,
+        sweep: impl FnOnce(Parked<'_>) -> R,
+    ) -> Option<R> {
+        let _sweeping = SWEEPING.lock();
+        self.inspect_by(thread, || thread.scheduling.hold.take(), sweep)
+    }
+
+    fn inspect_by<R>(
+        &self,
+        thread: &ThreadRef,
+        take_hold: impl FnOnce() -> bool,
+        inspect: impl FnOnce(Parked<'_>) -> R,
+    ) -> Option<R> {
         let _pin = Pin::new();
-        let is_held = thread.is_virtual() && thread.scheduling.hold.take();
+        let is_held = thread.is_virtual() && take_hold();
         let _holding = is_held.then(|| Holding(self.0, thread))?;
         if !thread.parker.is_unmounted() {
             return None;

@@ -6,5 +6,6 @@ mod core_contention;
 mod extras;
 mod idle_policy;
 pub(crate) mod scavenger;
+mod sweep;
 pub(crate) mod tick;
 mod watch;
