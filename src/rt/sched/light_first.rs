@@ -69,6 +69,10 @@ impl LightFirst {
             Some(at) if at != span.front => alert.credit.max(turns.elapsed.min(LONGEST_SLICE)),
             _ => alert.credit.saturating_sub(turns.elapsed),
         };
+        // The back moves up when threads are stolen.
+        for mark in [&mut alert.searched_to, &mut alert.doubted_to] {
+            *mark = mark.wrapping_sub(distance(turns.back, *mark));
+        }
         if turns.were_long {
             alert.until = span.back();
             if alert.was_unknown_next {
@@ -115,7 +119,7 @@ impl LightFirst {
 
 #[cfg(test)]
 mod tests {
-    use super::super::run_queue::Place;
+    use super::super::run_queue::{End, Place};
     use super::*;
 
     const LONG: Duration = Duration::from_millis(5);
@@ -167,6 +171,21 @@ mod tests {
         let spawned = Thread { weight: Weight::Unknown, ..light('c') };
         let wake = |_, after| if after == 'a' { vec![(spawned, Place::Back)] } else { vec![] };
         assert_eq!(order(&[HOG, HOG, light('a'), HOG, light('b')], 6, wake), "abcHHH");
+    }
+
+    #[test]
+    fn a_light_thread_passes_from_where_a_stolen_one_was() {
+        let (queue, key, mut policy) = (RunQueue::new(), Key::new(1), LightFirst::default());
+        queue.transfer(0, key.id);
+        let mut next_after = |mut arrivals| {
+            let turns = Turns { elapsed: LONG, were_long: true, back: queue.span(&key).back() };
+            queue.append(&key, &mut arrivals);
+            policy.plan(&queue, &key, turns, |it: &Thread| it.weight);
+            queue.pop(&key).unwrap().name
+        };
+        assert_eq!(next_after(vec![HOG; 9]), 'H');
+        queue.steal(4, End::Back, &mut Vec::with_capacity(4));
+        assert_eq!(next_after(vec![light('a')]), 'a');
     }
 
     #[test]
