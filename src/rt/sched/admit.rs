@@ -185,11 +185,14 @@ pub(crate) fn hasten_join(thread: &TaskRef, has_ended: impl Fn() -> bool) {
 
 #[inline(never)]
 fn spin_for_end(has_ended: impl Fn() -> bool) {
-    if scheduler().is_some_and(|scheduler| scheduler.cores > 1) {
-        let start = Instant::now();
-        while !has_ended() && start.elapsed() < JOIN_SPIN {
-            (0..8).for_each(|_| hint::spin_loop());
-        }
+    let Some(scheduler) = scheduler() else { return };
+    if scheduler.cores == 1 {
+        // Asleep, the caller would take the core back from the carrier at each thread's end.
+        return std::thread::yield_now();
+    }
+    let start = Instant::now();
+    while !has_ended() && start.elapsed() < JOIN_SPIN {
+        (0..8).for_each(|_| hint::spin_loop());
     }
 }
 

@@ -48,16 +48,37 @@ impl Worker<'_> {
     pub(crate) fn search(&mut self) -> bool {
         // With extras at work the cores are shared, and a spin would take one from them.
         let may_spin = self.scheduler.cores > 1 && !self.scheduler.oversubscription.is_on();
-        let expects_more = mem::take(&mut self.expects_more) && may_spin;
+        let expects_more = mem::take(&mut self.expects_more);
+        if self.is_fed_briskly {
+            self.is_fed_briskly = expects_more && self.make_way_for_feeder();
+            if self.is_fed_briskly {
+                return true;
+            }
+        }
+        let expects_more = expects_more && may_spin;
         if self.group.is_overstaffed() || (!expects_more && self.pick_victim().is_none()) {
             return false;
         }
-        let most_searchers = self.group.size.div_ceil(2);
-        self.is_searching = self.is_searching || self.group.idle.start_searching(most_searchers);
-        if !self.is_searching {
+        if !self.start_searching() {
             return false;
         }
         if may_spin { self.watch_others() } else { self.steal_at_once() }
+    }
+
+    fn start_searching(&mut self) -> bool {
+        let most_searchers = self.group.size.div_ceil(2);
+        self.is_searching = self.is_searching || self.group.idle.start_searching(most_searchers);
+        self.is_searching
+    }
+
+    /// On one core, a wake-up would take the core from the OS thread that hands out work, for each piece.
+    /// Nobody wakes a searcher, so that thread gets on with it until it waits.
+    fn make_way_for_feeder(&mut self) -> bool {
+        self.start_searching() && {
+            self.carrier.shed_thread_mask();
+            thread::yield_now();
+            self.take_injected()
+        }
     }
 
     fn steal_at_once(&mut self) -> bool {
@@ -128,6 +149,7 @@ impl Worker<'_> {
             self.processor.note_nap();
         }
         self.stop_searching();
+        let began = (scheduler.cores == 1 && !is_extra).then(Instant::now);
         // From here on a signal handler's wakes go to the injector, and so end the sleep.
         let causes = carrier.set_findable_during(false, || {
             self.processor.sleeps.store(true, Relaxed);
@@ -152,6 +174,7 @@ impl Worker<'_> {
         if !mem::replace(&mut self.is_kept_awake, causes.broadcast) {
             Cost::Wake.note();
         }
+        self.is_fed_briskly = causes.woken && began.is_some_and(|it| it.elapsed() < SEARCH_TIME);
         let sockets = self.act_on(causes);
         if !causes.woken && !scheduler.injector.is_empty() {
             scheduler.wake_a_carrier();

@@ -25,6 +25,8 @@ pub(crate) struct Worker<'a> {
     pub(crate) is_searching: bool,
     /// Whether its latest work came from another thread, which may well have more.
     pub(crate) expects_more: bool,
+    /// Whether there is one core, and another OS thread has work for it almost as soon as it has none.
+    pub(crate) is_fed_briskly: bool,
     /// Whether a broadcast ended its latest sleep, and so may prevent the next.
     pub(crate) is_kept_awake: bool,
 }
@@ -42,6 +44,7 @@ impl<'a> Worker<'a> {
             random: fastrand::Rng::with_seed(carrier.key.id as u64),
             is_searching: false,
             expects_more: false,
+            is_fed_briskly: false,
             is_kept_awake: false,
         }
     }
