@@ -8,12 +8,12 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use libc::{WNOHANG, pid_t};
 
-use super::recheck::Recheck;
 use super::{Outcome, error, hand_over, original};
 use crate::driver::syscall::{adopt, check, poll_now};
 use crate::rt::bind::interrupt;
 use crate::rt::io::Backoff;
 use crate::rt::io::borrowed::wait_for_one;
+use crate::rt::tuning::RECHECK;
 use crate::rt::{self, Reason, Wait, Wake};
 use crate::sys::limits;
 
@@ -82,11 +82,18 @@ fn until_reaped(
     };
     let mut pidfd = open().filter(is_spare);
     let terms = Wait::new(Reason::Object("child", child as usize)).interruptible(false);
-    let (mut recheck, mut backoff) = (Recheck::new(), Backoff::default());
+    let (mut recheck, mut backoff) = (Backoff::between(RECHECK), Backoff::default());
     loop {
         // A traced child's stop is reported too, and no pidfd announces that.
         let waited = pidfd.as_ref().zip(rt::io::reactor::reactor()).and_then(|(fd, reactor)| {
-            wait_for_one(reactor, fd.as_fd(), libc::POLLIN as u32, false, recheck.limit(terms)).ok()
+            wait_for_one(
+                reactor,
+                fd.as_fd(),
+                libc::POLLIN as u32,
+                false,
+                terms.until(Some(recheck.next_attempt())),
+            )
+            .ok()
         });
         let wake = waited.map_or_else(|| backoff.pause(terms), |(wake, _)| wake);
         if wake == Wake::Interrupted {

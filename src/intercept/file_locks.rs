@@ -11,12 +11,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 
 use super::descriptor::status;
-use super::recheck::Recheck;
 use super::{Outcome, can_unmount, error, foreign_fd, hand_over, in_call, is_errno, with_errno};
 use crate::driver::syscall::check;
 use crate::rt::bind::interrupt;
 use crate::rt::io::Backoff;
-use crate::rt::tuning::FILE_LOCKS_IN_KERNEL;
+use crate::rt::tuning::{FILE_LOCKS_IN_KERNEL, RECHECK};
 use crate::rt::{Lock, Reason, Wait, Wake, cancel, wait_queue};
 use crate::sys::fork;
 
@@ -96,7 +95,8 @@ fn wait_in_line(fd: c_int, request: Request, attempt: impl Fn() -> io::Result<us
         BuildHasherDefault::<DefaultHasher>::new().hash_one((file.st_dev, file.st_ino, request));
     let key = wait_queue::key_of_number(hash);
     let terms = Wait::new(Reason::Descriptor("file lock", fd)).cancellable().interruptible(false);
-    let (mut turn, mut recheck, mut backoff) = (None, Recheck::new(), Backoff::default());
+    let (mut turn, mut recheck, mut backoff) =
+        (None, Backoff::between(RECHECK), Backoff::default());
     loop {
         turn = turn.or_else(|| Turn::take(key));
         let blocks =
@@ -110,7 +110,8 @@ fn wait_in_line(fd: c_int, request: Request, attempt: impl Fn() -> io::Result<us
         } else {
             // A turn that ends just now is noticed at the next look.
             let is_taken = || TURNS.try_lock().is_none_or(|turns| turns.contains(&key));
-            wait_queue::wait(key, recheck.limit(terms), is_taken) == wait_queue::Outcome::Cancelled
+            wait_queue::wait(key, terms.until(Some(recheck.next_attempt())), is_taken)
+                == wait_queue::Outcome::Cancelled
         };
         let failure = || if cancel::is_pending() { cancel::error() } else { error(libc::EINTR) };
         if let Some(result) = if is_cut_short { Some(Err(failure())) } else { attempt() } {

@@ -24,7 +24,6 @@ mod pipe;
 mod poll;
 mod pool;
 mod read_write;
-mod recheck;
 mod slices;
 mod waiter_count;
 

@@ -112,6 +112,9 @@ pub(crate) const FLUSHES_BETWEEN_REFUSALS: u32 = 4096;
 /// A shard's lock is released after this many, so that threads can go on setting timers.
 pub(crate) const FIRED_AT_ONCE: usize = 256;
 
+/// A queue with room for no more timers than this is not worth shrinking.
+pub(crate) const SMALL_TIMER_QUEUE: usize = 64;
+
 /// How soon a wait for a time of day notices that the clock was set. Sooner wakes it more often.
 pub(crate) const CLOCK_CHECK: Duration = millis(1000);
 

@@ -6,14 +6,27 @@ use crate::rt::wake::terms::{Wait, Wake};
 use crate::rt::wake::waker::Event;
 
 /// Pauses between attempts, each twice as long as the last.
-#[derive(Default)]
 pub(crate) struct Backoff {
-    pauses: u32,
+    next: Duration,
+    longest: Duration,
+}
+
+impl Default for Backoff {
+    fn default() -> Backoff {
+        Backoff::between([Duration::from_micros(50), Duration::from_millis(50)])
+    }
 }
 
 impl Backoff {
-    const SHORTEST: Duration = Duration::from_micros(50);
-    const MOST_DOUBLINGS: u32 = 10;
+    pub(crate) fn between([next, longest]: [Duration; 2]) -> Backoff {
+        Backoff { next, longest }
+    }
+
+    pub(crate) fn next_attempt(&mut self) -> Instant {
+        let pause = self.next;
+        self.next = self.longest.min(2 * pause);
+        Instant::now() + pause
+    }
 
     /// Returns `Woken` when it is time for the next attempt, unless `wait` ends before then.
     pub(crate) fn pause(&mut self, wait: Wait) -> Wake {
@@ -22,8 +35,7 @@ impl Backoff {
 
     /// Like [`Self::pause`], in a wait that something else may end too.
     pub(crate) fn pause_in(&mut self, wait: Wait, block: impl FnOnce(Wait) -> Wake) -> Wake {
-        let next_attempt = Instant::now() + Self::SHORTEST * (1 << self.pauses);
-        self.pauses = Self::MOST_DOUBLINGS.min(self.pauses + 1);
+        let next_attempt = self.next_attempt();
         if wait.deadline.is_some_and(|deadline| deadline <= next_attempt) {
             return block(wait);
         }

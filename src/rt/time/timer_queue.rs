@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-/// A queue of this size is not worth shrinking.
-const SMALL: usize = 64;
+use crate::rt::tuning::SMALL_TIMER_QUEUE;
 
 pub(crate) struct TimerQueue<K, V> {
     /// Sorted. A removed value leaves a gap, but never at either end.
@@ -78,7 +77,7 @@ impl<K: Ord + Copy, V> TimerQueue<K, V> {
             self.gaps -= 1;
         }
         let values = self.in_order.len() - self.gaps;
-        if self.in_order.capacity() > SMALL.max(8 * values) {
+        if self.in_order.capacity() > SMALL_TIMER_QUEUE.max(8 * values) {
             self.in_order.retain(|entry| entry.1.is_some());
             self.in_order.shrink_to(2 * values);
             self.gaps = 0;
@@ -111,7 +110,7 @@ mod tests {
                     }
                 }
                 assert_eq!(queue.first_key(), tree.keys().next().copied());
-                assert!(queue.in_order.capacity() <= 2 * SMALL.max(8 * tree.len()));
+                assert!(queue.in_order.capacity() <= 2 * SMALL_TIMER_QUEUE.max(8 * tree.len()));
             }
         }
     }
