@@ -13,7 +13,7 @@ use test_support::{eventually, is_emulated, isolated};
 use vstd::sync::mpsc;
 use vstd::thread::{self, Builder, JoinHandle};
 
-use crate::support::{Crowd, memory_used, threads_are_virtual, use_stack};
+use crate::support::{Crowd, memory_used, page_size, threads_are_virtual, use_stack};
 
 const DEPTH: usize = 512 << 10;
 
@@ -25,11 +25,6 @@ fn where_pages_are_swept(test: impl FnOnce()) {
             test();
         }
     });
-}
-
-fn page_size() -> usize {
-    // SAFETY: no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 fn resident_pages(pages: &Range<usize>) -> usize {

@@ -1,9 +1,13 @@
 //! Memory is held only while threads need it.
 
+use std::sync::{Barrier, mpsc};
+
 use test_support::{eventually, is_emulated, isolated};
 use vstd::thread::Builder;
 
-use crate::support::{Crowd, memory_used, on_thread, status_bytes, threads_are_virtual, use_stack};
+use crate::support::{
+    Crowd, memory_used, on_thread, page_size, status_bytes, threads_are_virtual, use_stack,
+};
 
 #[test]
 fn each_wave_gives_back_its_memory_and_page_tables() {
@@ -68,17 +72,19 @@ fn a_pinned_carrier_keeps_no_spare_stacks() {
         }
         // A program of this size builds its stacks in whole batches.
         let _crowd = Crowd::of(500, Builder::new);
-        let (before, barrier) = (status_bytes("VmPTE"), std::sync::Barrier::new(PINNED));
-        let measure = || {
-            barrier.wait();
-            status_bytes("VmPTE")
-        };
+        let (before, barrier) = (status_bytes("VmPTE"), Barrier::new(PINNED + 1));
+        let (sender, started) = mpsc::channel();
         let during = vstd::thread::scope(|scope| {
-            let threads: Vec<_> = (0..PINNED).map(|_| scope.spawn(measure)).collect();
-            threads.into_iter().map(|thread| thread.join().unwrap()).max().unwrap()
+            for _ in 0..PINNED {
+                scope.spawn(|| (sender.send(()), barrier.wait()));
+                started.recv().unwrap();
+            }
+            let during = status_bytes("VmPTE");
+            barrier.wait();
+            during
         });
         let each = during.saturating_sub(before) / PINNED;
-        assert!(each < 40_000, "{each} bytes of page tables each");
+        assert!(each < 7 * page_size(), "{each} bytes of page tables each");
     });
 }
 

@@ -41,6 +41,11 @@ pub fn change_carrier() {
     }
 }
 
+pub fn page_size() -> usize {
+    // SAFETY: no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 /// A figure from `/proc/self/status`, in bytes.
 pub fn status_bytes(field: &str) -> usize {
     let status = fs::read_to_string("/proc/self/status").unwrap();
