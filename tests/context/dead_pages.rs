@@ -252,3 +252,17 @@ fn a_thread_on_a_stack_of_its_own_making_loses_no_frame() {
         drop(waiters);
     });
 }
+
+#[test]
+fn frames_of_a_library_are_no_obstacle() {
+    extern "C" fn compare(_: *const libc::c_void, _: *const libc::c_void) -> libc::c_int {
+        call_body();
+        0
+    }
+    let wait_in_libc = |wait: &dyn Fn()| {
+        set_body(wait);
+        // SAFETY: there are two elements of one byte.
+        unsafe { libc::qsort([0_u8; 2].as_mut_ptr().cast(), 2, 1, Some(compare)) };
+    };
+    where_pages_are_swept(|| Waiter::new(thread::park, wait_in_libc).await_sweep());
+}
