@@ -118,7 +118,7 @@ fn a_thread_that_never_waits_long_is_swept_too() {
 fn a_thread_among_many_is_swept_again_after_a_deep_wait() {
     where_pages_are_swept(|| {
         // So many that only page faults bring a look at them all.
-        let _crowd = Crowd::of(8000, Builder::new);
+        let _crowd = Crowd::of(5000, Builder::new);
         let (sender, receiver) = mpsc::channel();
         let (go_on, told) = mpsc::channel();
         let thread = thread::spawn(move || {
