@@ -7,7 +7,7 @@ use crate::rows::GROUPS;
 use html_escape::encode_text;
 
 const LABELS: f64 = 370.0;
-const PANEL: f64 = 380.0;
+const PANEL: f64 = 410.0;
 const WIDTH: f64 = LABELS + 2.0 * PANEL;
 /// The width of the bar for a factor of two, and the most such factors that a bar shows.
 const DOUBLING: f64 = 26.0;
@@ -32,7 +32,7 @@ pub fn draw(results: &[(&Row, &Outcome)]) -> String {
     canvas.text(10.0, "head", "vstd's cost over its peer's, in the same run");
     canvas.y += LINE;
     let legend = "Blue, to the left: vstd costs less. Orange, to the right: it costs more. \
-        Bars stop at a factor of 16.";
+        Grey: a tie, within the noise. Bars stop at a factor of 16.";
     canvas.text(10.0, "note", legend);
     for (group, heading) in GROUPS {
         let lines = lines(results.iter().filter(|(row, _)| row.group == group));
@@ -126,7 +126,8 @@ impl Canvas {
         let Some(ratio) = &verdict.ratio else {
             return self.text(beside, "head loss", "a run failed");
         };
-        let class = if ratio.value <= 1.0 { "win" } else { "loss" };
+        let side = if ratio.value <= 1.0 { "win" } else { "loss" };
+        let class = if ratio.is_tie() { "even" } else { side };
         self.rect(class, (x(panel, 1.0), x(panel, ratio.value)), 10.0, 11.0);
         self.text(beside, "", &ratio.to_string());
     }

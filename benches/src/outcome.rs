@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
+use std::ops::Range;
 
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
@@ -17,14 +18,17 @@ pub struct Outcome {
 
 pub struct Summary {
     pub median: f64,
-    /// Half the range, as a share of the median.
-    spread: Option<f64>,
+    /// From the lowest round to the highest, if there were several.
+    range: Option<Range<f64>>,
 }
 
 /// One of vstd's costs over a baseline.
 pub struct Ratio {
     pub value: f64,
     pub baseline: String,
+    /// From vstd's best round over the baseline's worst, to its worst over the baseline's best.
+    noise: Range<f64>,
+    of_a_peer: bool,
 }
 
 pub struct Verdict {
@@ -71,8 +75,7 @@ impl Outcome {
         values.sort_by(f64::total_cmp);
         let last = values.len() - 1;
         let median = values[last / 2].midpoint(values[last.div_ceil(2)]);
-        let spread = (last > 0).then(|| (values[last] - values[0]) / 2.0 / median);
-        Some(Summary { median, spread })
+        Some(Summary { median, range: (last > 0).then(|| values[0]..values[last]) })
     }
 
     /// The lowest median among the programs that `admit` accepts.
@@ -86,21 +89,33 @@ impl Outcome {
         costs.min_by(|a, b| a.0.total_cmp(&b.0))
     }
 
-    fn ratio(&self, subject: Contender, figure: usize, baseline: Baseline) -> Option<Ratio> {
-        let best_of = |admit: &dyn Fn(Contender) -> bool| {
-            self.cheapest(figure, admit).map(|(cost, peer)| (cost, peer.to_string()))
+    pub fn ratio(&self, subject: Contender, figure: usize, baseline: Baseline) -> Option<Ratio> {
+        let (theirs, name) = match baseline {
+            Baseline::Limit(limit) => (Summary { median: limit, range: None }, number(limit)),
+            _ => {
+                let (_, peer) = self.cheapest(figure, |peer| baseline.admits(peer))?;
+                (self.summary(peer, figure)?, peer.to_string())
+            }
         };
-        let (cost, baseline) = match baseline {
-            Baseline::Best => best_of(&|peer| !peer.is_vstd())?,
-            Baseline::Peer(family) => best_of(&|peer| family.includes(peer))?,
-            Baseline::Limit(limit) => (limit, number(limit)),
-        };
-        Some(Ratio { value: self.summary(subject, figure)?.median / cost, baseline })
+        let ours = self.summary(subject, figure)?;
+        let [above, below] =
+            [&ours, &theirs].map(|it| it.range.clone().unwrap_or(it.median..it.median));
+        Some(Ratio {
+            value: ours.median / theirs.median,
+            baseline: name,
+            noise: above.start / below.end..above.end / below.start,
+            of_a_peer: !matches!(baseline, Baseline::Limit(_)),
+        })
+    }
+
+    /// A peer that was never run leaves nothing to judge.
+    fn has_tried(&self, baseline: Baseline) -> bool {
+        matches!(baseline, Baseline::Limit(_)) || self.contenders().any(|it| baseline.admits(it))
     }
 
     pub fn verdicts(&self, row: &Row, figure: usize) -> Vec<Verdict> {
         let mut verdicts = Vec::new();
-        for goal in &row.figures[figure].goals {
+        for goal in row.figures[figure].goals.iter().filter(|goal| self.has_tried(goal.against)) {
             for subject in self.contenders().filter(|&subject| goal.subject.includes(subject)) {
                 let ratio = |baseline| self.ratio(subject, figure, baseline);
                 let ceiling =
@@ -142,23 +157,38 @@ impl Outcome {
 }
 
 impl Summary {
+    /// Half the range, as a share of the median.
     pub fn spread_text(&self) -> String {
-        self.spread.map_or_default(|spread| format!("±{:.0}%", spread * 100.0))
+        let percent = |range: &Range<f64>| (range.end - range.start) / 2.0 / self.median * 100.0;
+        self.range.as_ref().map_or_default(|range| format!("±{:.0}%", percent(range)))
+    }
+}
+
+impl Ratio {
+    /// Whether the rounds do not show which of the two costs less.
+    pub fn is_tie(&self) -> bool {
+        self.of_a_peer && self.noise.contains(&1.0)
+    }
+
+    pub fn tie_text(&self) -> &'static str {
+        if self.is_tie() { " (a tie)" } else { "" }
+    }
+
+    fn judge(&self, most: f64) -> String {
+        let word = if self.value <= most { "met" } else { "MISSED" };
+        let doubt = if self.noise.contains(&most) { " within the noise" } else { "" };
+        format!("{most} {word}{doubt}")
     }
 }
 
 impl fmt::Display for Ratio {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let decimals = if self.value < 0.1 { 3 } else { 2 };
-        write!(f, "{:.decimals$} of {}", self.value, self.baseline)
+        write!(f, "{:.decimals$} of {}{}", self.value, self.baseline, self.tie_text())
     }
 }
 
 impl Verdict {
-    fn meets_target(&self) -> Option<bool> {
-        Some(self.ratio.as_ref()?.value <= self.target?)
-    }
-
     fn meets_ceiling(&self) -> Option<bool> {
         self.ceiling.as_ref().map(|(most, ratio)| ratio.value <= *most)
     }
@@ -167,13 +197,12 @@ impl Verdict {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Some(ratio) = &self.ratio else { return f.write_str("a run failed") };
-        let word = |met| if met { "met" } else { "MISSED" };
         write!(f, "{ratio}")?;
-        if let Some((target, met)) = self.target.zip(self.meets_target()) {
-            write!(f, ", target {target} {}", word(met))?;
+        if let Some(target) = self.target {
+            write!(f, ", target {}", ratio.judge(target))?;
         }
-        if let Some(((most, of), met)) = self.ceiling.as_ref().zip(self.meets_ceiling()) {
-            write!(f, ", ceiling {most} {}", word(met))?;
+        if let Some((most, of)) = &self.ceiling {
+            write!(f, ", ceiling {}", of.judge(*most))?;
             if of.baseline != ratio.baseline {
                 write!(f, " ({of})")?;
             }
@@ -230,7 +259,7 @@ mod tests {
         let goal = Goal::new(Vstd, Baseline::Best).target(0.5).ceiling(1.0, Baseline::Peer(Tokio));
         let row = Row::new("yield", "", "", 1, 0).figure(Metric::Time, [goal]);
         let mut outcome = Outcome::new(&row);
-        let runs = [(Vstd, 900.0), (Vstd, 30.0), (Vstd, 1.0), (VstdPlatform, 2.0), (Go, 40.0)];
+        let runs = [(Vstd, 39.0), (Vstd, 30.0), (Vstd, 29.0), (VstdPlatform, 2.0), (Go, 40.0)];
         for (contender, cost) in runs.into_iter().chain([(Tokio, 90.0), (TokioCurrent, 60.0)]) {
             outcome.record(contender, Ok(vec![cost]));
         }
@@ -241,6 +270,35 @@ mod tests {
             verdicts,
             ["0.75 of go, target 0.5 MISSED, ceiling 1 met (0.50 of tokio-current)"]
         );
+    }
+
+    /// The verdicts on rounds of vstd and of Go, where `None` is a failure.
+    fn against_go(ours: &[f64], theirs: &[Option<f64>]) -> Vec<String> {
+        let goal = Goal::new(Vstd, Baseline::Peer(Go)).target(0.5);
+        let row = Row::new("yield", "", "", 1, 0).figure(Metric::Time, [goal]);
+        let mut outcome = Outcome::new(&row);
+        ours.iter().for_each(|&cost| outcome.record(Vstd, Ok(vec![cost])));
+        for cost in theirs {
+            outcome.record(Go, cost.map(|cost| vec![cost]).ok_or(anyhow::anyhow!("wrong result")));
+        }
+        outcome.verdicts(&row, 0).iter().map(Verdict::to_string).collect()
+    }
+
+    #[test]
+    fn a_margin_inside_the_spread_is_called_so() {
+        let go = [90.0, 100.0, 110.0].map(Some);
+        assert_eq!(against_go(&[39.0, 40.0, 41.0], &go), ["0.40 of go, target 0.5 met"]);
+        assert_eq!(
+            against_go(&[47.0, 48.0, 49.0], &go),
+            ["0.48 of go, target 0.5 met within the noise"]
+        );
+        assert_eq!(against_go(&[94.0, 95.0, 96.0], &go), ["0.95 of go (a tie), target 0.5 MISSED"]);
+    }
+
+    #[test]
+    fn a_peer_that_is_not_run_has_not_failed() {
+        assert!(against_go(&[1.0], &[]).is_empty());
+        assert_eq!(against_go(&[1.0], &[None]), ["a run failed"]);
     }
 
     #[test]

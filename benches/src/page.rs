@@ -2,7 +2,7 @@
 
 use crate::contender::Contender::{self, *};
 use crate::outcome::{Outcome, number};
-use crate::row::{Metric, Row};
+use crate::row::{Baseline, Metric, Row};
 use crate::toolchains::{self, output_dir, source_dir};
 use crate::{chart, rows};
 use anyhow::{Context, Result};
@@ -67,13 +67,14 @@ fn headlines(results: &[(&Row, &Outcome)]) -> String {
             results.iter().find(|(row, _)| row.path() == path && row.cores == cores)?;
         let figure = row.figures.iter().position(|figure| figure.metric == metric)?;
         let is_runtime = |it: Contender| !it.is_vstd() && !matches!(it, Std | BareUring);
-        let (ours, _) = outcome.cheapest(figure, |it| matches!(it, Vstd | VstdUring))?;
+        let (ours, subject) = outcome.cheapest(figure, |it| matches!(it, Vstd | VstdUring))?;
         let (theirs, peer) = outcome.cheapest(figure, is_runtime)?;
         let std = outcome.summary(Std, figure).map_or_default(|it| number(it.median));
+        let tie = outcome.ratio(subject, figure, Baseline::Peer(peer))?.tie_text();
         let (unit, ratio, ours, theirs) =
             (metric.unit(), ours / theirs, number(ours), number(theirs));
         Some(format!(
-            "| {title} | {cores} | {unit} | {ours} | {theirs} ({peer}) | {ratio:.2} | {std} |\n"
+            "| {title} | {cores} | {unit} | {ours} | {theirs} ({peer}) | {ratio:.2}{tie} | {std} |\n"
         ))
     };
     let head = "| Work | Cores | Unit | vstd | Best other runtime | Ratio | OS threads |\n\

@@ -188,6 +188,16 @@ impl Metric {
     }
 }
 
+impl Baseline {
+    pub fn admits(self, peer: Contender) -> bool {
+        match self {
+            Baseline::Best => !peer.is_vstd(),
+            Baseline::Peer(family) => family.includes(peer),
+            Baseline::Limit(_) => false,
+        }
+    }
+}
+
 impl Goal {
     pub fn new(subject: Contender, against: Baseline) -> Goal {
         Goal { subject, against, target: None, ceiling: None }

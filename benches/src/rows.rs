@@ -13,7 +13,7 @@ const TOKIO_AND_GO: &[Contender] = &[Tokio, TokioCurrent, Go];
 const BACKENDS: &[Contender] = &[VstdUring, VstdEpoll];
 
 /// The groups, each with its heading in the chart.
-pub const GROUPS: [(&str, &str); 9] = [
+pub const GROUPS: [(&str, &str); 10] = [
     ("scheduler", "Scheduler"),
     ("echo", "Echo server"),
     ("scale", "Threads that stay alive"),
@@ -22,6 +22,7 @@ pub const GROUPS: [(&str, &str); 9] = [
     ("resources", "Memory and wake-ups"),
     ("calls", "Other calls"),
     ("toolkit", "Semaphore, subtasks and select"),
+    ("bridges", "Binding, futures and hooks"),
     ("unported", "Unmodified programs"),
 ];
 
@@ -35,6 +36,7 @@ pub fn all() -> Vec<Row> {
         resources(),
         calls(),
         toolkit(),
+        bridges(),
         unported(),
     ];
     let mut all = Vec::new();
@@ -332,6 +334,29 @@ fn toolkit() -> Vec<Row> {
     rows
 }
 
+fn bridges() -> Vec<Row> {
+    let row = |workload, variant, title, threads, size, peers: &[Contender]| {
+        let row = Row::new(workload, variant, title, threads, size).with(&[Vstd]).with(peers);
+        row.figure(Time, [best()])
+    };
+    let timed = [
+        row("bind", "1", "Spawn, bind and join, singly", 1, 0, &[Std]),
+        row("bind", "100", "The same, in batches of 100", 100, 0, &[Std]),
+        row("block-on", "ready", "block_on a future that is ready", 1, 0, TOKIO),
+        row("block-on", "pending", "block_on one that wakes itself 100 times", 1, 100, TOKIO),
+        row("await", "1", "Spawn and await, singly", 1, 0, TOKIO),
+        row("await", "1000", "The same, in batches of 1,000", 1000, 0, TOKIO),
+        row("on-cancel", "1", "on_cancel with no cancellation, one subtask", 1, 0, &[]),
+        row("on-cancel", "1000", "The same, 1,000 subtasks", 1000, 0, &[]),
+    ];
+    let mut rows = on_one_and_two_cores(timed.map(|row| row.ms(60)));
+    rows.extend([
+        row("cancel-hook", "100", "Cancel 100 subtasks with hooks, each", 100, 0, TOKIO).on(2),
+        row("cancel-hook", "10k", "Cancel 10,000 with hooks, each", 10_000, 0, TOKIO).on(2),
+    ]);
+    rows
+}
+
 fn unported() -> Vec<Row> {
     let of_os = |ratio| Goal::new(AllThreads, Peer(OsThreads)).target(ratio);
     let row = |workload, variant, title, threads, size| {
@@ -349,6 +374,22 @@ fn unported() -> Vec<Row> {
     ];
     let mut rows =
         on_one_and_two_cores(timed.map(|(row, ratio)| row.ms(200).figure(Time, [of_os(ratio)])));
+    let few_os_threads = Goal::new(AllThreads, Limit(30.0)).target(1.0);
+    for (workload, wait) in [
+        ("child-wait", "wait for a child"),
+        ("file-lock", "wait for a file's lock"),
+        ("pthread-mutex", "wait for a pthread mutex"),
+    ] {
+        rows.extend([20, 2000].map(|threads| {
+            let title = format!("{} threads {wait}", number(threads as f64));
+            Row::new(workload, &threads.to_string(), &title, threads, 0)
+                .with(&[AllThreads, OsThreads])
+                .on(2)
+                .ms(50)
+                .figure(Time, [Goal::new(AllThreads, Peer(OsThreads))])
+                .figure(OsThreadCount, [few_os_threads])
+        }));
+    }
     for (variant, connections) in [("2000", 2000), ("5000", 5000)] {
         let title = format!("HTTP over PostgreSQL, {} connections", number(connections as f64));
         let row = Row::new("service", variant, &title, connections, 512)
@@ -358,7 +399,7 @@ fn unported() -> Vec<Row> {
             .figure(Cpu, [of_os(0.6), of_axum])
             .figure(Memory, [of_os(0.5)])
             .figure(P99, [of_os(1.0)])
-            .figure(OsThreadCount, [Goal::new(AllThreads, Limit(30.0)).target(1.0)]);
+            .figure(OsThreadCount, [few_os_threads]);
         rows.push(row);
     }
     rows

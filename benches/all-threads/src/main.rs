@@ -5,6 +5,7 @@ use std as rt;
 use vstd as _;
 
 mod crates;
+mod waits;
 #[path = "../../threads/src/workloads/mod.rs"]
 mod workloads;
 
@@ -30,6 +31,9 @@ fn run(job: Job) {
         "rayon" => job.measure(crates::rayon),
         "reqwest" => crates::reqwest(job),
         "service" => crates::service(),
+        "child-wait" => waits::child(job),
+        "file-lock" => waits::file_lock(job),
+        "pthread-mutex" => waits::pthread_mutex(job),
         _ => workloads::run(job),
     }
 }

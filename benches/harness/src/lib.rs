@@ -7,8 +7,9 @@
 pub mod probe;
 
 use std::hint::black_box;
+use std::task::Poll;
 use std::time::{Duration, Instant};
-use std::{env, fs, mem, process};
+use std::{env, fs, future, mem, process};
 
 /// More platform threads than this could use up the machine's process ids.
 pub const MAX_PLATFORM_THREADS: usize = 4_500;
@@ -229,6 +230,16 @@ impl Effort {
     pub fn spend(self) {
         black_box(churn(black_box(self.steps)));
     }
+}
+
+/// A future that wakes itself `pauses` times before it gives `number`.
+pub fn ready_after(mut pauses: usize, number: u64) -> impl Future<Output = u64> {
+    future::poll_fn(move |context| {
+        let Some(fewer) = pauses.checked_sub(1) else { return Poll::Ready(black_box(number)) };
+        pauses = fewer;
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
 }
 
 /// Writes `number` at the front of a message.

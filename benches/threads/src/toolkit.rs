@@ -19,8 +19,26 @@ pub fn run(job: Job) {
         "select-wait" => job.measure(crate::selects::round_trips),
         "executor" => job.measure(executor),
         "structured" => job.measure(structured),
-        "cancel" => cancel(job, || assert!(concurrent::sleep(NEVER).is_err())),
-        "cancel-unwind" => cancel(job, || thread::sleep(NEVER)),
+        "cancel" => cancel(job, |start, end| {
+            start();
+            concurrent::sleep(NEVER).unwrap_err();
+            end();
+        }),
+        "cancel-unwind" => cancel(job, |start, end| {
+            let _end = DropGuard::new(end, |end| end());
+            start();
+            thread::sleep(NEVER);
+        }),
+        "cancel-hook" => cancel(job, |start, end| {
+            concurrent::on_cancel(end, || {
+                start();
+                concurrent::sleep(NEVER).unwrap_err();
+            })
+        }),
+        "on-cancel" => job.measure(on_cancel),
+        "bind" => job.measure(crate::bridges::bind),
+        "block-on" => job.measure(crate::bridges::block_on_futures),
+        "await" => job.measure(crate::bridges::await_handles),
         _ => crate::workloads::run(job),
     }
 }
@@ -58,15 +76,28 @@ fn structured(job: Job, repeats: u64) -> u64 {
     (1..=repeats).map(|number| batch(number).unwrap()).sum()
 }
 
+/// Subtasks set hooks that must never run. Only a thread that can be cancelled pays for one.
+fn on_cancel(job: Job, repeats: u64) -> u64 {
+    let guarded = |number| concurrent::on_cancel(|| unreachable!(), || black_box(number));
+    let sum = concurrent::scope(|scope| {
+        let fork = |_| scope.fork(move || Ok((1..=repeats).map(guarded).sum::<u64>()));
+        let subtasks: Vec<_> = (0..job.threads).map(fork).collect();
+        subtasks.into_iter().map(|subtask| subtask.join()).sum::<Result<u64, TaskError>>()
+    });
+    sum.unwrap()
+}
+
+/// What a subtask calls to be counted.
+type Count<'a> = &'a (dyn Fn() + Sync);
+
 /// Measures from the failure of a scope's body until the last of its sleeping subtasks has ended.
-fn cancel(job: Job, sleep: fn()) {
+/// Each counts itself before it sleeps, and once it is cancelled.
+fn cancel(job: Job, sleep: fn(Count, Count)) {
     let (started, ended, mut failed_at) = (Semaphore::new(0), AtomicU64::new(0), None);
     let scope = concurrent::scope(|scope| {
         for _ in 0..job.threads {
             scope.fork(|| {
-                let _count = DropGuard::new(&ended, |ended| _ = ended.fetch_add(1, Relaxed));
-                started.add_permits(1);
-                sleep();
+                sleep(&|| started.add_permits(1), &|| _ = ended.fetch_add(1, Relaxed));
                 Ok(())
             });
         }

@@ -2,6 +2,8 @@
 
 use vstd as rt;
 
+#[path = "../bridges.rs"]
+mod bridges;
 #[path = "../selects.rs"]
 mod selects;
 #[path = "../toolkit.rs"]

@@ -13,7 +13,8 @@ use std::time::Instant;
 pub fn run(job: Job) {
     match job.workload {
         "yield" => job.measure(yielding),
-        "spawn" => job.measure(spawn),
+        // A platform thread is bound from the start.
+        "spawn" | "bind" => job.measure(spawn),
         "unbounded" => job.measure(unbounded),
         "mutex" => job.measure(|job, repeats| mutex(job, repeats, || ())),
         "mutex-yield" => job.measure(|job, repeats| mutex(job, repeats, thread::yield_now)),

@@ -18,13 +18,13 @@ fn main() {
     let _inside = rt.enter();
     match job.workload {
         "yield" => measure(rt, job, tasks::yielding),
-        "spawn" => measure(rt, job, tasks::spawn),
+        "spawn" | "await" => measure(rt, job, tasks::spawn),
         "tree" => measure(rt, job, tasks::tree),
         "scope" | "executor" | "structured" => measure(rt, job, tasks::join_set),
         "sleepers" => measure(rt, job, tasks::sleepers),
         "sleepers-again" => job.measure_again(|job, n| in_task(rt, tasks::sleepers(job, n))),
         "live" => in_task(rt, tasks::live(job)),
-        "cancel" | "cancel-unwind" => in_task(rt, tasks::cancel(job)),
+        "cancel" | "cancel-unwind" | "cancel-hook" => in_task(rt, tasks::cancel(job)),
         "ping-pong" => measure(rt, job, sync::ping_pong),
         "timed-recv" => measure(rt, job, sync::timed_recv),
         "bounded" => measure(rt, job, sync::bounded),
@@ -43,6 +43,9 @@ fn main() {
         "bulk" => measure(rt, job, sockets::bulk),
         "echo" => in_task(rt, sockets::serve(job, |_| ())),
         "busy-echo" => in_task(rt, sockets::serve(job, harness::compute)),
+        "block-on" => job.measure(|job, repeats| {
+            (1..=repeats).map(|number| rt.block_on(harness::ready_after(job.size, number))).sum()
+        }),
         "main-spawn" => job.measure(|job, repeats| rt.block_on(tasks::spawn(job, repeats))),
         "main-send" => job.measure(|job, repeats| rt.block_on(sync::send(job, repeats))),
         "main-ping-pong" => job.measure(|job, repeats| rt.block_on(sync::ping_pong(job, repeats))),
