@@ -31,6 +31,8 @@ pub enum Contender {
     Tokio,
     TokioCurrent,
     May,
+    /// may with the feature `work_steal`
+    MaySteal,
     Monoio,
     BareUring,
     Go,
@@ -62,7 +64,9 @@ impl Contender {
         self == other
             || matches!(
                 (self, other),
-                (Vstd, VstdUring | VstdEpoll | VstdIntercept) | (Tokio, TokioCurrent)
+                (Vstd, VstdUring | VstdEpoll | VstdIntercept)
+                    | (Tokio, TokioCurrent)
+                    | (May, MaySteal)
             )
     }
 
@@ -76,6 +80,8 @@ impl Contender {
             Std | VstdPlatform => row.threads <= harness::MAX_PLATFORM_THREADS,
             // Each stack takes two of the 65,530 mappings that Linux allows by default.
             May => row.threads <= 30_000,
+            // With one worker, or thousands of equal connections, stealing has nothing to even out.
+            MaySteal => row.cores > 1 && row.threads <= 1000,
             // The service has a thread for each connection, and one for each request.
             OsThreads => 2 * row.threads <= harness::MAX_PLATFORM_THREADS,
             TokioCurrent | Monoio => row.cores == 1,
@@ -87,6 +93,7 @@ impl Contender {
     pub fn package(self) -> &'static str {
         match self {
             VstdIntercept => "intercepting",
+            MaySteal => "stealing",
             AllThreads | OsThreads => "all-threads",
             _ if self.is_vstd() || self == Std => "threads",
             _ => "peers",
@@ -105,6 +112,7 @@ impl Contender {
             Axum => "on-axum",
             Tokio | TokioCurrent => "on-tokio",
             May => "on-may",
+            MaySteal => "on-may-steal",
             Monoio => "on-monoio",
             BareUring => "on-uring",
             Go => "on-go",

@@ -31,7 +31,7 @@ struct Options {
     /// Runs of each program for each row
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
-    /// Runs only these programs. `vstd` includes both backends and `intercept`, and `tokio` both runtimes
+    /// Runs only these programs. `vstd` includes both backends and `intercept`, `tokio` both runtimes, and `may` both builds
     #[arg(long, value_delimiter = ',')]
     peers: Vec<Contender>,
     /// Runs only the rows on these numbers of cores

@@ -93,7 +93,12 @@ fn against(peer: Contender, ratio: f64) -> [Goal; 1] {
 fn scheduler() -> Vec<Row> {
     let goal = |target, ceiling| [best().target(target).ceiling(ceiling, Best)];
     let row = |workload, title, threads, size| {
-        Row::new(workload, "", title, threads, size).with(RUNTIMES).with(&[VstdIntercept, Std, May])
+        Row::new(workload, "", title, threads, size).with(RUNTIMES).with(&[
+            VstdIntercept,
+            Std,
+            May,
+            MaySteal,
+        ])
     };
     on_one_and_two_cores([
         row("yield", "Yield among 100 threads", 100, 0).ms(100).figure(Time, goal(0.5, 0.9)),
@@ -119,7 +124,7 @@ fn scheduler() -> Vec<Row> {
 fn echo() -> Vec<Row> {
     let row = |workload, variant, title, connections, size, load| {
         let row = Row::new(workload, variant, title, connections, size).with(BACKENDS);
-        let row = row.with(&[VstdIntercept, Std, Tokio, TokioCurrent, May, Go, Java]);
+        let row = row.with(&[VstdIntercept, Std, Tokio, TokioCurrent, May, MaySteal, Go, Java]);
         Row { load: Some(load), ..row.ms(if connections > 1000 { 400 } else { 250 }) }
     };
     let beat_tokio =
@@ -274,7 +279,13 @@ fn calls() -> Vec<Row> {
     add("once-done", "Once, already done", &[1], 0, &[vstd, go]);
     add("once-race", "OnceLock, raced by 100 threads", &[100], 0, &[vstd, TOKIO_AND_GO]);
     add("park", "Round trip by park and unpark", &[1], 0, &[vstd]);
-    add("unbounded", "Unbounded channel, producers: #", &[1, 100], 0, &[vstd, TOKIO, &[May]]);
+    add(
+        "unbounded",
+        "Unbounded channel, producers: #",
+        &[1, 100],
+        0,
+        &[vstd, TOKIO, &[May, MaySteal]],
+    );
     add("bounded", "Rendezvous channel, producers: #", &[1, 100], 0, &[vstd, go]);
     add("timed-recv", "Round trip by recv_timeout, pairs: #", &[1, 50], 0, &[vstd, TOKIO]);
     add("scope", "Scope, threads: #", &[2, 100], 0, &[vstd, TOKIO_AND_GO]);

@@ -7,14 +7,11 @@ mod tasks;
 use harness::Job;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
+use tokio::task::coop::unconstrained;
 
 fn main() {
     let job = Job::from_args();
-    let runtime = match job.cores {
-        0 => Builder::new_current_thread().enable_all().build(),
-        cores => Builder::new_multi_thread().worker_threads(cores).enable_all().build(),
-    };
-    let rt = &runtime.unwrap();
+    let rt = &runtime(job);
     let _inside = rt.enter();
     match job.workload {
         "yield" => measure(rt, job, tasks::yielding),
@@ -53,8 +50,24 @@ fn main() {
     }
 }
 
+/// A driver that is on is polled whenever a worker runs out of tasks, so each workload gets only
+/// those that it needs. From `main`, though, it is faster with both.
+fn runtime(job: Job) -> Runtime {
+    let mut builder =
+        if job.cores == 0 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    builder.worker_threads(job.cores.max(1)).event_interval(1024);
+    match job.workload {
+        "echo" | "busy-echo" | "unix" | "udp" | "bulk" => builder.enable_io(),
+        "sleepers" | "sleepers-again" | "timed-recv" => builder.enable_time(),
+        name if name.starts_with("cancel") => builder.enable_time(),
+        name if name == "timed-read" || name.starts_with("main-") => builder.enable_all(),
+        _ => &mut builder,
+    };
+    builder.build().unwrap()
+}
+
 fn in_task<T: Send + 'static>(rt: &Runtime, work: impl Future<Output = T> + Send + 'static) -> T {
-    rt.block_on(rt.spawn(work)).unwrap()
+    rt.block_on(rt.spawn(unconstrained(work))).unwrap()
 }
 
 fn measure<F>(rt: &Runtime, job: Job, work: impl Fn(Job, u64) -> F)
@@ -69,7 +82,7 @@ fn start<F>(job: Job, work: impl FnOnce() -> F + Clone) -> Vec<JoinHandle<F::Out
 where
     F: Future<Output: Send> + Send + 'static,
 {
-    (0..job.threads).map(|_| tokio::spawn(work.clone()())).collect()
+    (0..job.threads).map(|_| tokio::spawn(unconstrained(work.clone()()))).collect()
 }
 
 /// Joins tasks, and adds up what they return.

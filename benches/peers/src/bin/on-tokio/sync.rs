@@ -6,6 +6,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 use tokio::sync::{Barrier, Mutex, OnceCell, Semaphore};
+use tokio::task::coop::unconstrained;
 use tokio::task::yield_now;
 use tokio::time::timeout;
 
@@ -101,7 +102,8 @@ pub async fn unbounded(job: Job, repeats: u64) -> u64 {
 pub async fn send(job: Job, repeats: u64) -> u64 {
     let (senders, receivers): (Vec<_>, Vec<_>) =
         (0..job.threads).map(|_| mpsc::unbounded_channel()).unzip();
-    let consumers: Vec<_> = receivers.into_iter().map(drain).map(tokio::spawn).collect();
+    let consumers: Vec<_> =
+        receivers.into_iter().map(drain).map(unconstrained).map(tokio::spawn).collect();
     for number in 1..=repeats {
         senders.iter().for_each(|sender| sender.send(number).unwrap());
     }
