@@ -217,18 +217,21 @@ fn stalls() -> Vec<Row> {
 
 fn crowds() -> Vec<Row> {
     let probed = |workload, title| Row::new(workload, "", title, 64, 5).ms(1000).with(&[Vstd, Std]);
-    let mut rows = on_one_and_two_cores([
-        probed("first-echo", "First echo, while 64 threads compute 5 ms and sleep 1 ms")
-            .with(&[Go])
-            .figure(Median, at_most(10.0))
-            .figure(P99, against(Go, 0.2))
-            .figure(LongestRound, []),
-        // A write that waited for another thread's whole turn took 5 ms.
+    let mut rows = on_one_and_two_cores([probed(
+        "first-echo",
+        "First echo, while 64 threads compute 5 ms and sleep 1 ms",
+    )
+    .with(&[Go])
+    .figure(Median, at_most(10.0))
+    .figure(P99, against(Go, 0.2))
+    .figure(LongestRound, [])]);
+    // On one core, so that the probe has the other. A write that waited for a whole turn took 5 ms.
+    rows.push(
         probed("lone-write", "A one-byte write in that load")
             .figure(Median, [])
             .figure(P99, at_most(5.0))
             .figure(CallP99, at_most(5.0)),
-    ]);
+    );
     rows.extend([1, 2].map(|cores| {
         let row = Row::new("compute", "", "200 threads that each compute 20 ms", 200, 20);
         Row { once: true, ..row.on(cores).with(&[Vstd, Std]) }
@@ -250,9 +253,9 @@ fn resources() -> Vec<Row> {
     let mut rows = vec![
         after_5_s(idle).figure(Resident, at_most(30.0)),
         after_5_s(parked).figure(Bytes, at_most(14_000.0)),
-        pins.ms(1000).figure(Resident, against(Std, 1.0)),
+        pins.ms(500).figure(Resident, against(Std, 1.0)),
     ];
-    rows.extend(on_one_and_two_cores([ticker.ms(500).figure(WakeUps, at_most(1.5))]));
+    rows.extend(on_one_and_two_cores([ticker.ms(300).figure(WakeUps, at_most(1.5))]));
     rows
 }
 
@@ -360,7 +363,7 @@ fn bridges() -> Vec<Row> {
         row("on-cancel", "1", "on_cancel with no cancellation, one subtask", 1, 0, &[]),
         row("on-cancel", "1000", "The same, 1,000 subtasks", 1000, 0, &[]),
     ];
-    let mut rows = on_one_and_two_cores(timed.map(|row| row.ms(60)));
+    let mut rows = on_one_and_two_cores(timed.map(|row| row.ms(30)));
     rows.extend([
         row("cancel-hook", "100", "Cancel 100 subtasks with hooks, each", 100, 0, TOKIO).on(2),
         row("cancel-hook", "10k", "Cancel 10,000 with hooks, each", 10_000, 0, TOKIO).on(2),
@@ -393,7 +396,9 @@ fn unported() -> Vec<Row> {
     ] {
         rows.extend([20, 2000].map(|threads| {
             let title = format!("{} threads {wait}", number(threads as f64));
-            Row::new(workload, &threads.to_string(), &title, threads, 0)
+            let row = Row::new(workload, &threads.to_string(), &title, threads, 0);
+            // Starting the children takes seconds.
+            Row { once: workload == "child-wait" && threads > 20, ..row }
                 .with(&[AllThreads, OsThreads])
                 .on(2)
                 .ms(50)
