@@ -1,18 +1,22 @@
-//! Finds a process's attach socket, and asks it one question.
+//! Gets a connection with a process, and asks it one question.
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketType};
+
+use crate::bell::{Bell, Caller};
 
 /// Enough for a dump of millions of threads on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 const CONNECT_TIME: Duration = Duration::from_secs(2);
+const CALL_BACK_TIME: Duration = Duration::from_secs(15);
 const LONGEST_HEADING: u64 = 1024;
 
 /// What /proc says of a process.
@@ -48,34 +52,48 @@ impl Process {
         self.status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim)
     }
 
+    /// In a container, a process knows itself by another id.
+    fn own_id(&self) -> u32 {
+        let last = self.field("NSpid:").and_then(|ids| ids.split_whitespace().last()?.parse().ok());
+        last.unwrap_or(self.pid)
+    }
+
     /// The sockets that are named after the process. Anyone could have made them.
     fn socket_names(&self) -> Result<Vec<String>> {
-        let pid = self.pid.to_string();
-        // In a container, a process knows itself by another id.
-        let own_id = self.field("NSpid:").and_then(|ids| ids.split_whitespace().last());
-        let prefix = format!("@vstd-attach-{}-", own_id.unwrap_or(&pid));
+        let (pid, prefix) = (self.pid, format!("@vstd-attach-{}-", self.own_id()));
         let table = read_lossy(format!("/proc/{pid}/net/unix"))
             .with_context(|| format!("cannot list the sockets of process {pid}; try sudo"))?;
         let names = table.split_whitespace().filter(|word| word.starts_with(&prefix));
         Ok(names.map(|name| name[1..].to_owned()).collect())
     }
 
-    fn shares_our_network(&self) -> bool {
-        let namespace = |of: &str| fs::read_link(format!("/proc/{of}/ns/net")).ok();
-        namespace(&self.pid.to_string()).is_none_or(|theirs| Some(theirs) == namespace("self"))
-    }
-
-    /// Connects to a socket on which this very process listens, as the kernel attests.
-    fn connect(&self) -> Result<UnixStream> {
-        let (pid, name) = (self.pid, self.field("Name:").unwrap_or_default());
-        let names = self.socket_names()?;
-        if !names.is_empty() && !self.shares_our_network() {
+    fn check_network(&self) -> Result<()> {
+        let (pid, namespace) = (self.pid, |of: &str| fs::read_link(format!("/proc/{of}/ns/net")));
+        if namespace(&pid.to_string()).is_ok_and(|theirs| Some(theirs) != namespace("self").ok()) {
             bail!("process {pid} is in a container; run this under `nsenter --target {pid} --net`");
         }
-        let mut failure = anyhow!(
-            "process {pid} ({name}) does not accept attach. Start it with VSTD_ATTACH=1, or call \
-             vstd::runtime::Builder::attach; it listens from its first spawn on"
-        );
+        Ok(())
+    }
+
+    /// A connection whose other end is this very process, as the kernel attests.
+    fn connect(&self) -> Result<UnixStream> {
+        let (pid, name) = (self.pid, self.field("Name:").unwrap_or_default());
+        let mut failure = match Bell::find(pid, self.own_id()) {
+            Ok(Some(bell)) => return self.have_call_back(&bell),
+            Ok(None) => anyhow!(
+                "process {pid} ({name}) does not accept attach. A program on vstd does from its first \
+                 spawn on, unless it has VSTD_ATTACH=0. One that sandboxes itself, is setuid or does not \
+                 use glibc needs VSTD_ATTACH=1, or vstd::runtime::Builder::attach"
+            ),
+            Err(error) => anyhow!(
+                "cannot look into process {pid}: {error}. Only its own user and root may attach, and \
+                 only root once it has changed its user; try sudo"
+            ),
+        };
+        let names = self.socket_names()?;
+        if !names.is_empty() {
+            self.check_network()?;
+        }
         for name in names {
             match connect(&name) {
                 Ok((_, 0)) => {
@@ -88,7 +106,7 @@ impl Process {
                 Ok((_, peer)) => {
                     failure = anyhow!(
                         "the socket named after process {pid} belongs to process {peer}, so it was \
-                         not used; check that {pid} was started with VSTD_ATTACH=1"
+                         not used; check that {pid} accepts attach"
                     );
                 }
                 Err(error) => failure = anyhow!("cannot reach process {pid}: {error}; try again"),
@@ -96,14 +114,45 @@ impl Process {
         }
         Err(failure)
     }
+
+    fn have_call_back(&self, bell: &Bell) -> Result<UnixStream> {
+        const PAUSE: Duration = Duration::from_millis(10);
+        self.check_network()?;
+        let caller = Caller::new().context("cannot listen for the process's call")?;
+        let (pid, start, mut has_rung) = (self.pid, Instant::now(), false);
+        while start.elapsed() < CALL_BACK_TIME {
+            has_rung = has_rung || bell.ring(&caller);
+            let waits = &mut [PollFd::new(&caller.listener, PollFlags::IN)];
+            if poll(waits, Some(&Timespec::try_from(PAUSE)?)).is_ok_and(|ready| ready > 0) {
+                let (stream, _) = caller.listener.accept()?;
+                if peer_of(&stream)? == pid {
+                    return Ok(stream);
+                }
+            } else if bell.is_declined() {
+                bail!(
+                    "process {pid} has put itself under a seccomp filter, which answering might \
+                     break; if the filter allows sockets and threads, start it with VSTD_ATTACH=1"
+                );
+            } else {
+                Process::find(pid)?;
+            }
+        }
+        bail!(
+            "process {pid} did not call back; it may be out of descriptors, or in another PID namespace"
+        )
+    }
 }
 
-/// Also returns the id of the process that listens, which is 0 if it has none in our namespace.
+/// Also returns the id of the process that listens.
 fn connect(name: &str) -> io::Result<(UnixStream, u32)> {
     let stream = UnixStream::from(net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?);
     stream.set_write_timeout(Some(CONNECT_TIME))?;
-    stream.set_read_timeout(Some(PATIENCE))?;
     net::connect(&stream, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
+    peer_of(&stream).map(|peer| (stream, peer))
+}
+
+/// The id of the process at the other end, which is 0 if it has none in our namespace.
+fn peer_of(stream: &UnixStream) -> io::Result<u32> {
     // Not rustix's call, which reads the id into a type that cannot be 0.
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut length = size_of_val(&peer) as libc::socklen_t;
@@ -112,13 +161,15 @@ fn connect(name: &str) -> io::Result<(UnixStream, u32)> {
     match unsafe {
         libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut length)
     } {
-        0 => Ok((stream, peer.pid as u32)),
+        0 => Ok(peer.pid as u32),
         _ => Err(io::Error::last_os_error()),
     }
 }
 
-pub fn ask(pid: u32, request: &str) -> Result<String> {
+/// `takes` is how long the request itself runs.
+pub fn ask(pid: u32, request: &str, takes: Duration) -> Result<String> {
     let mut stream = Process::find(pid)?.connect()?;
+    stream.set_read_timeout(Some(takes + PATIENCE))?;
     // A process that refuses does not wait for the request, but its answer is still to be read.
     let _ = stream.write_all(format!("{request}\n").as_bytes());
 

@@ -2,7 +2,10 @@
 
 #[cfg_attr(not(target_os = "linux"), path = "no_attach.rs")]
 mod attach;
+#[cfg(target_os = "linux")]
+mod bell;
 mod events;
+mod profile;
 mod recording;
 mod text;
 mod top;
@@ -25,7 +28,7 @@ const FORMAT_VERSION: u32 = 1;
 #[derive(Parser)]
 #[command(name = "vstd", version)]
 enum Command {
-    /// Print every thread of a process that was started with VSTD_ATTACH=1
+    /// Print every thread of a process
     Dump {
         /// The id of the process
         pid: NonZero<u32>,
@@ -39,13 +42,27 @@ enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Show the counts, carriers and commonest waits of such a process, live
+    /// Show the counts, carriers and commonest waits of a process, live
     Top {
         /// The id of the process
         pid: NonZero<u32>,
         /// Seconds between updates
         #[arg(short = 'n', long, value_name = "SECONDS", default_value = "1", value_parser = interval)]
         interval: Duration,
+    },
+    /// Sample a process, print its top rows, and write a flame graph and a Firefox Profiler file
+    Profile {
+        /// The id of the process
+        pid: NonZero<u32>,
+        /// Show the time that threads wait, instead of CPU time
+        #[arg(short, long, visible_alias = "wait")]
+        waiting: bool,
+        /// For how long to sample
+        #[arg(short, long, default_value = "5", value_parser = interval)]
+        seconds: Duration,
+        /// Write PREFIX.svg and PREFIX.json [default: vstd-<pid>-cpu, or vstd-<pid>-waiting]
+        #[arg(short, long, value_name = "PREFIX")]
+        output: Option<PathBuf>,
     },
     /// Summarise a recording that was made with VSTD_RECORD
     Events {
@@ -79,7 +96,7 @@ fn run(command: Command) -> Result<()> {
                 Format::Text if full => "dump full",
                 Format::Text => "dump text",
             };
-            let dump = text::plain_lines(&attach::ask(pid.get(), request)?);
+            let dump = text::plain_lines(&attach::ask(pid.get(), request, Duration::ZERO)?);
             match output {
                 Some(file) => {
                     fs::write(&file, dump).with_context(|| format!("cannot write {file:?}"))
@@ -88,6 +105,9 @@ fn run(command: Command) -> Result<()> {
             }
         }
         Command::Top { pid, interval } => top::run(pid.get(), interval),
+        Command::Profile { pid, waiting, seconds, output } => {
+            profile::run(pid.get(), waiting, seconds, output)
+        }
         Command::Events { file, kind, list } => events::run(&file, &kind, list),
     }
 }

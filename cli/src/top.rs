@@ -70,7 +70,7 @@ struct Wait {
 fn fetch(pid: u32) -> Result<Overview> {
     let newer = || format!("process {pid} runs a newer vstd; install that version's command");
     let overview: Overview =
-        serde_json::from_str(&attach::ask(pid, "overview")?).with_context(newer)?;
+        serde_json::from_str(&attach::ask(pid, "overview", Duration::ZERO)?).with_context(newer)?;
     ensure!(overview.version <= FORMAT_VERSION, newer());
     Ok(overview)
 }

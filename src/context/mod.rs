@@ -10,7 +10,7 @@
 //! | `start`, `self_test` | preparing the process |
 //! | `routine`, `cancellation`, `std_setup` | a thread that `pthread_create` has started |
 //! | `overrides`, `pthread`, `signals`, `forked`, `os_thread` | where the rest of the process meets a virtual thread |
-//! | `host`, `prefetch`, `dead_pages`, `inspect` | a context, from outside |
+//! | `host`, `prefetch`, `dead_pages`, `inspect`, `signpost` | a context, from outside |
 //! | `coroutine`, `signal_stack` | a context, from inside |
 //! | `stack/` | memory: arenas, pools and guards |
 //! | `tls/` | blocks, and glibc |
@@ -35,6 +35,7 @@ pub(crate) mod routine;
 mod self_test;
 mod signal_stack;
 mod signals;
+mod signpost;
 mod stack;
 mod start;
 #[cfg(all_threads)]
@@ -60,6 +61,7 @@ pub(crate) use os_thread::spawn_os_thread;
 pub(crate) use overrides::create_pthread;
 pub(crate) use overrides::{set_signal_stack, stand_in};
 pub(crate) use prefetch::{prefetch_for_end, prefetch_record};
+pub(crate) use signpost::describe_slots;
 pub(crate) use stack::guard::mode::GuardMode;
 pub(crate) use stack::pool::{
     Reservation, pages_ever_built, reserve, stack_bytes, stacks_ever_mapped,

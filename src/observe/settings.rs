@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, io};
 
@@ -18,6 +19,8 @@ pub(crate) const TRACE: &str = "VSTD_TRACE_PINNED";
 
 /// What the program has set, in the form of the variables that it wins over.
 pub(crate) type Variables = BTreeMap<&'static str, OsString>;
+
+static IS_BELL_DUE: AtomicBool = AtomicBool::new(false);
 
 const OFF: [&str; 4] = ["0", "false", "no", "off"];
 const ON: [&str; 4] = ["1", "true", "yes", "on"];
@@ -81,7 +84,7 @@ fn parse_threshold(text: &str) -> Option<u64> {
 pub(crate) fn start(given: &Variables) -> io::Result<()> {
     static STARTED: Lock<Vec<&str>> = Lock::new(Vec::new());
 
-    let attach = parsed(given, ATTACH, "1 or 0", parse_switch)? == Some(true);
+    let attach = parsed(given, ATTACH, "1 or 0", parse_switch)?;
     let style = parsed(given, TRACE, "one of short, full, off", parse_style)?.flatten();
     let expected = "all, or a list of thread-start, thread-end, pinned, submit-failed";
     let kinds = parsed(given, RECORD_EVENTS, expected, parse_kinds)?;
@@ -101,14 +104,23 @@ pub(crate) fn start(given: &Variables) -> io::Result<()> {
     if let Some(style) = style {
         once(TRACE, &|| start_trace(style))?;
     }
-    if attach {
+    if attach == Some(true) {
         once(ATTACH, &start_attach)?;
     }
+    IS_BELL_DUE.store(attach.is_none() && trusts_environment(), Relaxed);
     Ok(())
 }
 
+/// Called once the runtime has started, so that what nobody asked for takes nothing that it needs.
+pub(crate) fn finish_start() {
+    if IS_BELL_DUE.load(Relaxed) && IS_BELL_DUE.swap(false, Relaxed) {
+        #[cfg(virtual_threads)]
+        crate::rt::pinned(super::attach::bell::install);
+    }
+}
+
 #[cfg(linux_kernel)]
-use super::attach::start as start_attach;
+use super::attach::listener::start as start_attach;
 #[cfg(virtual_threads)]
 use super::events::trace::start as start_trace;
 

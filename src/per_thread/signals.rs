@@ -24,6 +24,7 @@ pub(super) fn set_mask(call: Call) -> c_long {
             // SAFETY: the call has just read this set.
             _ => Mask(unsafe { call.pointer::<u64>(1).read_unaligned() }),
         };
+        blocked.note_blocked();
         in_call(|| sched::note_mask_change(blocked));
     }
     result
@@ -32,6 +33,7 @@ pub(super) fn set_mask(call: Call) -> c_long {
 /// The older functions that change the mask.
 pub(super) fn change_mask(call: Call) -> c_long {
     let result = call.pass();
+    Mask::ALL.note_blocked();
     in_call(|| sched::note_mask_change(Mask::ALL));
     result
 }

@@ -94,8 +94,9 @@ impl Builder {
         self
     }
 
-    /// Whether `vstd dump` and `vstd top` may look into this process (`VSTD_ATTACH`). Only its own
-    /// user and root are answered. Linux only.
+    /// Whether the `vstd` command may look into this process (`VSTD_ATTACH`). By default it may, and
+    /// is called back. `true` listens for it, which also works after a change of user, and on any
+    /// Linux target. Only the process's own user and root are answered.
     pub fn attach(self, accept: bool) -> Builder {
         self.with_variable(ATTACH, if accept { "1" } else { "0" })
     }
@@ -133,6 +134,7 @@ impl Builder {
     /// | any other | The process is out of descriptors, memory or threads |
     pub fn start(self) -> io::Result<&'static Info> {
         let info = setup::start_once(&self.choices, || start_upper_layers(&self.variables))?;
+        crate::observe::settings::finish_start();
         #[cfg(feature = "all-threads")]
         if let Some(filter) = self.filter {
             FILTER.get_or_init(|| filter);

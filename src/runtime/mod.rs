@@ -20,6 +20,6 @@ pub(crate) use start::spawn;
 pub(crate) use {filter::keeps_on_os_thread, start::start_for_spawn};
 
 pub use crate::driver::Backend;
-pub use crate::observe::{diagnostics, dump, stats, subscribe};
+pub use crate::observe::{diagnostics, dump, profile, stats, subscribe};
 pub use crate::rt::process::settings::{StackGuard, Threads};
 pub use crate::rt::process::setup::Info;

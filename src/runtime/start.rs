@@ -24,11 +24,13 @@ pub(super) fn start_upper_layers(given: &Variables) -> io::Result<()> {
 /// # Errors
 /// Fails as [`Builder::start`](crate::runtime::Builder::start) does, but never because the runtime has started.
 pub fn info() -> io::Result<&'static Info> {
-    setup::info(|| start_upper_layers(&Variables::new()))
+    setup::info(|| start_upper_layers(&Variables::new())).inspect(|_| observers::finish_start())
 }
 
 pub(crate) fn start_for_spawn() -> io::Result<()> {
-    setup::start_for_spawn(|| start_upper_layers(&Variables::new()))
+    setup::start_for_spawn(|| start_upper_layers(&Variables::new()))?;
+    setup::started().inspect(|_| observers::finish_start());
+    Ok(())
 }
 
 /// # Safety

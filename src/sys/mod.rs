@@ -23,6 +23,8 @@ pub(crate) mod per_process;
 #[cfg(virtual_threads)]
 pub(crate) mod poison;
 #[cfg(virtual_threads)]
+pub(crate) mod probe;
+#[cfg(virtual_threads)]
 pub(crate) mod procfs;
 #[cfg(virtual_threads)]
 pub(crate) mod signal_mask;

@@ -4,8 +4,12 @@
 //! already.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::symbol::syscall;
+
+static EVER_BLOCKED: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     /// What an OS thread's mask was when it was last read, unless it has been seen to change.
@@ -55,6 +59,17 @@ impl Mask {
     #[inline]
     pub(crate) fn forget_own() {
         LATEST.set(None);
+    }
+
+    /// The signals that the program has blocked through libc's names, on any thread.
+    pub(crate) fn ever_blocked() -> Mask {
+        Mask(EVER_BLOCKED.load(Relaxed))
+    }
+
+    pub(crate) fn note_blocked(self) {
+        if self.blocks_more_than(Mask::ever_blocked()) {
+            EVER_BLOCKED.fetch_or(self.0, Relaxed);
+        }
     }
 
     /// Whether it blocks a signal that `other` lets through.

@@ -6,6 +6,7 @@
 mod dumps;
 mod events;
 mod examples;
+mod profiles;
 mod recordings;
 mod sampling;
 mod stats;

@@ -13,8 +13,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use vstd::thread::{self, JoinHandle};
 
-/// The OS threads of a test with no spare carrier: the runner's two, the monitor, the scavenger.
-const BYSTANDERS: usize = 4;
+/// The OS threads of a test with no spare carrier: the runner's two, the monitor, the scavenger,
+/// and the one that waits for the `vstd` command.
+const BYSTANDERS: usize = 5;
 
 /// Runs `body` on a virtual thread of a new process with `parallelism` processors.
 #[track_caller]

@@ -1,7 +1,6 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 
@@ -48,8 +47,8 @@ fn a_dump_comes_as_text_or_json() {
 #[test]
 fn a_process_that_cannot_answer_gets_advice() {
     let subject = Subject::start(&[("VSTD_ATTACH", "0")]);
-    for command in ["dump", "top"] {
-        assert_fails(&[command, &subject.pid], "Start it with VSTD_ATTACH=1");
+    for command in ["dump", "top", "profile"] {
+        assert_fails(&[command, &subject.pid], "unless it has VSTD_ATTACH=0");
         assert_fails(&[command, "2000000000"], "there is no process 2000000000");
     }
     let tasks = fs::read_dir(format!("/proc/{}/task", subject.pid)).unwrap();
@@ -63,7 +62,7 @@ fn a_process_that_cannot_answer_gets_advice() {
 
 #[test]
 fn a_socket_of_another_process_is_not_believed() {
-    let subjects = [Subject::start(&[]), Subject::attachable()];
+    let subjects = [Subject::start(&[("VSTD_ATTACH", "0")]), Subject::attachable()];
     let _impostors = subjects.each_ref().map(|subject| {
         let name = format!("vstd-attach-{}-0", subject.pid);
         UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap()
@@ -78,12 +77,7 @@ fn another_user_is_refused() {
     const NOBODY: u32 = 65534;
     assert!(geteuid().is_root(), "only root can run a command as another user");
     let subject = Subject::attachable();
-    let folder = tempfile::tempdir().unwrap();
-    fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
-    let copy = folder.path().join("vstd");
-    // Not `fs::copy`: a child of another test could inherit the open file, and keep it busy.
-    test_support::run(Command::new("cp").arg(env!("CARGO_BIN_EXE_vstd")).arg(&copy))
-        .assert_success();
+    let (_folder, [copy]) = copies_for_all([env!("CARGO_BIN_EXE_vstd").into()]);
     let outcome = test_support::run(Command::new(copy).args(["dump", &subject.pid]).uid(NOBODY));
     assert!(
         outcome.stderr.contains("own user and root") && outcome.stdout.is_empty(),

@@ -4,9 +4,13 @@
 
 mod attach;
 mod events;
+mod profile;
 mod top;
+mod unplanned;
 
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::{self, Child, Command, Stdio};
 
 use test_support::Outcome;
@@ -62,6 +66,23 @@ impl Subject {
         Subject { pid: child.id().to_string(), child }
     }
 
+    /// Like [`Self::start`], for a subject whose threads `prepare` starts.
+    fn after(variables: &[(&str, &str)], prepare: impl FnOnce()) -> Subject {
+        if std::env::var_os(SUBJECT_MARKER).is_some() {
+            prepare();
+            println!("ready");
+            std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
+            process::exit(0);
+        }
+        Subject::start(variables)
+    }
+
+    fn catches(&self, signal: i32) -> bool {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap();
+        let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:\t")).unwrap();
+        u64::from_str_radix(caught, 16).unwrap() & 1 << (signal - 1) != 0
+    }
+
     fn attachable() -> Subject {
         Subject::start(&[("VSTD_ATTACH", "1")])
     }
@@ -72,6 +93,16 @@ impl Drop for Subject {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// Copies of programs, in a folder that every user can reach.
+fn copies_for_all<const N: usize>(programs: [PathBuf; N]) -> (tempfile::TempDir, [PathBuf; N]) {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o755)).unwrap();
+    // Not `fs::copy`: a child of another test could inherit the open file, and keep it busy.
+    test_support::run(Command::new("cp").args(&programs).arg(folder.path())).assert_success();
+    let copies = programs.map(|program| folder.path().join(program.file_name().unwrap()));
+    (folder, copies)
 }
 
 const WAITERS: usize = 30;

@@ -15,6 +15,11 @@ static SLOTS: Mutex<Vec<Option<Slot>>> = Mutex::new(Vec::new());
 /// Serial numbers that were in use and are free again, and the first that never was.
 static SERIALS: Mutex<(Ranges, usize)> = Mutex::new((Ranges::new(), 0));
 
+/// Where a debugger finds the vector of slots.
+pub fn address() -> usize {
+    (&raw const *lock(&SLOTS)).addr()
+}
+
 pub fn take_serial() -> usize {
     let (freed, next) = &mut *lock(&SERIALS);
     freed.take(1).unwrap_or_else(|| std::mem::replace(next, *next + 1))
@@ -62,14 +67,15 @@ pub fn find<R>(mut look: impl FnMut(Slot) -> Option<R>) -> Option<R> {
     None
 }
 
-/// Visits the argument that each context was bound with, unless it has been recycled.
-pub(crate) fn for_each_argument(mut visit: impl FnMut(NonNull<()>)) {
+/// Visits the argument that each context was bound with, unless it has been recycled. It takes every
+/// `stride`th slot, from the `first` on.
+pub(crate) fn for_each_argument(first: usize, stride: usize, mut visit: impl FnMut(NonNull<()>)) {
     let mut found = Vec::with_capacity(REGISTRY_STEP);
-    for start in (0..).step_by(REGISTRY_STEP) {
+    for start in (first..).step_by(REGISTRY_STEP * stride) {
         let slots = lock(&SLOTS);
         let Some(rest) = slots.get(start..) else { return };
-        let arguments =
-            rest.iter().take(REGISTRY_STEP).flatten().map(|slot| slot.argument.load(Acquire));
+        let some = rest.iter().step_by(stride).take(REGISTRY_STEP);
+        let arguments = some.flatten().map(|slot| slot.argument.load(Acquire));
         found.extend(arguments.filter_map(NonNull::new));
         drop(slots);
         found.drain(..).for_each(&mut visit);

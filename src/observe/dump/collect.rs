@@ -40,3 +40,9 @@ pub(super) fn collect(depth: Depth) -> Dump {
     drop(turn);
     collector.finish(stats)
 }
+
+/// For another observer that holds threads, so that no dump takes them for runnable.
+#[cfg(virtual_threads)]
+pub(in crate::observe) fn turn_to_hold() -> crate::rt::LockGuard<'static, ()> {
+    ONE_AT_A_TIME.get().lock()
+}

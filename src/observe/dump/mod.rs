@@ -13,6 +13,8 @@ mod snapshot;
 mod unwinding;
 
 pub use collect::dump;
+#[cfg(virtual_threads)]
+pub(super) use collect::turn_to_hold;
 #[cfg(linux_kernel)]
 pub(super) use overview::overview;
 pub use snapshot::{CarrierDump, Dump, ScopeDump, State, ThreadDump, WaitDump};

@@ -9,12 +9,16 @@
 //! An *address* here is one past some byte of an instruction, as a return address is.
 
 #[cfg(virtual_threads)]
+mod masks;
+#[cfg(virtual_threads)]
 mod modules;
 pub(super) mod own;
 #[cfg(virtual_threads)]
 mod running;
 #[cfg(virtual_threads)]
 mod sample;
+#[cfg(virtual_threads)]
+mod signal;
 mod symbols;
 #[cfg(virtual_threads)]
 mod unwind;
@@ -22,7 +26,13 @@ mod unwind;
 mod window;
 
 #[cfg(virtual_threads)]
-pub(super) use running::{Sighting, Target, is_asleep, sight};
+pub(super) use masks::MaskWatch;
+#[cfg(virtual_threads)]
+pub(super) use running::{Reader, Sighting, Target, is_asleep, sight};
+#[cfg(virtual_threads)]
+pub(super) use sample::{Purpose, Sampling};
+#[cfg(virtual_threads)]
+pub(super) use signal::Timer;
 pub(super) use symbols::Symbols;
 pub use symbols::{Frame, Stack};
 #[cfg(virtual_threads)]

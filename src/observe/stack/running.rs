@@ -6,7 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::sample::{self, Sampling};
+use super::masks::MaskWatch;
+use super::sample::{Purpose, Sampling};
 use super::unwind::{Position, Unwinder};
 use crate::rt::thread::registry;
 use crate::sys::procfs::OsThread;
@@ -38,19 +39,17 @@ pub(in crate::observe) fn is_asleep(os_id: u32) -> bool {
     status(os_id, "State:").is_some_and(|state| !state.starts_with('R'))
 }
 
-/// A blocked signal would stay pending, for the program's own `sigwait` or `ppoll` to find.
-fn accepts_samples(os_id: u32) -> bool {
-    let blocked = OsThread::with_id(os_id).signals("SigBlk:");
-    blocked.is_some_and(|blocked| blocked & (1 << (sample::SIGNAL - 1)) == 0)
-}
-
 /// Reads this process's memory through the kernel, so that a bad address is only an error.
-struct Reader {
+pub(in crate::observe) struct Reader {
     file: Option<File>,
     pages: HashMap<usize, Option<Box<[u8; PAGE]>>>,
 }
 
 impl Reader {
+    pub(in crate::observe) fn open() -> Reader {
+        Reader { file: File::open("/proc/self/mem").ok(), pages: HashMap::new() }
+    }
+
     fn word(&mut self, address: usize) -> Option<usize> {
         let mut bytes = [0; size_of::<usize>()];
         for (address, byte) in (address..address.checked_add(bytes.len())?).zip(&mut bytes) {
@@ -66,7 +65,11 @@ impl Reader {
     }
 
     /// The stack of an OS thread that sleeps throughout.
-    fn unwind_sleeper(&mut self, os_id: u32, unwinder: &mut Unwinder) -> Option<Vec<usize>> {
+    pub(in crate::observe) fn unwind_sleeper(
+        &mut self,
+        os_id: u32,
+        unwinder: &mut Unwinder,
+    ) -> Option<Vec<usize>> {
         // "running", or else a line that ends with the stack and instruction pointers.
         let before = OsThread::with_id(os_id).read("syscall")?;
         let hex = |word: &str| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok();
@@ -88,7 +91,7 @@ pub(in crate::observe) fn sight(
     patience: Duration,
     unwinder: &mut Unwinder,
 ) -> Vec<Sighting> {
-    let mut reader = Reader { file: File::open("/proc/self/mem").ok(), pages: HashMap::new() };
+    let mut reader = Reader::open();
     let mut asleep = |target: &Target, unwinder: &mut Unwinder| {
         let addresses = reader.unwind_sleeper(target.os_id, unwinder);
         addresses.map(|addresses| Sighting { is_asleep: true, addresses })
@@ -102,29 +105,33 @@ pub(in crate::observe) fn sight(
     };
     let mut sightings: Vec<_> = targets.iter().map(first_look).collect();
 
-    let mut pending: Vec<_> = (targets.iter().zip(&mut sightings))
-        .filter(|(target, seen)| seen.addresses.is_empty() && accepts_samples(target.os_id))
-        .enumerate()
+    let mut pending: HashMap<_, _> = (targets.iter().zip(&mut sightings))
+        .filter(|(_, seen)| seen.addresses.is_empty())
+        .map(|(target, seen)| (target.os_id, (target, seen)))
         .collect();
-    let os_ids: Vec<_> = pending.iter().map(|(_, (target, _))| target.os_id).collect();
-    let Some(sampling) = Sampling::start(&os_ids) else { return sightings };
-    let deadline = Instant::now() + patience;
-    while !pending.is_empty() && Instant::now() < deadline {
-        thread::sleep(Duration::from_micros(500));
-        pending.retain_mut(|(index, (target, sighting))| {
-            let seen = match sampling.result(*index) {
-                Some(sample) if sample.thread == Some(target.thread) => {
-                    let addresses = unwinder.unwind(sample.position, &mut |at| sample.word(at));
-                    Sighting { is_asleep: false, addresses: addresses.to_vec() }
-                }
-                Some(_) => Sighting::default(),
-                None => match asleep(target, unwinder) {
-                    Some(seen) => seen,
-                    None => return true,
-                },
-            };
-            **sighting = seen;
+    let Some(sampling) = Sampling::start(Purpose::Dump, pending.len()) else { return sightings };
+    let mut unasked: Vec<_> = pending.keys().map(|&os_id| (os_id, MaskWatch::default())).collect();
+    let (mut timers, mut deadline) = (Vec::new(), None);
+    while !pending.is_empty() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+        unasked.retain_mut(|(os_id, mask)| {
+            match pending.get(os_id).map_or(Some(false), |_| mask.is_open(*os_id)) {
+                Some(true) => timers.extend(sampling.ask(*os_id, Duration::ZERO, Duration::ZERO)),
+                Some(false) => _ = pending.remove(os_id),
+                None => return true,
+            }
             false
+        });
+        deadline.get_or_insert_with(|| Instant::now() + patience);
+        thread::sleep(Duration::from_micros(500));
+        sampling.collect(unwinder, |sample| {
+            if let Some((target, sighting)) = pending.remove(&sample.os_id) {
+                let is_theirs = sample.thread == Some(target.thread);
+                let addresses = if is_theirs { sample.addresses.to_vec() } else { Vec::new() };
+                *sighting = Sighting { is_asleep: false, addresses };
+            }
+        });
+        pending.retain(|_, (target, sighting)| {
+            asleep(target, unwinder).map(|seen| **sighting = seen).is_none()
         });
     }
     sightings

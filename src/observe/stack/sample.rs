@@ -1,189 +1,186 @@
 //! Has computing threads copy their own registers and stacks, in a signal handler.
-//!
-//! A signal sent to a thread that was seen computing could arrive just after it has begun a timed
-//! `read`, which would then fail with `EINTR`. So none is sent. A timer is set on the thread's own
-//! CPU clock instead. Linux raises such a timer's signal as the thread returns to user mode
-//! (`POSIX_CPU_TIMERS_TASK_WORK`), when whatever call it was in has its result.
 
 use std::ffi::{c_int, c_void};
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
-use std::{mem, ptr};
+use std::panic::Location;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use super::unwind::Position;
+use super::signal::{self, Expiry, Loan, Timer};
+use super::unwind::{Position, Unwinder};
 use super::window::Window;
-use crate::rt::thread::registry;
 use crate::rt::{Lock, LockGuard, current};
 use crate::sys::per_process::PerProcess;
-
-/// Ignored by default, so one that comes after the handler has gone does nothing.
-pub(super) const SIGNAL: c_int = libc::SIGURG;
+use crate::sys::{os_thread, symbol};
 
 /// The outer frames of a deeper stack are left out.
 const COPIED_BYTES: usize = 256 << 10;
 
+/// The rest of a longer name is left out.
+const NAME_BYTES: usize = 256;
+
 /// A function that calls no other may keep this much below its stack pointer.
 const RED_ZONE: usize = 128;
 
-/// Each handler fills only its own OS thread's request.
-static BATCH: Window<Batch> = Window::new();
-static ONE_AT_A_TIME: PerProcess<Lock<()>> = PerProcess::new();
+/// One sampling for each purpose can be under way.
+#[derive(Clone, Copy)]
+pub(in crate::observe) enum Purpose {
+    Dump,
+    Profile,
+}
 
-/// Older kernels raise the signal from the timer interrupt, which can come inside a system call.
-static KERNEL_DEFERS_TIMERS: LazyLock<bool> = LazyLock::new(|| {
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    let numbers =
-        release.split(|it: char| !it.is_ascii_digit()).map_while(|it| it.parse::<u32>().ok());
-    numbers.ge(if cfg!(target_arch = "x86_64") { [5, 10] } else { [5, 17] })
-});
+static TRAYS: [Window<Tray>; 2] = [const { Window::new() }; _];
+static ONE_AT_A_TIME: PerProcess<[Lock<()>; 2]> = PerProcess::new();
 
-pub(super) struct Sample {
-    /// The id of the thread that was interrupted.
+/// Where an OS thread was when its timer expired.
+pub(in crate::observe) struct Sample<'a> {
+    pub os_id: u32,
+    /// The id of the thread that was interrupted, if it has one.
     pub thread: Option<u64>,
-    pub position: Position,
+    pub name: Option<&'a str>,
+    pub spawned_at: Option<&'static Location<'static>>,
+    /// How many expiries it stands for.
+    pub count: u32,
+    pub addresses: &'a [usize],
+}
+
+/// The room for one sample, which is full while it has a head.
+struct Slot {
+    head: Option<Head>,
+    name: String,
     stack: Vec<u8>,
 }
 
-impl Sample {
-    pub(super) fn word(&self, address: usize) -> Option<usize> {
-        let offset = address.checked_sub(self.position.stack - RED_ZONE)?;
-        self.stack.get(offset..)?.first_chunk().copied().map(usize::from_ne_bytes)
-    }
-}
-
-struct Request {
+struct Head {
     os_id: u32,
-    /// Only the handler touches it, and never waits for it.
-    buffer: Mutex<Option<Vec<u8>>>,
-    sample: OnceLock<Sample>,
+    thread: Option<u64>,
+    has_name: bool,
+    spawned_at: Option<&'static Location<'static>>,
+    count: u32,
+    position: Position,
 }
 
-struct Batch {
-    requests: Vec<Request>,
+struct Tray {
+    /// Nobody waits for these locks.
+    slots: Vec<Mutex<Slot>>,
     memory: File,
 }
 
-/// Samples that have been asked for.
-pub(super) struct Sampling {
-    batch: Arc<Batch>,
-    timers: Vec<c_int>,
-    former_action: libc::sigaction,
+/// Takes the samples of its timers, which are to be dropped first.
+pub(in crate::observe) struct Sampling {
+    purpose: Purpose,
+    tray: Arc<Tray>,
+    loan: Loan,
     _turn: LockGuard<'static, ()>,
-}
-
-fn exchange_action(new: Option<&libc::sigaction>) -> libc::sigaction {
-    // SAFETY: the structure is plain data, and both pointers are valid or null.
-    unsafe {
-        let mut old = mem::zeroed();
-        libc::sigaction(SIGNAL, new.map_or(ptr::null(), ptr::from_ref), &mut old);
-        old
-    }
-}
-
-fn handler_address() -> libc::sighandler_t {
-    on_signal as unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void) as _
 }
 
 impl Sampling {
     /// `None` if it cannot be done safely, or the program has a use of its own for the signal.
-    pub(super) fn start(os_ids: &[u32]) -> Option<Sampling> {
-        if os_ids.is_empty() || !*KERNEL_DEFERS_TIMERS {
+    /// While `room` samples wait to be collected, further ones are lost.
+    pub(in crate::observe) fn start(purpose: Purpose, room: usize) -> Option<Sampling> {
+        let _turn = ONE_AT_A_TIME.get()[purpose as usize].lock();
+        if room == 0 || !signal::is_free(on_signal) {
             return None;
         }
-        let _turn = ONE_AT_A_TIME.get().lock();
-        let mut action = exchange_action(None);
-        if action.sa_sigaction != libc::SIG_DFL {
-            return None;
-        }
-        let request = |&os_id: &u32| Request {
-            os_id,
-            buffer: Mutex::new(Some(Vec::with_capacity(COPIED_BYTES))),
-            sample: OnceLock::new(),
+        let slot = |_| {
+            let (name, stack) =
+                (String::with_capacity(NAME_BYTES), Vec::with_capacity(COPIED_BYTES));
+            Mutex::new(Slot { head: None, name, stack })
         };
         let memory = File::open("/proc/self/mem").ok()?;
-        let batch = Arc::new(Batch { requests: os_ids.iter().map(request).collect(), memory });
-        // SAFETY: `Sampling` closes the window before it lets go of the batch.
-        unsafe { BATCH.show(&batch) };
-
-        action.sa_sigaction = handler_address();
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
-        let former_action = exchange_action(Some(&action));
-        let mut sampling = Sampling { batch, timers: Vec::new(), former_action, _turn };
-        if former_action.sa_sigaction != libc::SIG_DFL {
-            // The program has set a handler since the first look, which the drop puts back.
-            return None;
-        }
-        sampling.timers.extend(os_ids.iter().filter_map(|&os_id| set_timer(os_id)));
+        let tray = Arc::new(Tray { slots: (0..room).map(slot).collect(), memory });
+        let sampling = Sampling { purpose, tray, loan: Loan::take(on_signal)?, _turn };
+        // SAFETY: `Sampling` closes the window before it lets go of the tray.
+        unsafe { TRAYS[purpose as usize].show(&sampling.tray) };
         Some(sampling)
     }
 
-    pub(super) fn result(&self, index: usize) -> Option<&Sample> {
-        self.batch.requests[index].sample.get()
+    /// False once the program has taken the signal for itself.
+    pub(in crate::observe) fn has_signal(&self) -> bool {
+        self.loan.stands()
     }
-}
 
-/// Sets a timer that expires at the first tick that finds the OS thread running.
-fn set_timer(os_id: u32) -> Option<c_int> {
-    let mut timer: c_int = 0;
-    // SAFETY: the structures are plain data, and outlive the calls. These are the system calls
-    // themselves, since older C libraries keep their wrappers in a library of their own.
-    unsafe {
-        let (mut event, mut time): (libc::sigevent, libc::itimerspec) = mem::zeroed();
-        event.sigev_notify = libc::SIGEV_THREAD_ID;
-        event.sigev_signo = SIGNAL;
-        event.sigev_notify_thread_id = os_id as c_int;
-        time.it_value.tv_nsec = 1;
-        let clock = crate::sys::procfs::OsThread::with_id(os_id).cpu_clock();
-        if libc::syscall(libc::SYS_timer_create, clock, &raw const event, &raw mut timer) != 0 {
-            return None;
-        }
-        libc::syscall(libc::SYS_timer_settime, timer, 0, &raw const time, ptr::null::<c_void>());
+    /// Asks for a sample after `first` of an OS thread's CPU time, and then after each `period`
+    /// that is not zero.
+    pub(in crate::observe) fn ask(
+        &self,
+        os_id: u32,
+        first: Duration,
+        period: Duration,
+    ) -> Option<Timer> {
+        Timer::set(os_id, self.purpose as usize, first, period)
     }
-    Some(timer)
+
+    /// Unwinds the samples that have come since the last call.
+    pub(in crate::observe) fn collect(
+        &self,
+        unwinder: &mut Unwinder,
+        mut take: impl FnMut(Sample<'_>),
+    ) {
+        for mut slot in self.tray.slots.iter().filter_map(|slot| slot.try_lock().ok()) {
+            let Some(head) = slot.head.take() else { continue };
+            let Head { os_id, thread, has_name, spawned_at, count, position } = head;
+            let addresses = unwinder.unwind(position, &mut |address| {
+                let offset = address.checked_sub(position.stack - RED_ZONE)?;
+                slot.stack.get(offset..)?.first_chunk().copied().map(usize::from_ne_bytes)
+            });
+            let name = has_name.then_some(slot.name.as_str());
+            take(Sample { os_id, thread, name, spawned_at, count, addresses });
+        }
+    }
 }
 
 impl Drop for Sampling {
     fn drop(&mut self) {
-        for &timer in &self.timers {
-            // SAFETY: the timer is ours.
-            unsafe { libc::syscall(libc::SYS_timer_delete, timer) };
-        }
-        let displaced = exchange_action(Some(&self.former_action));
-        if displaced.sa_sigaction != handler_address() {
-            // The program has set a handler of its own meanwhile.
-            exchange_action(Some(&displaced));
-        }
-        BATCH.close();
+        TRAYS[self.purpose as usize].close();
     }
 }
 
-unsafe extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes a context.
+unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes both structures.
     unsafe {
+        let Some(Expiry { tag, count }) = Expiry::of(&*info) else { return };
         let errno = libc::__errno_location().read();
         let position = position_in(&(*context.cast::<libc::ucontext_t>()).uc_mcontext);
-        BATCH.visit(|batch| _ = batch.fill(position));
+        TRAYS.get(tag).inspect(|it| it.visit(|tray| tray.fill(position, count)));
         libc::__errno_location().write(errno);
     }
 }
 
-impl Batch {
+impl Tray {
     /// Neither allocates nor waits.
-    fn fill(&self, position: Position) -> Option<()> {
-        let os_id = registry::os_id()?;
-        let request = self.requests.iter().find(|request| request.os_id == os_id)?;
-        let mut stack = request.buffer.try_lock().ok()?.take()?;
+    fn fill(&self, position: Position, count: u32) {
+        let mut slots = self.slots.iter().filter_map(|slot| slot.try_lock().ok());
+        let Some(mut slot) = slots.find(|slot| slot.head.is_none()) else { return };
+        let Slot { head, name, stack } = &mut *slot;
         // SAFETY: the kernel writes at most the capacity, and says how much. It stops by itself
         // where the mapping ends.
         unsafe {
-            let (from, into) = (position.stack - RED_ZONE, stack.as_mut_ptr());
-            let memory = self.memory.as_raw_fd();
-            let copied = libc::syscall(libc::SYS_pread64, memory, into, stack.capacity(), from);
+            let from = position.stack - RED_ZONE;
+            // Every thread but the first has its thread-locals right above its stack.
+            let len = libc::__errno_location().addr().wrapping_sub(from).min(stack.capacity());
+            let (memory, into) = (self.memory.as_raw_fd(), stack.as_mut_ptr());
+            let copied = symbol::syscall()(libc::SYS_pread64, memory, into, len, from);
             stack.set_len(copied.max(0) as usize);
         }
-        let thread = current::with_record(|record| record.id.get());
-        request.sample.set(Sample { thread, position, stack }).ok()
+        let os_id = os_thread::id();
+        let head = head.insert(Head {
+            os_id,
+            thread: None,
+            has_name: false,
+            spawned_at: None,
+            count,
+            position,
+        });
+        current::with_record(|record| {
+            (head.thread, head.spawned_at) = (Some(record.id.get()), record.spawned_at);
+            if let Some(whole) = record.name() {
+                head.has_name = true;
+                name.clear();
+                name.push_str(&whole[..whole.floor_char_boundary(NAME_BYTES)]);
+            }
+        });
     }
 }
 

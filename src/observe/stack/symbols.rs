@@ -70,12 +70,13 @@ impl Stack {
             };
             let is_start =
                 |frame: &Frame| frame.function.as_ref().is_some_and(|it| it.contains(START_MARKER));
-            self.0
-                .addresses
-                .iter()
-                .flat_map(&mut frames_at)
-                .take_while(|it| !is_start(it))
-                .collect()
+            let mut all = self.0.addresses.iter().flat_map(&mut frames_at).peekable();
+            // Without debug information, a closure that was inlined there has no frame of its own.
+            if let Some(start) = all.next_if(is_start) {
+                let function = Some("{the thread's closure}".to_owned());
+                return vec![Frame { function, is_user: true, ..start }];
+            }
+            all.take_while(|it| !is_start(it)).collect()
         })
     }
 }

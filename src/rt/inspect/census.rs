@@ -57,7 +57,7 @@ impl Census {
             });
         }
         records.extend(self.0.carrier_views().iter().filter_map(|carrier| carrier.mounted));
-        context::for_each_argument(|record| records.push(record.cast()));
+        context::for_each_argument(0, 1, |record| records.push(record.cast()));
 
         // SAFETY: the pointers were read while this census is open.
         let thread = |record| ThreadRef(unsafe { TaskRef::clone_from_raw(record) });
@@ -66,6 +66,17 @@ impl Census {
         threads.retain(|thread| !thread.is_bound());
         threads.sort_by_cached_key(|thread| thread.id);
         threads.dedup_by_key(|thread| thread.id);
+        threads
+    }
+
+    /// About one in `stride` of the threads that have started. Consecutive `round`s take turns.
+    pub(crate) fn some_started(&self, round: usize, stride: usize) -> Vec<ThreadRef> {
+        let mut threads = Vec::new();
+        context::for_each_argument(round % stride, stride, |record| {
+            // SAFETY: the pointer was read while this census is open.
+            threads.push(ThreadRef(unsafe { TaskRef::clone_from_raw(record.cast()) }));
+        });
+        threads.retain(|thread| !thread.is_bound());
         threads
     }
 }

@@ -4,3 +4,4 @@
 pub(crate) mod capture;
 pub(crate) mod census;
 pub(crate) mod inspector;
+pub(crate) mod signpost;

@@ -10,6 +10,7 @@ use super::{clone, exit, fork_hook, panic_hook};
 use crate::context::{self, GuardMode, StartError};
 use crate::driver::alarm::Alarm;
 use crate::driver::{self, Backend};
+use crate::rt::inspect::signpost;
 use crate::rt::io::driver::IoDriver;
 use crate::rt::io::reactor::Reactor;
 use crate::rt::monitor::{scavenger, tick};
@@ -37,6 +38,7 @@ pub(crate) fn start(settings: &Settings) -> Result<Chosen, Refusal> {
     let scheduler = Scheduler::new(parallelism, max_carriers, io.clone(), monitor_clock, LIFE);
     let scheduler = start_threads(scheduler).map_err(Refusal::Resources)?;
     io.publish();
+    signpost::put_up(scheduler);
     SCHEDULER.get_or_init(|| scheduler);
     Ok(Chosen { backend, why, stack_guard })
 }

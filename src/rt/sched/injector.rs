@@ -43,6 +43,11 @@ impl<T: Linked> Injector<T> {
         self.top.load(Relaxed).is_null()
     }
 
+    /// Where a debugger finds the newest node.
+    pub(crate) fn address(&self) -> usize {
+        (&raw const self.top).addr()
+    }
+
     /// Ends with a full fence, so that the caller then sees any carrier that missed this thread.
     pub(crate) fn push(&self, thread: T) {
         let node = thread.into_node();

@@ -317,6 +317,12 @@ impl<T: Queued> RunQueue<T> {
         threads.next.iter().chain(&threads.fifo).take(most).for_each(visit);
     }
 
+    /// Where a debugger finds the thread that runs next, and the rest.
+    pub(crate) fn addresses(&self) -> [usize; 2] {
+        let threads = self.threads.lock();
+        [(&raw const threads.next).addr(), (&raw const threads.fifo).addr()]
+    }
+
     /// The position of the first thread that is wanted, of the `most` from position `from` on. Or else
     /// the position after those.
     pub(crate) fn find(

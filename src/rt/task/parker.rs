@@ -26,7 +26,7 @@ use std::ptr::NonNull;
 use crate::sys::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use crate::sys::atomic::{AtomicU32, const_fn, fence};
 
-const PARKED: u32 = 1;
+pub(crate) const PARKED: u32 = 1;
 const LISTENING: u32 = 2;
 const PHASE: u32 = 4;
 const VIRTUAL: u32 = 8;

@@ -21,6 +21,22 @@ pub(crate) enum Reason {
     Descriptor(&'static str, i32),
 }
 
+impl Reason {
+    /// The word for it in dumps and profiles.
+    #[cfg_attr(not(virtual_threads), allow(dead_code))]
+    pub(crate) fn kind(self) -> &'static str {
+        match self {
+            Reason::Sleep => "sleep",
+            Reason::Park => "park",
+            Reason::Join(_) => "join",
+            Reason::Object(kind, _) => kind,
+            Reason::Lock(kind, _) => kind.name,
+            #[cfg(linux_kernel)]
+            Reason::Descriptor(kind, _) => kind,
+        }
+    }
+}
+
 /// Why a wait ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]

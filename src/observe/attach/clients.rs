@@ -1,20 +1,18 @@
-//! Answers the `vstd` command over a Unix socket.
+//! Decides whom to answer, and answers.
 //!
-//! The socket is `@vstd-attach-<pid>-<random>`. An abstract name leaves no file behind, and nobody
-//! can take a random one first. A client sends one line, and gets `ok <length>` and a body, or
-//! `error <message>`. Clients have OS threads of their own, in limited number and for a limited
-//! time, and hold no lock while they are waited for.
+//! A client sends one line, and gets `ok <length>` and a body, or `error <message>`. Clients have OS
+//! threads of their own, in limited number and for a limited time, and hold no lock while they are
+//! waited for.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fs, process, thread};
+use std::{fs, thread};
 
-use super::dump::{dump, overview};
+use crate::observe::dump::{dump, overview};
+use crate::observe::profile::{Measure, take_here};
 use crate::rt::sched::start_os_thread;
 
 const MOST_CLIENTS: usize = 8;
@@ -25,38 +23,22 @@ const REPLY_TIME: Duration = Duration::from_secs(30);
 /// The rest after each connection, so that a flood of them takes little of a core.
 const REST: Duration = Duration::from_millis(2);
 
-pub(super) fn start() -> io::Result<()> {
-    let name = format!("vstd-attach-{}-{:016x}", process::id(), RandomState::new().hash_one(()));
-    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?);
-    listener
-        .and_then(|listener| start_os_thread("vstd-attach".into(), move || accept(&listener)))
-        .map_err(|it| io::Error::new(it.kind(), format!("VSTD_ATTACH=1, but cannot listen: {it}")))
-}
+/// Each client's thread holds a clone, so the count is one more than the clients.
+#[derive(Default)]
+pub(super) struct Seats(Arc<()>);
 
-fn accept(listener: &UnixListener) {
-    // Each client's thread holds a clone, so the count is one more than the clients.
-    let seats = Arc::new(());
-    for client in listener.incoming() {
-        match client {
-            Ok(client) if let Some(message) = objection(&client) => refuse(&client, message),
-            Ok(client) if Arc::strong_count(&seats) > MOST_CLIENTS => {
-                refuse(&client, "too many clients are attached; try again in a few seconds");
-            }
-            Ok(client) => {
-                let seat = seats.clone();
-                let _ = start_os_thread("vstd-client".into(), move || {
-                    let _ = serve(&client);
-                    drop(seat);
-                });
-            }
-            // The program has closed a descriptor that was not its own. Returning would close the
-            // number again, which by then may be another file's.
-            Err(error) if matches!(error.raw_os_error(), Some(libc::EBADF | libc::ENOTSOCK)) => {
-                loop {
-                    thread::park();
-                }
-            }
-            Err(_) => thread::sleep(100 * REST),
+impl Seats {
+    pub(super) fn admit(&self, client: UnixStream) {
+        if let Some(message) = objection(&client) {
+            refuse(&client, message);
+        } else if Arc::strong_count(&self.0) > MOST_CLIENTS {
+            refuse(&client, "too many clients are attached; try again in a few seconds");
+        } else {
+            let seat = self.0.clone();
+            let _ = start_os_thread("vstd-client".into(), move || {
+                let _ = serve(&client);
+                drop(seat);
+            });
         }
         thread::sleep(REST);
     }
@@ -112,6 +94,15 @@ fn serve(client: &UnixStream) -> io::Result<()> {
         b"dump full" => format!("{:#}", dump()),
         b"dump json" => dump().to_json() + "\n",
         b"overview" => overview(),
+        request if let Some((measure, duration)) = parse_profile(request) => {
+            match take_here(measure, duration, &|| !has_left(client)) {
+                Ok(profile) => format!("{}\n{profile}", profile.to_json()),
+                Err(error) => {
+                    refuse(client, &error.to_string());
+                    return Ok(());
+                }
+            }
+        }
         _ => {
             refuse(client, "unknown request; use the vstd command of the program's own version");
             return Ok(());
@@ -120,6 +111,22 @@ fn serve(client: &UnixStream) -> io::Result<()> {
     let mut client = Timed::new(client, REPLY_TIME);
     client.write_all(format!("ok {}\n", body.len()).as_bytes())?;
     client.write_all(body.as_bytes())
+}
+
+/// `profile <measure> <milliseconds>`. The answer is a line of JSON, and then the text.
+fn parse_profile(request: &[u8]) -> Option<(Measure, Duration)> {
+    let (measure, time) =
+        str::from_utf8(request).ok()?.strip_prefix("profile ")?.split_once(' ')?;
+    let measure = match measure {
+        "cpu" => Measure::Cpu,
+        "waiting" => Measure::Waiting,
+        _ => return None,
+    };
+    Some((measure, Duration::from_millis(time.parse().ok()?)))
+}
+
+fn has_left(client: &UnixStream) -> bool {
+    socket2::SockRef::from(client).send_with_flags(&[], libc::MSG_NOSIGNAL).is_err()
 }
 
 /// A stream with one deadline for all of its calls, which a trickle of bytes does not extend.
