@@ -40,7 +40,11 @@ impl DeadPages {
 
     fn leads_to_first_frame(&mut self, mut at: Position, stack: &StackView<'_>) -> bool {
         while at.stack < stack.frames.end {
-            let Rule::Step(step) = self.rule(at.address) else { return false };
+            let step = match self.rule(at.address) {
+                Rule::Step(step) => step,
+                Rule::Root(function) => return starts_a_pthread(function),
+                Rule::Unknown => return false,
+            };
             match step.caller(at, &mut |address| stack.word(address)) {
                 Some(caller) if caller.stack > at.stack => at = caller,
                 _ => return false,
@@ -56,5 +60,15 @@ impl DeadPages {
             *known = (address, unsafe { frames::rule_for_unlocked(address) });
         }
         known.1
+    }
+}
+
+/// The unwind tables of a thread that `pthread_create` has started end at this function, just below
+/// its first frame. Any other such end may be that of a coroutine.
+#[cfg_attr(not(all_threads), expect(unused_variables))]
+fn starts_a_pthread(function: usize) -> bool {
+    cfg_select! {
+        all_threads => function == super::arch::landing::call_with_landing as *const () as usize,
+        _ => false,
     }
 }

@@ -30,8 +30,8 @@ pub(crate) struct Position {
 #[derive(Clone, Copy)]
 pub(crate) enum Rule {
     Step(Step),
-    /// The thread's first frame. A signal's trampoline counts as one.
-    Root,
+    /// The thread's first frame, with its function. A signal's trampoline counts as one.
+    Root(usize),
     Unknown,
 }
 
@@ -97,7 +97,7 @@ fn rule_in(module: Module<'_>, instruction: u64) -> Option<Rule> {
 
     let return_address = row.register(entry.cie().return_address_register());
     if entry.is_signal_trampoline() || return_address == Some(RegisterRule::Undefined) {
-        return Some(Rule::Root);
+        return Some(Rule::Root(entry.initial_address() as usize));
     }
     let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
     let saved_at = |rule| match rule {

@@ -101,3 +101,33 @@ fn the_test_runner_captures_what_a_thread_prints() {
     };
     assert_eq!([run(&[]), run(&["--show-output"])], [false, true]);
 }
+
+#[test]
+fn a_parked_thread_gives_back_its_dead_pages() {
+    #[inline(never)]
+    fn use_stack() -> usize {
+        std::hint::black_box(&[std::hint::black_box(1_u8); 256 << 10]).as_ptr().addr()
+    }
+    isolated(&VIRTUAL, || {
+        // SAFETY: the name is a C string.
+        if unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"_dl_find_object".as_ptr()) }.is_null() {
+            return;
+        }
+        let is_resident = |address: usize| {
+            let (page, mut flag) = (address.next_multiple_of(64 << 10), 0);
+            // SAFETY: the call writes one flag, for one page.
+            assert_eq!(unsafe { libc::mincore(page as _, 1, &mut flag) }, 0);
+            flag & 1 != 0
+        };
+        let (sender, used) = mpsc::sync_channel(0);
+        let thread = thread::spawn(move || {
+            let address = use_stack();
+            assert!(is_resident(address));
+            (0..2).for_each(|_| sender.send(address).unwrap());
+        });
+        let address = used.recv().unwrap();
+        test_support::eventually("the page is gone", || !is_resident(address));
+        used.recv().unwrap();
+        thread.join().unwrap();
+    });
+}

@@ -76,7 +76,7 @@ impl Unwinder {
             self.addresses.push(at.address);
             let step = match rule {
                 Rule::Step(step) => step,
-                Rule::Root => return Stop::Root,
+                Rule::Root(_) => return Stop::Root,
                 Rule::Unknown => return Stop::Lost,
             };
             if step.lacks_a_register(at) {
