@@ -217,21 +217,18 @@ fn stalls() -> Vec<Row> {
 
 fn crowds() -> Vec<Row> {
     let probed = |workload, title| Row::new(workload, "", title, 64, 5).ms(1000).with(&[Vstd, Std]);
-    let mut rows = on_one_and_two_cores([probed(
-        "first-echo",
-        "First echo, while 64 threads compute 5 ms and sleep 1 ms",
-    )
-    .with(&[Go])
-    .figure(Median, at_most(10.0))
-    .figure(P99, against(Go, 0.2))
-    .figure(LongestRound, [])]);
-    // On one core, so that the probe has the other. A write that waited for a whole turn took 5 ms.
-    rows.push(
+    let mut rows = on_one_and_two_cores([
+        probed("first-echo", "First echo, while 64 threads compute 5 ms and sleep 1 ms")
+            .with(&[Go])
+            .figure(Median, at_most(10.0))
+            .figure(P99, against(Go, 0.2))
+            .figure(LongestRound, []),
+        // A write that waited for another thread's whole turn took 5 ms.
         probed("lone-write", "A one-byte write in that load")
             .figure(Median, [])
             .figure(P99, at_most(5.0))
             .figure(CallP99, at_most(5.0)),
-    );
+    ]);
     rows.extend([1, 2].map(|cores| {
         let row = Row::new("compute", "", "200 threads that each compute 20 ms", 200, 20);
         Row { once: true, ..row.on(cores).with(&[Vstd, Std]) }
