@@ -1,8 +1,8 @@
-//! Two transfers lock two accounts in opposite orders, and a dump shows who waits where.
+//! Two transfers lock two accounts in opposite orders, and a dump shows who waits for whom.
 //!
 //! The program prints its own dump. With `VSTD_ATTACH=1` it hangs instead, for `vstd dump <pid>`.
 
-use vstd::runtime::{self, diagnostics::State};
+use vstd::runtime;
 use vstd::sync::{Barrier, Mutex};
 use vstd::time::Duration;
 use vstd::{env, io, process, thread};
@@ -33,8 +33,7 @@ fn main() -> io::Result<()> {
     loop {
         thread::sleep(Duration::from_millis(100));
         let dump = runtime::dump();
-        let parked = dump.threads.iter().filter(|thread| thread.state == State::Parked);
-        if parked.filter(|it| it.wait.as_ref().is_some_and(|it| it.kind == "mutex")).count() == 2 {
+        if !dump.deadlocks.is_empty() {
             print!("{dump}");
             return Ok(());
         }

@@ -7,6 +7,7 @@ mod bell;
 mod events;
 mod profile;
 mod recording;
+mod saved_dump;
 mod text;
 mod top;
 
@@ -64,6 +65,11 @@ enum Command {
         #[arg(short, long, value_name = "PREFIX")]
         output: Option<PathBuf>,
     },
+    /// Print a dump that was saved as JSON
+    Show {
+        /// The dump
+        file: PathBuf,
+    },
     /// Summarise a recording that was made with VSTD_RECORD
     Events {
         /// The recording
@@ -108,6 +114,7 @@ fn run(command: Command) -> Result<()> {
         Command::Profile { pid, waiting, seconds, output } => {
             profile::run(pid.get(), waiting, seconds, output)
         }
+        Command::Show { file } => saved_dump::run(&file),
         Command::Events { file, kind, list } => events::run(&file, &kind, list),
     }
 }

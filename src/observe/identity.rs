@@ -6,13 +6,16 @@ use std::panic::Location;
 use super::json::{Json, Object};
 use crate::rt::thread::record::Record;
 
-/// A thread. It displays as `#7 "name"`.
+/// Beyond every real id, and exact in JSON.
+const FOREIGN_IDS: u64 = 1_000_000_000_000_000;
+
+/// A thread. It displays as `#7 "name"`, or as `OS thread 4243 "name"` if it has no `ThreadId` yet.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Identity {
-    /// The number in its [`ThreadId`](crate::thread::ThreadId).
+    /// The number in its [`ThreadId`](crate::thread::ThreadId), or else 10¹⁵ more than the kernel's.
     pub id: u64,
-    /// Its name, exactly as it was given.
+    /// Its name, exactly as it was given. In a dump, a thread that vstd did not start may have the kernel's.
     pub name: Option<String>,
     /// Whether it is a virtual thread, rather than a platform thread.
     pub is_virtual: bool,
@@ -33,6 +36,17 @@ impl Identity {
         }
     }
 
+    /// An OS thread that has no record.
+    #[cfg(linux_kernel)]
+    pub(super) fn foreign(os_id: u32, name: String) -> Identity {
+        let (id, name) = (FOREIGN_IDS + u64::from(os_id), Some(name));
+        Identity { id, name, is_virtual: false, bound_by: None, spawned_at: None }
+    }
+
+    pub(super) fn is_foreign(&self) -> bool {
+        self.id >= FOREIGN_IDS
+    }
+
     pub(super) fn fields(&self) -> [(&'static str, &dyn Json); 4] {
         [
             ("id", &self.id),
@@ -45,7 +59,10 @@ impl Identity {
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "#{}", self.id)?;
+        match self.id.checked_sub(FOREIGN_IDS) {
+            Some(os_id) => write!(f, "OS thread {os_id}")?,
+            None => write!(f, "#{}", self.id)?,
+        }
         self.name.as_ref().map_or(Ok(()), |name| write!(f, " {name:?}"))
     }
 }

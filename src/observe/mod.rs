@@ -5,6 +5,7 @@
 
 #[cfg(linux_kernel)]
 mod attach;
+mod blame;
 mod dump;
 mod events;
 mod identity;

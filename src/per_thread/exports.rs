@@ -207,6 +207,7 @@ pub(crate) unsafe extern "C-unwind" fn syscall(
 // A signal handler could look nothing up. Code that runs earlier still finds what it needs on the way.
 fork::before_main!(PREPARE, || {
     symbol::SYSCALL.address();
+    crate::sys::os_thread::CLOCK_OF.address();
     symbol::are_ours_first();
     find_functions();
 });

@@ -42,6 +42,8 @@ where
     F: FnOnce() -> T + Send,
     T: Send,
 {
+    #[cfg(virtual_threads)]
+    crate::rt::process::test_output::pass_on();
     // SAFETY: the caller's promise.
     unsafe { handle::spawn(options, closure, start_for_spawn) }
 }

@@ -21,6 +21,20 @@ pub(crate) fn id() -> u32 {
     unsafe { syscall()(libc::SYS_gettid) as u32 }
 }
 
+/// Looked up before `main`.
+pub(crate) static CLOCK_OF: Next = Next::new(c"pthread_getcpuclockid");
+
+/// Like [`id`], with no system call, which a sandbox may forbid, and no lookup, which may allocate.
+pub(crate) fn id_from_glibc() -> Option<u32> {
+    type ClockOf = unsafe extern "C" fn(libc::pthread_t, *mut libc::clockid_t) -> libc::c_int;
+    let mut clock = 0;
+    // SAFETY: that is the function's type, and `clock` is valid for the write.
+    let error = unsafe {
+        mem::transmute::<*mut c_void, ClockOf>(CLOCK_OF.known()?)(libc::pthread_self(), &mut clock)
+    };
+    (error == 0).then_some(!(clock >> 3) as u32)
+}
+
 /// The kernel's number for the clock of an OS thread's CPU time. Zero stands for the caller.
 pub(crate) const fn cpu_clock(os_id: u32) -> libc::clockid_t {
     const PER_THREAD_SCHEDULER_CLOCK: libc::clockid_t = 6;
@@ -124,6 +138,19 @@ pub(crate) fn count_as_own(is_own: bool) {
     if is_own { &ARRIVALS } else { &DEPARTURES }.fetch_add(1, SeqCst);
 }
 
+/// A bit for each id that the kernel can give. Only the pages that are written take memory.
+static STARTED: [AtomicU32; 1 << 17] = [const { AtomicU32::new(0) }; _];
+
+fn bit_of(os_id: u32) -> (&'static AtomicU32, u32) {
+    (&STARTED[(os_id / u32::BITS) as usize % STARTED.len()], 1 << (os_id % u32::BITS))
+}
+
+/// Whether [`spawn`] has ever started a thread with this id.
+pub(crate) fn has_been_own(os_id: u32) -> bool {
+    let (word, bit) = bit_of(os_id);
+    word.load(SeqCst) & bit != 0
+}
+
 /// Whether all the OS threads that `count` finds are the runtime's. It may say no in error.
 #[cfg(all_threads)]
 pub(crate) fn are_all_own(count: impl FnOnce() -> u32) -> bool {
@@ -169,6 +196,8 @@ pub(crate) fn spawn<F: FnOnce() + Send + 'static>(
     body: F,
 ) -> io::Result<()> {
     extern "C" fn os_thread_main<F: FnOnce()>(job: *mut c_void) -> *mut c_void {
+        let (word, bit) = bit_of(id());
+        word.fetch_or(bit, SeqCst);
         // SAFETY: the creator gave up the box.
         let job = unsafe {
             let job = Box::from_raw(job.cast::<(String, F)>());

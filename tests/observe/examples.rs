@@ -9,7 +9,9 @@ fn the_deadlock_example_shows_both_locks() {
     let outcome = run(example("deadlock").env("VSTD_ATTACH", "0"));
     outcome.assert_success();
     for name in ["save", "spend"] {
-        assert!(outcome.stdout.contains(&format!("{name:?}: mutex 0x")), "{}", outcome.stdout);
+        for claim in [format!("{name:?}: mutex 0x"), format!("{name:?} holds.")] {
+            assert!(outcome.stdout.contains(&claim), "{}", outcome.stdout);
+        }
     }
     if sees_stacks_of_os_threads() {
         assert!(outcome.stdout.contains("transfer"), "{}", outcome.stdout);

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod attach;
+mod causes;
 mod events;
 mod profile;
 mod top;

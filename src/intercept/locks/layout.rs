@@ -4,12 +4,13 @@
 //! The others are found by making objects of each sort, and comparing them.
 
 use std::ffi::c_int;
-use std::mem;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU32};
+use std::{mem, ptr};
 
 use super::original;
+use crate::rt::{Holder, LockKind};
 use crate::sys::symbol;
 
 #[repr(C)]
@@ -45,6 +46,16 @@ pub(super) struct BarrierFields {
     pub(super) size: AtomicU32,
     pub(super) shared: AtomicU32,
 }
+
+/// The `spare` of a mutex has its holder's mark.
+pub(super) static MUTEX: LockKind = LockKind {
+    name: "pthread mutex",
+    holder: |address| {
+        // SAFETY: the caller's promise.
+        let fields = unsafe { &*ptr::with_exposed_provenance::<MutexFields>(address) };
+        Holder::in_word(fields.spare.load(Relaxed))
+    },
+};
 
 /// The bits of an object that show one of its attributes.
 #[derive(Clone, Copy)]

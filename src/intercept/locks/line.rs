@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{compiler_fence, fence};
 
 use super::event_count::EventCount;
-use super::layout::own_id;
+use super::layout::{MUTEX, own_id};
 use crate::intercept::futex::wake_in_queue;
 use crate::intercept::in_call;
 use crate::rt::io::Backoff;
@@ -62,7 +62,7 @@ pub(super) struct Line {
 impl Line {
     #[inline]
     pub(super) fn of<T>(object: *const T, kind: Kind) -> Line {
-        Line { address: object.addr(), kind }
+        Line { address: object.expose_provenance(), kind }
     }
 
     /// An address that no object of vstd's has.
@@ -79,15 +79,15 @@ impl Line {
     }
 
     pub(super) fn terms(self, end: Option<Moment>) -> Wait {
-        let name = match self.kind {
-            Kind::Mutex => "pthread mutex",
-            Kind::Readers => "pthread rwlock read",
-            Kind::Writers => "pthread rwlock write",
-            Kind::Semaphore => "POSIX semaphore",
-            Kind::Barrier => "pthread barrier",
-            Kind::Condvar => "pthread condvar",
-        };
-        let terms = Wait::new(Reason::Object(name, self.address));
+        let object = |name| Reason::Object(name, self.address);
+        let terms = Wait::new(match self.kind {
+            Kind::Mutex => Reason::Lock(&MUTEX, self.address),
+            Kind::Readers => object("pthread rwlock read"),
+            Kind::Writers => object("pthread rwlock write"),
+            Kind::Semaphore => object("POSIX semaphore"),
+            Kind::Barrier => object("pthread barrier"),
+            Kind::Condvar => object("pthread condvar"),
+        });
         let terms = match self.kind {
             Kind::Semaphore => terms.interruptible(end.is_some()),
             Kind::Condvar => terms.as_cancellation_point(),

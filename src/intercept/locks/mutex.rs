@@ -5,7 +5,7 @@
 //!
 //! | `spare` | The mutex | A virtual thread that finds it locked |
 //! |---|---|---|
-//! | `VOUCHED` | was locked through this file, and will be unlocked through it | waits in the line |
+//! | `VOUCHED`, with the holder's mark once it knows that it holds it | was locked through this file, and will be unlocked through it | waits in the line |
 //! | 0 | is free or changing hands, or was locked by glibc directly | pauses, and looks again |
 
 use std::ffi::c_int;
@@ -18,6 +18,8 @@ use super::layout::{self, MutexFields};
 use super::line::{Kind, Limit, Line};
 use super::original;
 use crate::intercept::{allocator, can_unmount, in_call};
+use crate::rt::own_mark;
+use crate::rt::thread::registry;
 use crate::sync::raw::spin::spin_for_lock;
 
 const VOUCHED: u32 = 1;
@@ -79,7 +81,7 @@ impl Mutex {
     #[inline]
     pub(super) fn vouch(self) {
         if self.has_line() {
-            self.fields().spare.store(VOUCHED, Relaxed);
+            self.fields().spare.store(own_mark().with_flags(VOUCHED), Relaxed);
         }
     }
 
@@ -92,17 +94,34 @@ impl Mutex {
     /// As for [`Limit::end`].
     #[inline]
     pub(super) unsafe fn lock(self, limit: Limit, in_glibc: impl FnOnce() -> c_int) -> c_int {
-        let result = if !self.has_line() || !can_unmount() {
-            None
-        } else {
-            match self.attempt() {
-                libc::EBUSY if self.may_be_an_allocators() => None,
-                // SAFETY: the caller's promise.
-                libc::EBUSY => unsafe { self.wait(limit) },
-                result => Some(result),
-            }
-        };
-        self.vouch_if(result.unwrap_or_else(in_glibc))
+        if !self.has_line() {
+            return in_glibc();
+        }
+        self.vouch_if(match self.attempt() {
+            // SAFETY: the caller's promise.
+            libc::EBUSY => unsafe { self.lock_contended(limit, in_glibc) },
+            result => result,
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn lock_contended(self, limit: Limit, in_glibc: impl FnOnce() -> c_int) -> c_int {
+        let may_unmount = can_unmount() && !self.may_be_an_allocators();
+        // SAFETY: the caller's promise.
+        if let Some(result) = may_unmount.then(|| unsafe { self.wait(limit) }).flatten() {
+            return result;
+        }
+        // SAFETY: the caller's promise.
+        match unsafe { limit.end() }.filter(|_| !self.refuses_relock()) {
+            Some(end) => registry::while_std_waits(self.line().terms(end), in_glibc),
+            None => in_glibc(),
+        }
+    }
+
+    fn refuses_relock(self) -> bool {
+        self.type_() == libc::PTHREAD_MUTEX_ERRORCHECK
+            && self.fields().owner.load(Relaxed) == layout::own_id()
     }
 
     /// Locks the mutex after a wait on a condition variable, which no allocator makes in mid-call.
@@ -133,9 +152,8 @@ impl Mutex {
         layout::learnt()?;
         // SAFETY: the caller's promise.
         let end = unsafe { limit.end() }?;
-        let MutexFields { lock, owner, spare, .. } = self.fields();
-        if self.type_() == libc::PTHREAD_MUTEX_ERRORCHECK && owner.load(Relaxed) == layout::own_id()
-        {
+        let MutexFields { lock, spare, .. } = self.fields();
+        if self.refuses_relock() {
             return Some(libc::EDEADLK);
         }
         let take = || (lock.load(Relaxed) == 0 && self.attempt() == 0).then_some(true);
@@ -143,7 +161,7 @@ impl Mutex {
             return Some(0);
         }
         // Most holders that have not vouched are a few instructions from doing so, or from unlocking.
-        let is_vouched = || spare.load(Relaxed) == VOUCHED;
+        let is_vouched = || spare.load(Relaxed) & VOUCHED != 0;
         let attempt = || {
             let has_settled = || is_vouched() || lock.load(Relaxed) == 0;
             let _ = has_settled() || spin_for_lock(|| has_settled().then_some(true));
@@ -170,7 +188,8 @@ impl Mutex {
     }
 
     fn take_for(self, id: c_int) -> bool {
-        self.vouch_if(self.attempt()) == 0 && {
+        self.attempt() == 0 && {
+            self.fields().spare.store(VOUCHED, Relaxed);
             self.fields().owner.store(id, Relaxed);
             true
         }

@@ -37,6 +37,7 @@ pub(super) fn collect(depth: Depth) -> Dump {
     let stats = stats();
     let mut collector = Collector::new(depth, stats.live + stats.platform_threads);
     collector.add_all();
+    collector.find_causes();
     drop(turn);
     collector.finish(stats)
 }

@@ -4,19 +4,24 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::deadlocks::{self, Source, Waiter};
+#[cfg(linux_kernel)]
+use super::foreign::{self, Foreigner};
+use super::holders;
 use super::snapshot::{CarrierDump, Dump, ScopeDump, State, ThreadDump, WaitDump};
 use crate::observe::identity::Identity;
 use crate::observe::stack::{Stack, Symbols};
 use crate::observe::stats::Stats;
-use crate::rt::Reason;
-use crate::rt::thread::record::Record;
+use crate::rt::thread::record::{Record, ThreadRef};
 use crate::rt::thread::registry;
+use crate::rt::thread::shown::Glimpse;
 use crate::rt::wake::family::{Family, Kind};
 use crate::rt::wake::terms::Waiting;
+use crate::rt::{Holder, Reason};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Depth {
-    /// Without stacks, or the addresses of sockets.
+    /// Without stacks, the addresses of sockets, holders, or threads that have no record.
     #[cfg_attr(not(linux_kernel), allow(dead_code))]
     Brief,
     Full,
@@ -49,6 +54,10 @@ pub(super) struct Collector {
     scopes: BTreeMap<u64, ScopeDump>,
     pub(super) carriers: Vec<CarrierDump>,
     stacks: Stacks,
+    /// The mark on the lock that the thread at each index waits for.
+    marks: Vec<(usize, Holder)>,
+    waiters: Vec<Waiter>,
+    deadlocks: Vec<Vec<u64>>,
 }
 
 impl Collector {
@@ -59,18 +68,33 @@ impl Collector {
             scopes: BTreeMap::new(),
             carriers: Vec::new(),
             stacks: Stacks::default(),
+            marks: Vec::new(),
+            waiters: Vec::new(),
+            deadlocks: Vec::new(),
         }
     }
 
     /// Sorts the threads, and names their frames.
     pub(super) fn finish(self, stats: Stats) -> Dump {
-        let Collector { mut threads, scopes, carriers, stacks, .. } = self;
+        let Collector { mut threads, scopes, carriers, stacks, deadlocks, .. } = self;
         threads.sort_by_cached_key(|thread| thread.identity.id);
         let mut symbols = Symbols::default();
         for stack in stacks.all.values() {
             stack.resolve(&mut symbols);
         }
-        Dump { stats, threads, scopes: scopes.into_values().collect(), carriers }
+        Dump { stats, deadlocks, threads, scopes: scopes.into_values().collect(), carriers }
+    }
+
+    /// Names the holders of locks, and finds the deadlocks. It holds threads, as adding them does.
+    pub(super) fn find_causes(&mut self) {
+        let holders = holders::identify(self.marks.iter().map(|(_, mark)| *mark), &self.threads);
+        let id_of = |mark| holders.get(&mark).copied();
+        for (index, mark) in &self.marks {
+            if let Some(wait) = &mut self.threads[*index].wait {
+                wait.holder = id_of(*mark);
+            }
+        }
+        self.deadlocks = deadlocks::find(&self.waiters, id_of);
     }
 
     pub(super) fn add(
@@ -85,30 +109,97 @@ impl Collector {
             family = unseen.parent.upgrade();
             self.scopes.insert(unseen.id, describe_scope(&unseen, family.as_ref()));
         }
-        let (identity, stack) = (Identity::of(thread), self.stacks.share(addresses));
-        self.threads.push(ThreadDump { identity, state, wait: None, carrier: None, scope, stack });
-        self.threads.last_mut().expect("it was just added")
+        let added = self.push(Identity::of(thread), state, addresses);
+        added.scope = scope;
+        added
+    }
+
+    fn push(&mut self, identity: Identity, state: State, addresses: &[usize]) -> &mut ThreadDump {
+        let (wait, os_id, carrier, scope) = Default::default();
+        let stack = self.stacks.share(addresses);
+        self.threads.push_mut(ThreadDump { identity, state, wait, os_id, carrier, scope, stack })
+    }
+
+    /// Gives the thread that was added last its wait.
+    pub(super) fn add_wait(
+        &mut self,
+        record: Option<&ThreadRef>,
+        source: Source,
+        glimpse: &Glimpse,
+        wait: WaitDump,
+    ) {
+        let index = self.threads.len() - 1;
+        let thread = &mut self.threads[index];
+        thread.wait = Some(wait);
+        if !thread.identity.is_virtual {
+            thread.state = State::Parked;
+        }
+        if self.depth == Depth::Full {
+            self.marks.extend(glimpse.holder.map(|mark| (index, mark)));
+            self.waiters.extend(Waiter::new(thread.identity.id, record, source, glimpse));
+        }
+    }
+
+    /// Like [`Self::add_wait`], for a thread that shows only its waits for locks, under `mark`.
+    #[cfg(linux_kernel)]
+    pub(super) fn add_unlisted_wait(&mut self, record: Option<&ThreadRef>, mark: Holder) {
+        if let Some(glimpse) = crate::rt::thread::unlisted::glimpse(mark) {
+            let wait = describe_wait(glimpse.waiting, self.depth);
+            self.add_wait(record, Source::Unlisted(mark), &glimpse, wait);
+        }
     }
 
     pub(super) fn add_platform(
         &mut self,
-        thread: &registry::PlatformThread,
+        platform: &registry::PlatformThread,
         state: State,
         stack: &[usize],
     ) {
-        let wait = thread.waiting.map(|waiting| describe_wait(waiting, self.depth));
-        let state = if wait.is_some() { State::Parked } else { state };
-        self.add(&thread.thread, state, stack).wait = wait;
+        let thread = &platform.thread;
+        let added = self.add(thread, state, stack);
+        added.os_id = platform.os_id;
+        #[cfg(linux_kernel)]
+        if thread.name().is_none() && thread.spawned_at.is_none() && !thread.began_virtual() {
+            added.identity.name = platform.os_id.and_then(foreign::kernel_name);
+        }
+        if let Some(glimpse) = registry::glimpse(thread.id.get()) {
+            let wait = describe_wait(glimpse.waiting, self.depth);
+            self.add_wait(Some(thread), Source::Registry, &glimpse, wait);
+        }
+    }
+
+    /// The platform threads, and the OS threads that are neither those nor the runtime's.
+    #[cfg(linux_kernel)]
+    pub(super) fn os_threads(&self) -> (Vec<registry::PlatformThread>, Vec<Foreigner>) {
+        // First, so that a thread which gets its record meanwhile is not listed twice.
+        let os_ids = if self.depth == Depth::Full { foreign::os_ids() } else { Vec::new() };
+        let platform = registry::platform_threads();
+        let carriers = self.carriers.iter().map(|carrier| carrier.os_id);
+        let known = platform.iter().filter_map(|it| it.os_id).chain(carriers).collect();
+        (platform, foreign::among(os_ids, &known))
+    }
+
+    #[cfg(linux_kernel)]
+    pub(super) fn add_foreign(&mut self, thread: Foreigner, state: State, stack: &[usize]) {
+        let Foreigner { os_id, name } = thread;
+        self.push(Identity::foreign(os_id, name), state, stack).os_id = Some(os_id);
+        self.add_unlisted_wait(None, Holder::with_os_id(os_id));
     }
 
     #[cfg(not(virtual_threads))]
     pub(super) fn add_all(&mut self) {
+        #[cfg(linux_kernel)]
+        let (platform, foreigners) = self.os_threads();
+        #[cfg(not(linux_kernel))]
+        let platform = registry::platform_threads();
         let caller = crate::rt::current::with_record(|record| record.id);
-        for platform in registry::platform_threads() {
+        for platform in platform {
             let has_stack = self.depth == Depth::Full && caller == Some(platform.thread.id);
             let stack = has_stack.then(crate::observe::stack::own::addresses).unwrap_or_default();
             self.add_platform(&platform, State::Running, &stack);
         }
+        #[cfg(linux_kernel)]
+        foreigners.into_iter().for_each(|thread| self.add_foreign(thread, State::Running, &[]));
     }
 }
 
@@ -133,6 +224,7 @@ pub(super) fn describe_wait(Waiting { wait, since }: Waiting, depth: Depth) -> W
         kind,
         object: None,
         thread: None,
+        holder: None,
         descriptor: None,
         local: None,
         peer: None,

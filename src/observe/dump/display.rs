@@ -6,6 +6,7 @@ use std::fmt::{self, Display, Formatter};
 use std::hash::Hash;
 
 use super::snapshot::{Dump, ScopeDump, State, ThreadDump, WaitDump};
+use crate::observe::blame::own_frames;
 use crate::observe::json::FORMAT_VERSION;
 use crate::observe::text::{Plain, counted, span};
 
@@ -30,6 +31,24 @@ impl Dump {
         let mut groups: Vec<_> = groups.into_values().collect();
         groups.sort_by_key(|group| (group[0].state, Reverse(group.len()), group[0].identity.id));
         groups
+    }
+
+    fn write_deadlock(&self, f: &mut Formatter<'_>, cycle: &[u64]) -> fmt::Result {
+        writeln!(f, "\ndeadlock of {}", counted(cycle.len(), "thread"))?;
+        for (&id, &next) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
+            let Some(thread @ ThreadDump { wait: Some(wait), .. }) = self.thread(id) else {
+                continue;
+            };
+            let (next, object) = (self.mention(next), wait.object.unwrap_or_default());
+            write!(f, "  {}{} waits for ", thread.identity, whereabouts(thread))?;
+            match wait.kind {
+                "join" => writeln!(f, "{next} to end.")?,
+                "scope" | "executor" => writeln!(f, "{next} of its {} to end.", wait.kind)?,
+                "once" => writeln!(f, "once {object:#x}, which {next} is initialising.")?,
+                kind => writeln!(f, "{kind} {object:#x}, which {next} holds.")?,
+            }
+        }
+        Ok(())
     }
 
     fn write_group(&self, f: &mut Formatter<'_>, group: &mut [&ThreadDump]) -> fmt::Result {
@@ -78,6 +97,7 @@ impl Dump {
                 (None, None) => {}
             }
             write!(f, " for {}", span(wait.waited))?;
+            wait.holder.map_or(Ok(()), |id| write!(f, ", held by {}", self.mention(id)))?;
             wait.remaining.map_or(Ok(()), |left| write!(f, ", deadline in {}", span(left)))
         })
     }
@@ -117,6 +137,18 @@ impl Dump {
     }
 }
 
+/// A clause with the user's line, or what comes closest to it.
+fn whereabouts(thread: &ThreadDump) -> impl Display {
+    fmt::from_fn(|f| {
+        let frame = own_frames(&thread.stack).first().copied();
+        let has_line = frame.is_some_and(|frame| frame.line.is_some());
+        let spawn = thread.identity.spawned_at.filter(|_| !has_line);
+        spawn.map_or(Ok(()), |place| write!(f, ", spawned at {}", Plain(&place.to_string())))?;
+        frame.map_or(Ok(()), |frame| write!(f, ", in {frame}"))?;
+        if frame.is_some() || spawn.is_some() { f.write_str(",") } else { Ok(()) }
+    })
+}
+
 fn write_members(
     f: &mut Formatter<'_>,
     members: &[&ThreadDump],
@@ -137,7 +169,9 @@ fn write_members(
 
 impl Display for Dump {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "vstd thread dump, format {FORMAT_VERSION}\n{}", self.stats)?;
+        writeln!(f, "vstd thread dump, format {FORMAT_VERSION}")?;
+        self.deadlocks.iter().try_for_each(|cycle| self.write_deadlock(f, cycle))?;
+        writeln!(f, "{}{}", if self.deadlocks.is_empty() { "" } else { "\n" }, self.stats)?;
         let likeness = |thread: &ThreadDump| {
             let (identity, kind) = (&thread.identity, thread.wait.as_ref().map(|wait| wait.kind));
             let origin = (identity.is_virtual, identity.bound_by, identity.spawned_at);

@@ -21,6 +21,7 @@ impl Dump {
         Object(&[
             ("format", &"vstd-dump"),
             ("version", &FORMAT_VERSION),
+            ("deadlocks", &Array(self.deadlocks.iter().map(|cycle| Array(cycle.iter())))),
             ("stats", &self.stats),
             ("carriers", &Array(self.carriers.iter())),
             ("scopes", &Array(self.scopes.iter())),
@@ -47,6 +48,7 @@ impl Json for Entry<'_> {
             ("state", &thread.state.name()),
             ("activity", &thread.state.activity().map(Shown)),
             ("wait", &thread.wait),
+            ("os_id", &thread.os_id),
             ("carrier", &thread.carrier),
             ("scope", &thread.scope),
             ("stack", stack),
@@ -61,6 +63,7 @@ impl Json for WaitDump {
             ("kind", &self.kind),
             ("object", &self.object.map(|address| format!("{address:#x}"))),
             ("thread", &self.thread),
+            ("holder", &self.holder),
             ("descriptor", &self.descriptor),
             ("local", &self.local),
             ("peer", &self.peer),

@@ -4,7 +4,12 @@
 
 mod collect;
 mod collector;
+mod cycles;
+mod deadlocks;
 mod display;
+#[cfg(linux_kernel)]
+mod foreign;
+mod holders;
 mod json;
 #[cfg(linux_kernel)]
 mod overview;

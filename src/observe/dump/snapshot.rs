@@ -8,7 +8,7 @@ use crate::observe::identity::Identity;
 use crate::observe::stack::Stack;
 use crate::observe::stats::Stats;
 
-/// Every thread that vstd knows of.
+/// Every thread of the program.
 ///
 /// It displays with like threads in groups, each with a count and its first few members, and
 /// without the frames inside the library call that a parked or running thread is in. `{:#}`
@@ -18,6 +18,9 @@ use crate::observe::stats::Stats;
 pub struct Dump {
     /// The counters as the dump began.
     pub stats: Stats,
+    /// The ids of threads that wait for each other, through locks and joins. In each cycle a thread
+    /// waits for the next, and the last for the first. Each cycle did exist, whole, at one moment.
+    pub deadlocks: Vec<Vec<u64>>,
     /// In order of their ids.
     pub threads: Vec<ThreadDump>,
     /// The executors and scopes that have threads, and those that they are nested in.
@@ -34,8 +37,10 @@ pub struct ThreadDump {
     pub identity: Identity,
     /// What it is doing.
     pub state: State,
-    /// What it waits on, if it is parked.
+    /// What it waits on, if it is parked, or pinned in a wait for a lock.
     pub wait: Option<WaitDump>,
+    /// Its number in the kernel, unless it is virtual.
+    pub os_id: Option<u32>,
     /// The id of its carrier, if it is mounted.
     pub carrier: Option<usize>,
     /// The id of its executor or scope.
@@ -70,6 +75,8 @@ pub struct WaitDump {
     pub object: Option<usize>,
     /// The id of the thread that it joins.
     pub thread: Option<u64>,
+    /// The id of the thread that holds the mutex or the write lock, or runs the initialiser.
+    pub holder: Option<u64>,
     /// The descriptor.
     pub descriptor: Option<i32>,
     /// The socket's own address.

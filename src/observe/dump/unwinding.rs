@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::collector::{Collector, Depth, describe_wait};
+use super::deadlocks::Source;
 use super::snapshot::{CarrierDump, State};
 use crate::observe::events::Activity;
 use crate::observe::stack::{self, Sighting, Target, Unwinder};
+use crate::rt::Holder;
 use crate::rt::inspect::census::{self, Census};
 use crate::rt::inspect::inspector::Inspector;
 use crate::rt::sched::metrics::CarrierView;
@@ -34,16 +36,23 @@ impl Collector {
         for on_carrier in mounted.into_values() {
             self.add_virtual(on_carrier.thread, Some(on_carrier), inspector, &mut unwinder);
         }
+        self.add_os_threads(&mut unwinder);
+    }
 
-        let platform = registry::platform_threads();
+    fn add_os_threads(&mut self, unwinder: &mut Unwinder) {
+        let (platform, foreigners) = self.os_threads();
         let target = |it: &registry::PlatformThread| Target {
             os_id: it.os_id.unwrap_or_default(),
-            thread: it.thread.id.get(),
+            thread: Some(it.thread.id.get()),
         };
-        let sightings = self.sight(platform.iter().map(target), &mut unwinder);
-        for (thread, seen) in platform.iter().zip(sightings) {
-            let state = if seen.is_asleep { State::Blocked } else { State::Running };
-            self.add_platform(thread, state, &seen.addresses);
+        let foreign = foreigners.iter().map(|it| Target { os_id: it.os_id, thread: None });
+        let sightings = self.sight(platform.iter().map(target).chain(foreign), unwinder);
+        let state = |seen: &Sighting| if seen.is_asleep { State::Blocked } else { State::Running };
+        for (thread, seen) in platform.iter().zip(&sightings) {
+            self.add_platform(thread, state(seen), &seen.addresses);
+        }
+        for (thread, seen) in foreigners.into_iter().zip(&sightings[platform.len()..]) {
+            self.add_foreign(thread, state(seen), &seen.addresses);
         }
     }
 
@@ -76,7 +85,7 @@ impl Collector {
         }));
         let busy = carriers.iter().filter_map(|(view, thread)| Some((view, thread.as_ref()?)));
         let targets =
-            busy.clone().map(|(view, it)| Target { os_id: view.os_id, thread: it.id.get() });
+            busy.clone().map(|(view, it)| Target { os_id: view.os_id, thread: Some(it.id.get()) });
         let sightings = self.sight(targets, unwinder);
         let after = census::carriers();
         let mut mounted = BTreeMap::new();
@@ -101,16 +110,16 @@ impl Collector {
         // The thread cannot close its descriptor while it is held. It is held again for as
         // long as the unwinder has had to let it go to look up a rule.
         while let Some(inspector) = inspector
-            && let Some(wait) = inspector.inspect(thread, |parked| {
+            && let Some((glimpse, wait)) = inspector.inspect(thread, |parked| {
                 if depth == Depth::Full {
                     unwinder.unwind_parked(&parked);
                 }
-                describe_wait(parked.waiting, depth)
+                (parked.held.glimpse(), describe_wait(parked.waiting, depth))
             })
         {
             if let Some(addresses) = unwinder.catch_up() {
-                self.add(thread, State::Parked, addresses).wait = Some(wait);
-                return;
+                self.add(thread, State::Parked, addresses);
+                return self.add_wait(Some(thread), Source::Parked, &glimpse, wait);
             }
         }
         if thread.finished.is_set() {
@@ -123,6 +132,9 @@ impl Collector {
                 (false, true) => State::Running,
             };
             self.add(thread, state, &seen.addresses).carrier = Some(carrier.id);
+            if seen.is_asleep {
+                self.add_unlisted_wait(Some(thread), Holder::with_id(thread.id.get()));
+            }
         } else {
             self.add(thread, State::Runnable, &[]);
         }

@@ -134,7 +134,10 @@ impl Watcher {
             return;
         }
         let targets: Vec<_> = (found.iter())
-            .map(|(stay, thread)| Target { os_id: stay.carrier.os_id, thread: thread.id.get() })
+            .map(|(stay, thread)| Target {
+                os_id: stay.carrier.os_id,
+                thread: Some(thread.id.get()),
+            })
             .collect();
         let sightings = stack::sight(&targets, PATIENCE, &mut Unwinder::default());
 

@@ -13,6 +13,7 @@ use std::time::Instant;
 use super::event::{Detail, Event, EventKind};
 use super::listeners::Batch;
 use super::subscription::listen;
+use crate::observe::blame::own_frames;
 use crate::observe::json::{Array, FORMAT_VERSION, Json, Object, Shown};
 use crate::sys::stderr::warn;
 
@@ -120,7 +121,7 @@ impl Recorder {
                     thread,
                     ("activity", &Shown(pinning.activity)),
                     ("ongoing", &pinning.is_ongoing),
-                    ("place", &frames.iter().find(|frame| frame.is_user).map(Shown)),
+                    ("place", &own_frames(&pinning.stack).first().copied().map(Shown)),
                     ("stack", &Array(frames.iter().map(Shown))),
                 ];
                 add(Some(pinning.duration), &arguments);

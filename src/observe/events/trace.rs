@@ -6,6 +6,7 @@ use std::io;
 
 use super::event::{Activity, Detail, Event, EventKind, Pinning, TraceStyle};
 use super::subscription::subscribe;
+use crate::observe::blame::own_frames;
 use crate::observe::identity::Identity;
 use crate::observe::text::{Plain, span};
 use crate::sys::stderr::warn;
@@ -26,8 +27,7 @@ pub(in crate::observe) fn start(style: TraceStyle) -> io::Result<()> {
 /// The innermost call that the user's code made, or else the spawn. A computation is found
 /// somewhere else each time, so its place is a whole function.
 fn place(thread: &Identity, pinning: &Pinning) -> (Activity, String) {
-    let mut frames = pinning.stack.frames().iter().filter(|frame| frame.is_user);
-    let place = match (pinning.activity, frames.next()) {
+    let place = match (pinning.activity, own_frames(&pinning.stack).first()) {
         (_, None) => format!("{:?}", thread.spawned_at),
         (Activity::Blocked, Some(call)) if call.line.is_some() => call.to_string(),
         (Activity::Blocked, Some(call)) => call.address.to_string(),
@@ -40,7 +40,8 @@ fn describe(thread: &Identity, carrier: usize, pinning: &Pinning, style: TraceSt
     let Pinning { duration, is_ongoing, activity, stack } = pinning;
     let (verb, duration) = (if *is_ongoing { "has pinned" } else { "pinned" }, span(*duration));
     let mut text = format!("thread {thread} {verb} carrier {carrier} for {duration}, {activity}");
-    for frame in stack.frames().iter().filter(|frame| frame.is_user || style == TraceStyle::Full) {
+    let is_full = style == TraceStyle::Full;
+    for frame in if is_full { stack.frames().iter().collect() } else { own_frames(stack) } {
         let _ = write!(text, "\n    at {frame}");
     }
     if let Some(place) = thread.spawned_at {

@@ -18,7 +18,8 @@ const PAGE: usize = 4096;
 #[derive(Clone, Copy)]
 pub(in crate::observe) struct Target {
     pub os_id: u32,
-    pub thread: u64,
+    /// Absent if it has no record.
+    pub thread: Option<u64>,
 }
 
 #[derive(Default)]
@@ -125,7 +126,7 @@ pub(in crate::observe) fn sight(
         thread::sleep(Duration::from_micros(500));
         sampling.collect(unwinder, |sample| {
             if let Some((target, sighting)) = pending.remove(&sample.os_id) {
-                let is_theirs = sample.thread == Some(target.thread);
+                let is_theirs = sample.thread == target.thread;
                 let addresses = if is_theirs { sample.addresses.to_vec() } else { Vec::new() };
                 *sighting = Sighting { is_asleep: false, addresses };
             }

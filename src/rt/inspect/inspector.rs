@@ -10,6 +10,7 @@ use crate::rt::task::pin::Pin;
 use crate::rt::task::runnable::Runnable;
 use crate::rt::task::state::Stack;
 use crate::rt::thread::record::ThreadRef;
+use crate::rt::thread::shown::Glimpse;
 use crate::rt::wake::terms::{Wait, Waiting};
 
 /// Locked for as long as a sweep has a hold.
@@ -22,6 +23,7 @@ pub(crate) struct Parked<'a> {
     pub(crate) registers: Registers,
     /// The used part of its stack, which starts at the stack pointer.
     pub(crate) stack: StackView<'a>,
+    pub(crate) held: &'a Held<'a>,
 }
 
 /// While one exists, each wake-up costs a little more.
@@ -41,12 +43,17 @@ impl Inspector {
         thread: &ThreadRef,
         inspect: impl FnOnce(Parked<'_>) -> R,
     ) -> Option<R> {
+        Some(self.hold(thread)?.inspect(inspect))
+    }
+
+    /// Keeps `thread` parked, if it is.
+    pub(crate) fn hold<'a>(&'a self, thread: &'a ThreadRef) -> Option<Held<'a>> {
         let hold = &thread.scheduling.hold;
         let take_after_sweep = || {
             let _sweeping = SWEEPING.lock();
             hold.take()
         };
-        self.inspect_by(thread, || hold.take() || take_after_sweep(), inspect)
+        self.hold_by(thread, || hold.take() || take_after_sweep())
     }
 
     /// Like [`Self::inspect`], for the runtime's own sweep, which must not hide a thread from a dump.
@@ -57,29 +64,18 @@ impl Inspector {
         sweep: impl FnOnce(Parked<'_>) -> R,
     ) -> Option<R> {
         let _sweeping = SWEEPING.lock();
-        self.inspect_by(thread, || thread.scheduling.hold.take(), sweep)
+        Some(self.hold_by(thread, || thread.scheduling.hold.take())?.inspect(sweep))
     }
 
-    fn inspect_by<R>(
-        &self,
-        thread: &ThreadRef,
+    fn hold_by<'a>(
+        &'a self,
+        thread: &'a ThreadRef,
         take_hold: impl FnOnce() -> bool,
-        inspect: impl FnOnce(Parked<'_>) -> R,
-    ) -> Option<R> {
+    ) -> Option<Held<'a>> {
         let _pin = Pin::new();
         let is_held = thread.is_virtual() && take_hold();
-        let _holding = is_held.then(|| Holding(self.0, thread))?;
-        if !thread.parker.is_unmounted() {
-            return None;
-        }
-        let note = NonNull::new(thread.scheduling.link.load(Relaxed)).expect("a wait was noted");
-        // SAFETY: the thread is suspended, and until the hold ends nobody else can resume it.
-        let mut runnable = unsafe { Runnable::from_suspended(thread.as_raw()) };
-        let Stack::Started(context) = &runnable.machine().stack else { unreachable!("it has run") };
-        // SAFETY: as above, and the frame in which it is suspended holds its note.
-        let (waiting, (registers, stack)) =
-            unsafe { (note.cast::<Waiting<&Wait>>().as_ref().copied(), context.suspended()) };
-        Some(inspect(Parked { waiting, registers, stack }))
+        let held = is_held.then(|| Held { scheduler: self.0, thread, _pin })?;
+        thread.parker.is_unmounted().then_some(held)
     }
 }
 
@@ -89,14 +85,40 @@ impl Drop for Inspector {
     }
 }
 
-/// Ends the hold on a thread when it is dropped.
-struct Holding<'a>(&'a Scheduler, &'a ThreadRef);
+/// A thread that stays parked until this is dropped.
+pub(crate) struct Held<'a> {
+    scheduler: &'a Scheduler,
+    thread: &'a ThreadRef,
+    _pin: Pin,
+}
 
-impl Drop for Holding<'_> {
+impl Held<'_> {
+    fn waiting(&self) -> Waiting {
+        let note = NonNull::new(self.thread.scheduling.link.load(Relaxed));
+        // SAFETY: the frame in which the thread is suspended holds its note.
+        unsafe { note.expect("a wait was noted").cast::<Waiting<&Wait>>().as_ref().copied() }
+    }
+
+    fn inspect<R>(&self, inspect: impl FnOnce(Parked<'_>) -> R) -> R {
+        // SAFETY: the thread is suspended, and until the hold ends nobody else can resume it.
+        let mut runnable = unsafe { Runnable::from_suspended(self.thread.as_raw()) };
+        let Stack::Started(context) = &runnable.machine().stack else { unreachable!("it has run") };
+        // SAFETY: as above.
+        let (registers, stack) = unsafe { context.suspended() };
+        inspect(Parked { waiting: self.waiting(), registers, stack, held: self })
+    }
+
+    pub(crate) fn glimpse(&self) -> Glimpse {
+        // SAFETY: the thread is held.
+        unsafe { Glimpse::of(self.waiting()) }
+    }
+}
+
+impl Drop for Held<'_> {
     fn drop(&mut self) {
-        if self.1.scheduling.hold.release() {
+        if self.thread.scheduling.hold.release() {
             // SAFETY: whoever cleared `PARKED` has left the thread to us.
-            self.0.inject(unsafe { Runnable::from_suspended(self.1.as_raw()) });
+            self.scheduler.inject(unsafe { Runnable::from_suspended(self.thread.as_raw()) });
         }
     }
 }

@@ -13,3 +13,5 @@ pub(crate) mod settings;
 pub(crate) mod setup;
 #[cfg_attr(not(virtual_threads), path = "../os_only/start.rs")]
 mod start;
+#[cfg(virtual_threads)]
+pub(crate) mod test_output;

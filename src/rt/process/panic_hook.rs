@@ -11,6 +11,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, hint};
 
+use super::test_output::Printer;
 use crate::rt::thread::current;
 use crate::sys::stderr;
 
@@ -43,18 +44,21 @@ pub fn take_hook() -> Box<dyn Fn(&PanicHookInfo<'_>) + 'static + Sync + Send> {
 
 fn report(info: &PanicHookInfo<'_>) {
     let name = current::with_record(|record| record.name.as_deref().map(str::to_owned)).flatten();
-    match (
-        name.filter(|_| current::with_record(|it| it.began_virtual()) == Some(true)),
-        info.location(),
-    ) {
-        (Some(name), Some(location)) => {
+    let began_virtual = current::with_record(|it| it.began_virtual()) == Some(true);
+    let printer = Printer::of_caller();
+    match info.location().filter(|_| printer.is_some() || (began_virtual && name.is_some())) {
+        Some(location) => {
+            let name = name.as_deref().unwrap_or("<unnamed>");
             // SAFETY: no preconditions.
             let tid = unsafe { libc::syscall(libc::SYS_gettid) };
             let message = info.payload_as_str().unwrap_or("Box<dyn Any>");
             let text = format!("\nthread '{name}' ({tid}) panicked at {location}:\n{message}\n");
-            stderr::print(text + &backtrace());
+            match printer {
+                Some(printer) => printer.print(text + &backtrace()),
+                None => stderr::print(text + &backtrace()),
+            }
         }
-        _ => STD_HOOK.get().map_or((), |hook| hook(info)),
+        None => STD_HOOK.get().map_or((), |hook| hook(info)),
     }
 }
 

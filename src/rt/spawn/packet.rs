@@ -67,6 +67,7 @@ impl<F: FnOnce() -> T, T> Allocation<F, T> {
         unsafe {
             let packet = &(*this).packet;
             packet.outcome.with_mut(|outcome| (&mut *outcome).result = Some(result));
+            packet.record.show_group(None);
             packet.leave(RETURNED);
         }
     }
@@ -153,6 +154,7 @@ where
     } else {
         (system_box::allocate(layout), Allocation::<F, T>::PLATFORM_METHODS)
     };
+    let members = group.as_ref().map(Arc::as_ptr);
     // Built in one place, so that it is written straight to the memory.
     let allocation = Allocation::<F, T> {
         heritage: Heritage::of_caller(),
@@ -167,6 +169,7 @@ where
     let record = unsafe {
         memory.cast().write(allocation);
         describe(memory.cast().as_mut());
+        memory.cast::<Record>().as_ref().show_group(members);
         memory.cast()
     };
     // SAFETY: the record was made with two references.

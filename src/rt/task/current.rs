@@ -41,10 +41,11 @@ pub(crate) fn task() -> Option<TaskRef> {
 pub(crate) fn holder() -> Holder {
     #[cold]
     fn learn() -> Holder {
-        let without_task = || os_id().map_or(Holder::UNKNOWN, Holder::with_os_id);
-        let holder = with(|task| Holder::with_id(task.id.get())).unwrap_or_else(without_task);
-        HOLDER.set(Some(holder));
-        holder
+        #[cfg(virtual_threads)]
+        use crate::sys::os_thread::id_from_glibc as os_id;
+        let of_task = with(|task| Holder::with_id(task.id.get()));
+        HOLDER.set(of_task.or_else(|| os_id().map(Holder::with_os_id)));
+        HOLDER.get().unwrap_or(Holder::UNKNOWN)
     }
     HOLDER.get().unwrap_or_else(learn)
 }

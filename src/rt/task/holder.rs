@@ -33,6 +33,13 @@ impl Holder {
         if (1..OS_IDS).contains(&os_id) { Holder::numbered(os_id) } else { Holder::UNKNOWN }
     }
 
+    /// The id behind this mark, if just one below `limit` gives it.
+    pub(crate) fn only_id_below(self, limit: u64) -> Option<u64> {
+        let number = self.0.get() >> Self::BITS.trailing_zeros();
+        let id = u64::from(number.checked_sub(OS_IDS + 1)?);
+        (id != 0 && limit <= id + THREAD_IDS).then_some(id)
+    }
+
     #[inline]
     pub(crate) fn bits(self) -> u32 {
         self.0.get() & Self::BITS
@@ -54,6 +61,23 @@ impl Holder {
 pub(crate) struct LockKind {
     pub(crate) name: &'static str,
     /// Reads the lock at an exposed address, which must be alive and of this kind.
-    #[allow(dead_code)]
     pub(crate) holder: unsafe fn(usize) -> Option<Holder>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_repeat_only_after_many_ids_and_never_name_an_os_thread() {
+        let last = Holder::with_id(THREAD_IDS - 1);
+        assert_eq!(last.bits(), Holder::BITS);
+        assert_eq!(Holder::in_word(last.with_flags(2)), Some(last));
+        assert_eq!(Holder::with_id(7), Holder::with_id(THREAD_IDS + 7));
+        assert_eq!(Holder::with_id(7).only_id_below(THREAD_IDS + 7), Some(7));
+        assert_eq!(Holder::with_id(7).only_id_below(THREAD_IDS + 8), None);
+        for mark in [Holder::with_os_id(7), Holder::with_os_id(OS_IDS - 1), Holder::UNKNOWN] {
+            assert_eq!(mark.only_id_below(100), None);
+        }
+    }
 }

@@ -7,3 +7,5 @@ mod exit_hook;
 pub(crate) mod inherit;
 pub(crate) mod record;
 pub(crate) mod registry;
+pub(crate) mod shown;
+pub(crate) mod unlisted;

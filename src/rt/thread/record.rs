@@ -6,10 +6,13 @@ use std::num::NonZero;
 use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::rt::task::current;
 use crate::rt::task::header::{self, Methods, Task, TaskRef};
 use crate::rt::wake::family::Membership;
+use crate::rt::wake::wait_group::WaitGroup;
 use crate::rt::wake::waker::Event;
 use crate::sys::system_box::SystemBox;
 
@@ -22,6 +25,8 @@ pub(crate) struct Record {
     /// The token of `thread::park`.
     pub(crate) unparked: Event,
     pub(crate) cancel: Membership,
+    /// The address of the group that waits for its closure, or zero.
+    group: AtomicUsize,
     pub(crate) name: Option<SystemBox<str>>,
     /// Absent if vstd did not start the thread.
     pub(crate) spawned_at: Option<&'static Location<'static>>,
@@ -47,6 +52,7 @@ impl Record {
             finished: Event::new(),
             unparked: Event::new(),
             cancel: Membership::default(),
+            group: AtomicUsize::new(0),
             name: None,
             spawned_at: None,
             #[cfg(all_threads)]
@@ -63,6 +69,18 @@ impl Record {
             return Some(name);
         }
         self.name.as_deref()
+    }
+
+    /// Tells observers which `thread::scope`, if any, cannot end before the thread goes on.
+    #[inline]
+    pub(crate) fn show_group(&self, group: Option<*const WaitGroup>) {
+        self.group.store(group.map_or(0, |group| group.addr()), Relaxed);
+    }
+
+    /// The addresses of the groups that count the thread, if it has not finished.
+    pub(crate) fn wait_groups(&self) -> impl Iterator<Item = usize> {
+        let of_family = self.cancel.family().map(|family| (&raw const family.members).addr());
+        of_family.into_iter().chain(Some(self.group.load(Relaxed)).filter(|&group| group != 0))
     }
 
     /// Called once, after the thread's destructors.

@@ -5,6 +5,8 @@ use std::iter;
 use std::sync::Mutex;
 
 use super::record::ThreadRef;
+use super::shown::{Glimpse, Shown};
+use super::unlisted;
 pub(crate) use crate::rt::task::current::os_id;
 use crate::rt::task::lock::Lock;
 use crate::rt::time::clock::Stamp;
@@ -16,15 +18,15 @@ use crate::sys::system_box::SystemBox;
 /// An OS thread that has a record, as it was at one moment.
 pub(crate) struct PlatformThread {
     pub(crate) thread: ThreadRef,
-    #[cfg_attr(not(virtual_threads), expect(dead_code))]
     pub(crate) os_id: Option<u32>,
+    #[cfg_attr(not(virtual_threads), expect(dead_code))]
     pub(crate) waiting: Option<Waiting>,
 }
 
 /// Where a platform thread shows what it waits for.
 struct Sign {
     process: u32,
-    waiting: Mutex<Option<Waiting>>,
+    waiting: Mutex<Option<Shown>>,
 }
 
 struct Entry {
@@ -46,9 +48,9 @@ struct Registry {
 }
 
 impl Registry {
-    fn chain_of(&mut self, thread: &ThreadRef) -> &mut Chain {
+    fn chain_of(&mut self, id: u64) -> &mut Chain {
         let chains = self.chains.as_flattened_mut();
-        &mut chains[thread.id.get() as usize % chains.len()]
+        &mut chains[id as usize % chains.len()]
     }
 
     fn entries(&self) -> impl Iterator<Item = &Entry> {
@@ -73,7 +75,7 @@ pub(crate) fn enter(thread: ThreadRef) {
     registry.threads += 1;
     registry.bound += usize::from(entry.thread.is_bound());
     registry.spawns += u64::from(entry.thread.spawned_at.is_some() && !entry.thread.is_bound());
-    let chain = registry.chain_of(&entry.thread);
+    let chain = registry.chain_of(entry.thread.id.get());
     entry.next = chain.take();
     *chain = Some(entry);
 }
@@ -81,7 +83,7 @@ pub(crate) fn enter(thread: ThreadRef) {
 pub(crate) fn leave(thread: &ThreadRef) {
     OWN_SIGN.set(std::ptr::null());
     let mut registry = REGISTRY.get().lock();
-    let mut link = registry.chain_of(thread);
+    let mut link = registry.chain_of(thread.id.get());
     while link.as_ref().is_some_and(|entry| entry.thread.id != thread.id) {
         link = &mut link.as_mut().expect("it was just there").next;
     }
@@ -98,20 +100,42 @@ pub(crate) fn while_waiting<R>(waiting: Waiting<&Wait>, sleep: impl FnOnce() -> 
     // Taken meanwhile, so that a signal handler that sleeps leaves the sign's lock alone.
     let own = OWN_SIGN.replace(std::ptr::null());
     // SAFETY: only this thread removes its sign, and it clears the pointer first.
-    let Some(sign) = (unsafe { own.as_ref() }) else { return sleep() };
-    let show = |waiting| {
+    let Some(sign) = (unsafe { own.as_ref() }) else {
+        return unlisted::while_waiting(waiting, sleep);
+    };
+    sign.show(Some(Shown::new(waiting)));
+    let _showing = Showing(sign);
+    sleep()
+}
+
+/// Clears the caller's sign, and gives it back, when it is dropped.
+struct Showing<'a>(&'a Sign);
+
+impl Drop for Showing<'_> {
+    fn drop(&mut self) {
+        self.0.show(None);
+        OWN_SIGN.set(self.0);
+    }
+}
+
+impl Sign {
+    fn show(&self, wait: Option<Shown>) {
         // In a forked child, the observer that holds the lock does not exist.
         let lock =
-            || (sign.process == owner_of_memory()).then(|| sign.waiting.lock().ok()).flatten();
-        if let Some(mut shown) = sign.waiting.try_lock().ok().or_else(lock) {
-            *shown = waiting;
+            || (self.process == owner_of_memory()).then(|| self.waiting.lock().ok()).flatten();
+        if let Some(mut shown) = self.waiting.try_lock().ok().or_else(lock) {
+            *shown = wait;
         }
-    };
-    show(Some(waiting.copied()));
-    let result = sleep();
-    show(None);
-    OWN_SIGN.set(own);
-    result
+    }
+}
+
+/// The wait of the platform thread with this id.
+pub(crate) fn glimpse(id: u64) -> Option<Glimpse> {
+    let mut registry = REGISTRY.get().lock();
+    let mut chain = iter::successors(registry.chain_of(id).as_deref(), |it| it.next.as_deref());
+    let shown = chain.find(|entry| entry.thread.id.get() == id)?.sign.waiting.lock().ok()?;
+    // SAFETY: the thread needs its sign's lock to leave.
+    shown.as_ref().map(|shown| unsafe { shown.glimpse() })
 }
 
 /// Like [`while_waiting`], for a wait that is left to std.
@@ -124,7 +148,7 @@ pub(crate) fn platform_threads() -> Vec<PlatformThread> {
     let describe = |entry: &Entry| PlatformThread {
         thread: entry.thread.clone(),
         os_id: entry.os_id,
-        waiting: entry.sign.waiting.lock().ok().and_then(|waiting| *waiting),
+        waiting: entry.sign.waiting.lock().ok().and_then(|shown| Some(shown.as_ref()?.waiting)),
     };
     loop {
         // Not under the lock, for which a thread may be waiting inside the allocator.

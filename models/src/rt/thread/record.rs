@@ -5,6 +5,7 @@ use std::rc::Rc;
 use loom::cell::Cell;
 
 use crate::rt::task::header::{Methods, Task, TaskRef};
+use crate::rt::wake::wait_group::WaitGroup;
 
 #[repr(C)]
 pub(crate) struct Record {
@@ -24,6 +25,8 @@ impl Record {
         let task = Task::new(id, is_virtual, references, methods);
         Record { task, cancel: Membership, times_freed: Rc::default() }
     }
+
+    pub(crate) fn show_group(&self, _: Option<*const WaitGroup>) {}
 }
 
 impl Drop for Record {
