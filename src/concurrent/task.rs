@@ -15,7 +15,6 @@ use super::Cancelled;
 use super::cancel_handle::CancelHandle;
 use super::error::TaskError;
 use crate::rt::spawn::handle::{Options, Spawned};
-use crate::rt::spawn::packet::__rust_begin_short_backtrace;
 use crate::rt::wake::family::Family;
 use crate::rt::{Wake, cancel, current, deadline_after};
 use crate::runtime;
@@ -79,6 +78,13 @@ pub(super) fn run<T>(f: impl FnOnce() -> T) -> Outcome<T> {
     };
     panic::catch_unwind(AssertUnwindSafe(|| cancel::run_task(unless_cancelled)))
         .unwrap_or_else(|payload| Err(Unwound::new(payload)))
+}
+
+/// Short backtraces end at this name. Where it is inlined, an unwinding task has one frame less, and
+/// without debug information they end at the thread's own.
+#[inline]
+fn __rust_begin_short_backtrace<T>(f: impl FnOnce() -> T) -> T {
+    f()
 }
 
 /// Starts the tasks of one executor or scope.

@@ -11,15 +11,22 @@ pub fn yield_now() {
 }
 
 /// Blocks for at least `dur`. A virtual thread frees its carrier meanwhile.
+#[inline(never)]
 pub fn sleep(dur: Duration) {
+    if sleep_unless_cancelled(dur) == Wake::Cancelled {
+        cancel::unwind_as_last_step();
+    }
+}
+
+#[inline(never)]
+fn sleep_unless_cancelled(dur: Duration) -> Wake {
     if !rt::can_unmount() && !cancel::is_cancellable() {
         let wait = Wait::new(Reason::Sleep).until(deadline_after(dur));
-        return rt::thread::registry::while_std_waits(wait, || std::thread::sleep(dur));
+        rt::thread::registry::while_std_waits(wait, || std::thread::sleep(dur));
+        return Wake::TimedOut;
     }
     rt::checkpoint();
-    if Wait::new(Reason::Sleep).unwinding().expire_after(dur) == Wake::Cancelled {
-        cancel::unwind();
-    }
+    Wait::new(Reason::Sleep).unwinding().expire_after(dur)
 }
 
 /// Like [`sleep`], in milliseconds.

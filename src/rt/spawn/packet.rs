@@ -91,7 +91,7 @@ impl<F: FnOnce() -> T, T> Allocation<F, T> {
 
 /// std's short backtraces end at a frame with this name.
 #[inline(never)]
-pub(crate) fn __rust_begin_short_backtrace<T>(closure: impl FnOnce() -> T) -> T {
+fn __rust_begin_short_backtrace<T>(closure: impl FnOnce() -> T) -> T {
     let value = closure();
     hint::black_box(());
     value

@@ -7,6 +7,7 @@
 //!
 //! A region starts to listen only when it first blocks, so a task that never does takes no lock.
 
+use std::any::Any;
 use std::cell::{Cell, OnceCell};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -293,24 +294,46 @@ pub(crate) fn error() -> io::Error {
 }
 
 /// Ends the caller's work after an unwinding wait was cancelled.
-#[cold]
+///
+/// The unwinder reads the tables of each frame twice, which is most of what a cancellation costs.
+/// So this and its like have no frame of their own.
+#[inline(always)]
 pub(crate) fn unwind() -> ! {
+    panic::resume_unwind(begin_unwinding())
+}
+
+/// Like [`unwind`], as the last step of a function. That can then jump here, and so leave no frame
+/// either, which the compiler never does for a call that it knows will not return.
+#[inline(always)]
+pub(crate) fn unwind_as_last_step() {
+    static RESUME: fn(Payload) -> ! = panic::resume_unwind;
+    // SAFETY: `!` and `()` both have size 0 and alignment 1, so the two signatures are compatible.
+    let resume = unsafe { (&raw const RESUME).cast::<fn(Payload)>().read_volatile() };
+    resume(begin_unwinding());
+}
+
+type Payload = Box<dyn Any + Send>;
+
+#[cold]
+#[inline(never)]
+fn begin_unwinding() -> Payload {
     with_region(|region| region.has_unwound.set(true));
-    panic::resume_unwind(Box::new(Cancelled))
+    Box::new(Cancelled)
 }
 
 /// Like [`unwind`], but returns in a build that cannot unwind.
-#[cold]
+#[inline(always)]
 pub(crate) fn unwind_or_return() {
-    with_region(|region| region.has_unwound.set(true));
-    if CAN_UNWIND {
-        unwind();
-    }
+    if CAN_UNWIND { unwind() } else { drop(begin_unwinding()) }
 }
 
 /// Unwinds if the caller has been cancelled and may do so.
+#[inline(always)]
 pub(crate) fn unwind_if_cancelled() {
-    if with_region(|region| region.allows(OnCancel::Unwind)) == Some(true) && is_requested() {
+    fn is_due() -> bool {
+        with_region(|region| region.allows(OnCancel::Unwind)) == Some(true) && is_requested()
+    }
+    if is_due() {
         unwind();
     }
 }

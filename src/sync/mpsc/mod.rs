@@ -159,9 +159,10 @@ macro_rules! sends_in_selects {
 }
 sends_in_selects!(Sender, SyncSender);
 
-#[cold]
+#[inline(always)]
 fn report(miss: Miss) -> RecvTimeoutError {
     if miss == Miss::Cancelled {
+        std::hint::cold_path();
         cancel::unwind_if_cancelled();
     }
     match miss {
