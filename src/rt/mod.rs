@@ -44,7 +44,9 @@ pub(crate) mod wake;
 
 #[cfg(linux_kernel)]
 pub(crate) use sched::may_block;
-pub(crate) use sched::{checkpoint, spin_is_useful, yield_now};
+pub(crate) use sched::{
+    checkpoint, is_carrier_idle_otherwise, spin_is_useful, threads_waiting, yield_now,
+};
 pub(crate) use task::current::holder as own_mark;
 pub(crate) use task::holder::{Holder, LockKind};
 pub(crate) use task::lock::Lock;

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::case::{Case, Selected};
 use crate::rt::wait::bell::Bell;
-use crate::rt::{OnCancel, Reason, Wait, Wake, cancel, checkpoint, deadline_after};
+use crate::rt::{
+    OnCancel, Reason, Wait, Wake, cancel, checkpoint, deadline_after, threads_waiting, yield_now,
+};
 use crate::sync::raw::select::{self, Arm};
 
 /// How long a select waits.
@@ -88,6 +90,11 @@ fn repeat<'a>(
     };
     let mut terms =
         Wait::new(Reason::Object("select", cases.as_ptr().addr())).until(deadline).cancellable();
+    if let_woken_senders_run(cases)
+        && let Some(selected) = look()
+    {
+        return Some(selected);
+    }
     loop {
         let (wake, chosen) = wait(terms);
         if let Some(selected) = chosen.or_else(&look) {
@@ -106,6 +113,22 @@ fn repeat<'a>(
             Wake::Woken | Wake::Interrupted => {}
         }
     }
+}
+
+/// A sender that the caller has woken is next on its carrier, and has a message. A yield to it costs
+/// the same switch as a wait, and leaves no waker with each channel.
+#[inline(always)]
+fn let_woken_senders_run(cases: &[Case<'_>]) -> bool {
+    let woken = cases.iter().filter_map(Case::arm).filter(|arm| arm.expects_message()).count();
+    // Behind any other thread the caller would be later than if it were woken. And only a wait
+    // notices a cancellation.
+    let yields = woken != 0
+        && threads_waiting().is_some_and(|waiting| (1..=woken).contains(&waiting))
+        && !cancel::is_cancellable();
+    if yields {
+        yield_now();
+    }
+    yields
 }
 
 #[inline]

@@ -85,3 +85,11 @@ pub(crate) fn start_os_thread(
 ) -> io::Result<()> {
     std::thread::Builder::new().name(name).spawn(body).map(drop)
 }
+
+pub(crate) fn threads_waiting() -> Option<usize> {
+    None
+}
+
+pub(crate) fn is_carrier_idle_otherwise() -> bool {
+    false
+}

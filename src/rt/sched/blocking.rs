@@ -19,6 +19,22 @@ pub(crate) fn spin_is_useful() -> bool {
     })
 }
 
+/// How many threads wait for the caller's processor, if it has one.
+#[inline]
+pub(crate) fn threads_waiting() -> Option<usize> {
+    let processor = owned_processor()?;
+    Some(processor.queue.glance().len + processor.transfers.load(Relaxed))
+}
+
+/// Whether the caller's carrier would only spin in a search for work, if the caller parked.
+pub(crate) fn is_carrier_idle_otherwise() -> bool {
+    let Some(scheduler) = with_carrier(|carrier| Some(carrier?.scheduler)) else { return false };
+    threads_waiting() == Some(0)
+        && scheduler.cores > 1
+        && scheduler.injector.is_empty()
+        && !scheduler.oversubscription.is_on()
+}
+
 /// Whether threads that were stuck have made the runtime start more carriers than it keeps.
 #[cfg(intercept)]
 #[inline]

@@ -48,7 +48,9 @@ mod worker;
 pub(crate) use admit::{hasten_join, launch, note_join, prepare, resume};
 #[cfg(intercept)]
 pub(crate) use blocking::has_surplus_carriers;
-pub(crate) use blocking::{may_block, release_processor, spin_is_useful};
+pub(crate) use blocking::{
+    is_carrier_idle_otherwise, may_block, release_processor, spin_is_useful, threads_waiting,
+};
 pub(crate) use carrier::{
     current_carrier, free_last_ended, keep_memory, note_end, take_memory, with_carrier,
 };

@@ -23,12 +23,12 @@ use std::ptr::{self, NonNull};
 use std::sync::mpsc::{TryRecvError, TrySendError};
 
 use super::block::{Block, Position, Shape, Slot};
-use super::spin::{Backoff, Spinner};
+use super::spin::{Backoff, Follower, Spinner};
 use crate::rt::wait_queue;
 use crate::rt::wait_queue::{Entry, Outcome, Request};
 use crate::rt::{Wait, Wake, Waker};
 use crate::sys::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sys::atomic::{AtomicPtr, AtomicU64, UnsafeCell};
+use crate::sys::atomic::{AtomicBool, AtomicPtr, AtomicU64, UnsafeCell};
 
 const LINKING: u64 = 1;
 const RECEIVER_PARKED: u64 = 2;
@@ -80,6 +80,9 @@ struct Head<T> {
     /// A used block, kept for the next sender that needs one.
     spare_block: AtomicPtr<Block<T>>,
     spinner: Spinner,
+    follower: Follower,
+    /// Only the receiver uses this.
+    has_woken_sender: AtomicBool,
     bound: u64,
     shape: Shape,
 }
@@ -110,6 +113,8 @@ impl<T> Queue<T> {
                 first_block: no_block(),
                 spare_block: no_block(),
                 spinner: Spinner::new(),
+                follower: Follower::new(),
+                has_woken_sender: AtomicBool::new(false),
                 bound,
                 shape,
             },
@@ -131,6 +136,19 @@ impl<T> Queue<T> {
 
     pub(super) fn is_bounded(&self) -> bool {
         self.head.bound != UNBOUNDED
+    }
+
+    #[inline]
+    fn has_room_for_a_stream(&self) -> bool {
+        self.head.bound >= Follower::SMALLEST_BOUND
+    }
+
+    /// Called once for each block or lap, when a sender has to look at the head anyway.
+    #[inline]
+    fn introduce_sender(&self) {
+        if self.has_room_for_a_stream() {
+            self.head.follower.note_sender();
+        }
     }
 
     /// Keeps room for one message from all other senders.
@@ -247,11 +265,13 @@ impl<T> Queue<T> {
         if position < limit {
             // A slower sender may overwrite this with a lower limit, which is still true.
             self.tail.limit.store(limit, Release);
+            self.introduce_sender();
         }
         position < limit
     }
 
     fn claim_in_new_block(&self, tail: u64, bookings: u64) -> Option<Claim<T>> {
+        self.introduce_sender();
         // Allocated first, since the allocator may block and others spin while the tail is frozen.
         let spare = NonNull::new(self.head.spare_block.swap(ptr::null_mut(), Acquire));
         let block = spare.unwrap_or_else(|| Block::allocate(self.tail.shape));
@@ -347,7 +367,9 @@ impl<T> Queue<T> {
     unsafe fn advance(&self, position: Position, block: *mut Block<T>) {
         let (head, previous) = ((position + 1) << SHIFT, self.head.block.load(Relaxed));
         if self.is_bounded() {
-            self.wake_sender_if_queued(self.head.word.swap(head, Release));
+            if self.wake_sender_if_queued(self.head.word.swap(head, Release)) {
+                self.head.has_woken_sender.store(true, Relaxed);
+            }
         } else {
             self.head.word.store(head, Relaxed);
         }
@@ -393,7 +415,16 @@ impl<T> Queue<T> {
     #[inline]
     pub(crate) unsafe fn spin_for_message(&self) -> Option<T> {
         // SAFETY: the caller is the receiver.
-        self.head.spinner.spin(|| unsafe { self.pop_ready() })
+        if self.head.follower.may_spin() { unsafe { self.follow() } } else { None }
+    }
+
+    #[inline(never)]
+    unsafe fn follow(&self) -> Option<T> {
+        let Head { word, follower, spinner, .. } = &self.head;
+        let is_stream =
+            follower.catch_up(word.load(Relaxed) >> SHIFT) && self.has_room_for_a_stream();
+        // SAFETY: the caller is the receiver.
+        spinner.spin_for_message(is_stream, || unsafe { self.pop_ready() })
     }
 
     /// Waits until a position has been claimed or the senders are gone.
@@ -459,10 +490,14 @@ impl<T> Queue<T> {
     }
 
     #[inline]
-    fn wake_sender_if_queued(&self, head: u64) {
-        if head & SENDERS_QUEUED != 0 {
-            wait_queue::wake(self.address(), 1);
-        }
+    fn wake_sender_if_queued(&self, head: u64) -> bool {
+        head & SENDERS_QUEUED != 0 && wait_queue::wake(self.address(), 1) != 0
+    }
+
+    /// Raised by a receive that wakes a sender, for the receiver's next select to lower.
+    #[inline]
+    pub(super) fn has_woken_sender(&self) -> &AtomicBool {
+        &self.head.has_woken_sender
     }
 
     /// # Safety

@@ -16,14 +16,15 @@ use crate::rt::wait::bell::Bell;
 use crate::rt::wait_queue::{self, Held, Request, Seat};
 use crate::rt::{Wait, Wake};
 use crate::sys::atomic::AtomicBool;
+use crate::sys::atomic::Ordering::Relaxed;
 
 /// One operation on one channel.
 #[derive(Clone, Copy)]
 pub(crate) struct Arm<'a> {
     channel: &'a dyn AnyChannel,
     sends: bool,
-    /// Whether it waits in the wait queue. Only the receiver of a buffered channel does not.
-    needs_seat: bool,
+    /// Only the receiver of a buffered channel has this.
+    has_woken_sender: Option<&'a AtomicBool>,
 }
 
 /// The right to complete an arm. Dropping it leaves the channel as if the arm had not been chosen.
@@ -132,20 +133,37 @@ impl<T> AnyChannel for Channel<T> {
 impl<'a> Arm<'a> {
     #[inline]
     pub(crate) fn send<T>(channel: &'a Channel<T>) -> Self {
-        Arm { channel, sends: true, needs_seat: true }
+        Arm { channel, sends: true, has_woken_sender: None }
     }
 
     /// # Safety
     /// For `'a`, no other thread receives on `channel`.
     #[inline]
     pub(crate) unsafe fn receive<T>(channel: &'a Channel<T>) -> Self {
-        Arm { channel, sends: false, needs_seat: matches!(channel, Channel::Rendezvous(_)) }
+        let has_woken_sender = match channel {
+            Channel::Buffered(queue) => Some(queue.has_woken_sender()),
+            Channel::Rendezvous(_) => None,
+        };
+        Arm { channel, sends: false, has_woken_sender }
+    }
+
+    /// Whether it waits in the wait queue.
+    #[inline]
+    fn needs_seat(self) -> bool {
+        self.has_woken_sender.is_none()
     }
 
     #[inline]
     pub(crate) fn reserve(self) -> Option<Reservation<'a>> {
         // SAFETY: the promise made to `receive`.
         unsafe { self.channel.reserve(self.sends) }.map(|token| Reservation { arm: self, token })
+    }
+
+    /// Whether a message is on its way, from a sender that a receive has woken. Says so once.
+    #[inline]
+    pub(crate) fn expects_message(self) -> bool {
+        let raised = self.has_woken_sender.filter(|flag| flag.load(Relaxed));
+        raised.inspect(|flag| flag.store(false, Relaxed)).is_some()
     }
 
     /// For an arm that is to make the plain call, though that would wait.
@@ -172,12 +190,13 @@ pub(crate) fn wait<'a>(
     let mut seated = Vec::new();
     // Receivers first: a select that is at both ends of a rendezvous can only ever receive.
     for sends in [false, true] {
-        for (number, arm) in arms.clone().filter(|(_, arm)| arm.needs_seat && arm.sends == sends) {
+        for (number, arm) in arms.clone().filter(|(_, arm)| arm.needs_seat() && arm.sends == sends)
+        {
             let offer = Offer { is_open: &is_open, partner: Cell::new(None) };
             seated.push((number, arm, Place { offer, seat: OnceCell::new() }));
         }
     }
-    let watched = arms.map(|(_, arm)| arm).filter(|arm| !arm.needs_seat);
+    let watched = arms.map(|(_, arm)| arm).filter(|arm| !arm.needs_seat());
     // SAFETY: the promises made to `receive`. The places stay in `seated` until the bell has settled.
     let must_wait = unsafe {
         watched.clone().all(|arm| arm.channel.watch(bell))

@@ -35,6 +35,30 @@ impl Spinner {
     pub(super) fn spin<R>(&self, _: impl FnMut() -> Option<R>) -> Option<R> {
         None
     }
+
+    pub(super) fn spin_for_message<R>(&self, _: bool, _: impl FnMut() -> Option<R>) -> Option<R> {
+        None
+    }
+}
+
+pub(super) struct Follower;
+
+impl Follower {
+    pub(super) const SMALLEST_BOUND: u64 = 2;
+
+    pub(super) fn new() -> Follower {
+        Follower
+    }
+
+    pub(super) fn note_sender(&self) {}
+
+    pub(super) fn may_spin(&self) -> bool {
+        false
+    }
+
+    pub(super) fn catch_up(&self, _position: u64) -> bool {
+        false
+    }
 }
 
 pub(super) fn spin_for_notification(_: impl Fn() -> bool) -> bool {
