@@ -60,7 +60,7 @@ pub(crate) use os_thread::spawn_os_thread;
 #[cfg(all_threads)]
 pub(crate) use overrides::create_pthread;
 pub(crate) use overrides::{set_signal_stack, stand_in};
-pub(crate) use prefetch::{prefetch_for_end, prefetch_record};
+pub(crate) use prefetch::{Footprint, prefetch_for_end, prefetch_record};
 pub(crate) use signpost::describe_slots;
 pub(crate) use stack::guard::mode::GuardMode;
 pub(crate) use stack::pool::{

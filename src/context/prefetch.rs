@@ -39,6 +39,25 @@ impl Context {
     }
 }
 
+/// What another thread must know to fetch a context that it does not own.
+#[derive(Clone, Copy)]
+pub(crate) struct Footprint(usize);
+
+impl Footprint {
+    /// The caller is a virtual thread.
+    #[inline(always)]
+    pub(crate) fn of_caller() -> Footprint {
+        Footprint(arch::thread_pointer().addr())
+    }
+
+    /// Like [`Context::prefetch`].
+    #[inline(always)]
+    pub(crate) fn prefetch(self, frame: usize) {
+        prefetch_slot(self.0.wrapping_sub(header_distance(layout())));
+        around(frame, -4..6);
+    }
+}
+
 /// Fetches what the scheduler keeps about a thread, and the result that follows it.
 #[inline(always)]
 pub(crate) fn prefetch_record(address: usize) {

@@ -42,6 +42,9 @@ pub(crate) const SEARCHED_FOR_LIGHT: u32 = 256;
 /// In a queue no longer than this, prefetching threads costs more than it saves.
 pub(crate) const QUEUE_FITS_THE_CACHE: usize = 192;
 
+/// The same for a line of waiters, in which the next is fetched as each is woken.
+pub(crate) const LINE_FITS_THE_CACHE: u32 = 512;
+
 /// A queue grows only by way of its owner. More room does that less often, and holds memory.
 pub(crate) const QUEUE_CAPACITY: usize = 256;
 
@@ -78,6 +81,22 @@ pub(crate) const VICTIMS_WITHOUT_SPINNING: usize = 8;
 /// How many lone threads in a row wake another carrier, after one had to be stolen. More help a
 /// pipeline, and cost a ping-pong.
 pub(crate) const EAGER_WAKES: u8 = 2;
+
+// Locks that are fought over
+
+/// A carrier judges its pace over at least this many uses of a lock, and its rivals' over half as many.
+pub(crate) const USES_TO_JUDGE_BY: u32 = 8;
+
+/// Carriers take turns if each uses the lock more often than the first while they fight, and than the
+/// second when left alone. Longer times also stop those that gain from running side by side. Those at a
+/// wait queue are longer, since the threads that are woken there cross between the cores too.
+pub(crate) const RWLOCK_PACE: [Duration; 2] =
+    [Duration::from_nanos(280), Duration::from_nanos(120)];
+pub(crate) const WAIT_QUEUE_PACE: [Duration; 2] =
+    [Duration::from_nanos(1500), Duration::from_nanos(700)];
+
+/// Each change of turns wastes a few microseconds. Longer turns keep a carrier's threads waiting.
+pub(crate) const LONGEST_STANDING_ASIDE: Duration = micros(50);
 
 // Sockets
 

@@ -43,21 +43,22 @@ pub struct Semaphore {
 }
 
 /// Permits of a borrowed [`Semaphore`], which go back when this is dropped, on any thread.
-#[derive(Debug)]
 #[must_use = "the permits go back as soon as the guard is dropped"]
 #[clippy::has_significant_drop]
 pub struct SemaphoreGuard<'a> {
     semaphore: &'a Semaphore,
     permits: usize,
+    /// If so, there is likely to be a line still.
+    has_waited: bool,
 }
 
 /// Like [`SemaphoreGuard`], but it keeps its semaphore alive, so it can move into a new thread.
-#[derive(Debug)]
 #[must_use = "the permits go back as soon as the guard is dropped"]
 #[clippy::has_significant_drop]
 pub struct OwnedSemaphoreGuard {
     semaphore: Arc<Semaphore>,
     permits: usize,
+    has_waited: bool,
 }
 
 const TOO_MANY: &str = "a semaphore cannot have more than Semaphore::MAX_PERMITS permits";
@@ -129,7 +130,11 @@ impl Semaphore {
     #[inline]
     pub fn try_acquire_many(&self, permits: usize) -> Option<SemaphoreGuard<'_>> {
         checkpoint();
-        self.raw.try_acquire(permits).then(|| SemaphoreGuard { semaphore: self, permits })
+        self.raw.try_acquire(permits).then(|| SemaphoreGuard {
+            semaphore: self,
+            permits,
+            has_waited: false,
+        })
     }
 
     /// Waits up to `timeout` for `permits` permits.
@@ -202,15 +207,15 @@ impl Semaphore {
             return Some(guard);
         }
         match self.raw.acquire("semaphore", permits, deadline()) {
-            Wake::Woken => Some(SemaphoreGuard { semaphore: self, permits }),
+            Wake::Woken => Some(SemaphoreGuard { semaphore: self, permits, has_waited: true }),
             Wake::TimedOut => None,
             Wake::Cancelled | Wake::Interrupted => cancel::unwind(),
         }
     }
 
     fn own(self: &Arc<Self>, guard: SemaphoreGuard<'_>) -> OwnedSemaphoreGuard {
-        let permits = mem::ManuallyDrop::new(guard).permits;
-        OwnedSemaphoreGuard { semaphore: Arc::clone(self), permits }
+        let SemaphoreGuard { permits, has_waited, .. } = *mem::ManuallyDrop::new(guard);
+        OwnedSemaphoreGuard { semaphore: Arc::clone(self), permits, has_waited }
     }
 }
 
@@ -222,7 +227,7 @@ impl fmt::Debug for Semaphore {
 }
 
 macro_rules! guard_methods {
-    ($guard:ty) => {
+    ($guard:ty, $name:literal) => {
         impl $guard {
             /// How many permits this holds.
             pub fn permits(&self) -> usize {
@@ -235,13 +240,21 @@ macro_rules! guard_methods {
             }
         }
 
+        impl fmt::Debug for $guard {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let mut text = f.debug_struct($name);
+                text.field("semaphore", &self.semaphore).field("permits", &self.permits).finish()
+            }
+        }
+
         impl Drop for $guard {
             #[inline]
             fn drop(&mut self) {
-                self.semaphore.raw.release(self.permits);
+                let raw = &self.semaphore.raw;
+                if self.has_waited { raw.pass_on(self.permits) } else { raw.release(self.permits) }
             }
         }
     };
 }
-guard_methods!(SemaphoreGuard<'_>);
-guard_methods!(OwnedSemaphoreGuard);
+guard_methods!(SemaphoreGuard<'_>, "SemaphoreGuard");
+guard_methods!(OwnedSemaphoreGuard, "OwnedSemaphoreGuard");

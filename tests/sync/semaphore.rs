@@ -1,4 +1,5 @@
 use std::panic::catch_unwind;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use test_support::eventually;
@@ -85,5 +86,29 @@ fn too_many_permits_is_a_clear_panic() {
         held.forget();
         full.add_permits(1);
         assert_eq!(full.available_permits(), Semaphore::MAX_PERMITS);
+    });
+}
+
+#[test]
+fn a_long_line_of_mixed_requests_loses_no_permit_and_makes_none() {
+    const PERMITS: usize = 7;
+    test_support::within_deadline(|| {
+        let (semaphore, held) = (Semaphore::new(PERMITS), AtomicUsize::new(0));
+        let borrow = |permits| {
+            let _guard = semaphore.acquire_many(permits);
+            assert!(held.fetch_add(permits, Relaxed) + permits <= PERMITS);
+            thread::yield_now();
+            held.fetch_sub(permits, Relaxed);
+        };
+        let gate = semaphore.acquire_many(PERMITS);
+        thread::scope(|scope| {
+            for first in 0..300 {
+                scope.spawn(move || (first..first + 8).for_each(|n| borrow(1 + n % 5)));
+            }
+            let_it_block();
+            drop(gate);
+        });
+        assert_eq!(semaphore.available_permits(), PERMITS);
+        assert!(semaphore.try_acquire_many(PERMITS).is_some());
     });
 }

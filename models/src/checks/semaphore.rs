@@ -10,7 +10,7 @@ fn take(semaphore: &RawSemaphore, permits: usize, deadline: Option<Instant>) -> 
 
 fn borrow(semaphore: &RawSemaphore, permits: usize, deadline: Option<Instant>) {
     if take(semaphore, permits, deadline) {
-        semaphore.release(permits);
+        semaphore.pass_on(permits);
     }
 }
 
@@ -24,7 +24,7 @@ fn one_permit_excludes() {
     fn add((semaphore, tally): &(RawSemaphore, Tally)) {
         assert!(take(semaphore, 1, None));
         tally.add();
-        semaphore.release(1);
+        semaphore.pass_on(1);
     }
     explore(|| (RawSemaphore::new(1), Tally::new()), [add; 3], |it| has_exactly::<1>(&it.0));
 }
@@ -45,5 +45,14 @@ fn a_large_request_that_gives_up_lets_a_small_one_through() {
         || RawSemaphore::new(1),
         [|it| assert!(!take(it, 2, Some(Instant::now()))), |it| borrow(it, 1, None)],
         has_exactly::<1>,
+    );
+}
+
+#[test]
+fn permits_that_are_passed_on_add_up_with_those_that_are_released() {
+    explore(
+        || RawSemaphore::new(0),
+        [|it| borrow(it, 3, None), |it| it.pass_on(2), |it| it.release(2)],
+        has_exactly::<4>,
     );
 }

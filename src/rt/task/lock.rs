@@ -23,10 +23,20 @@ impl<T> Lock<T> {
 
     #[inline]
     pub(crate) fn lock(&self) -> LockGuard<'_, T> {
+        self.lock_after(|| {})
+    }
+
+    /// Calls `if_busy` before it waits.
+    #[inline]
+    pub(crate) fn lock_after(&self, if_busy: impl FnOnce()) -> LockGuard<'_, T> {
         #[cfg(virtual_threads)]
         super::cost::Cost::Lock.note();
         let _pin = Pin::new();
-        LockGuard { inner: self.0.try_lock().ok().unwrap_or_else(|| self.wait()), _pin }
+        let inner = self.0.try_lock().ok().unwrap_or_else(|| {
+            if_busy();
+            self.wait()
+        });
+        LockGuard { inner, _pin }
     }
 
     #[cfg(virtual_threads)]

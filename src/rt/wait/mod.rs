@@ -11,3 +11,5 @@ pub(crate) mod moment;
 pub(crate) mod queue;
 pub(crate) mod semaphore;
 mod sleep;
+#[cfg_attr(not(virtual_threads), path = "../os_only/turns.rs")]
+pub(crate) mod turns;

@@ -7,13 +7,16 @@
 //!
 //! The other bits count the free permits. Anyone may add to them, and serves the queue if `QUEUED`
 //! was set. So does a waiter that gives up, since it may have been holding back smaller requests.
+//!
+//! While there is a line, permits can pass to it under the queue's lock without being counted, and a
+//! newcomer joins it without a look. So the word is not written, and stays in every core's cache.
 
-use std::ptr;
 use std::time::Instant;
+use std::{mem, ptr};
 
 use super::queue::{self as wait_queue, Entry, Outcome, Queue, Request};
 use crate::rt::wake::terms::{Reason, Wait, Wake};
-use crate::sys::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sys::atomic::{AtomicUsize, const_fn};
 
 const QUEUED: usize = 1;
@@ -61,8 +64,10 @@ impl RawSemaphore {
         let mut entry = Entry { request: Request::Permits(permits), at_front: false };
         let wake = loop {
             let should_wait = |queue: &mut Queue| {
-                let is_first = entry.at_front || queue.is_empty();
-                let take = |state| without(state, permits).filter(|_| is_first);
+                if !entry.at_front && !queue.is_empty() {
+                    return true;
+                }
+                let take = |state| without(state, permits);
                 let take_or_mark = |state| take(state).or(Some(state | QUEUED));
                 let before = self.state.try_update(Acquire, Relaxed, take_or_mark);
                 before.ok().and_then(take).is_none()
@@ -75,26 +80,45 @@ impl RawSemaphore {
                 Outcome::Cancelled => break Wake::Cancelled,
             }
         };
-        self.serve();
+        self.serve(0);
         wake
     }
 
     #[inline]
     pub(crate) fn release(&self, permits: usize) {
         if self.state.fetch_add(permits * PERMIT, Release) & QUEUED != 0 {
-            self.serve();
+            self.serve(0);
         }
     }
 
-    fn serve(&self) {
+    /// Does what [`release`](Self::release) does: faster if there is a line, and slower if not.
+    pub(crate) fn pass_on(&self, permits: usize) {
+        if self.state.load(Relaxed) & QUEUED != 0 {
+            self.serve(permits)
+        } else {
+            self.release(permits)
+        }
+    }
+
+    /// Serves the line from the caller's `spare` permits and the free ones, and frees what is left.
+    fn serve(&self, mut spare: usize) {
         let mut queue = wait_queue::lock(self.address());
-        while let Some(Request::Permits(permits)) = queue.first() {
-            if self.state.try_update(Acquire, Relaxed, |state| without(state, permits)).is_err() {
-                return;
+        while let Some(Request::Permits(wanted)) = queue.first() {
+            let exchange = |state| without(state + spare * PERMIT, wanted);
+            if wanted <= spare {
+                spare -= wanted;
+            } else if self.state.try_update(AcqRel, Relaxed, exchange).is_ok() {
+                spare = 0;
+            } else if spare != 0 {
+                self.state.fetch_add(mem::take(&mut spare) * PERMIT, Release);
+                continue;
+            } else {
+                return queue.unlock_and_prefetch();
             }
             queue.dismiss_first(true);
         }
-        self.state.fetch_and(!QUEUED, Relaxed);
+        let reopen = |state| Some((state & !QUEUED) + spare * PERMIT);
+        let _ = self.state.try_update(Release, Relaxed, reopen);
     }
 
     fn address(&self) -> usize {

@@ -22,6 +22,7 @@ use std::ptr;
 use super::fairness::Fairness;
 use super::mutex::terms_for;
 use super::spin::spin_for_lock;
+use crate::rt::wait::turns::{self, Pace};
 use crate::rt::wait_queue;
 use crate::rt::wait_queue::{Outcome, Queue, Request};
 use crate::rt::{Holder, LockKind, Reason, is_pinned, own_mark};
@@ -58,6 +59,11 @@ fn admits_readers(state: u32) -> bool {
     state & (WRITER | QUEUED | OFFERED) == 0
 }
 
+#[inline]
+fn with_another_reader(state: u32) -> Option<u32> {
+    state.checked_add(READER).filter(|_| admits_readers(state))
+}
+
 pub(crate) struct RawRwLock {
     state: AtomicU32,
 }
@@ -72,12 +78,15 @@ impl RawRwLock {
 
     #[inline]
     pub(crate) fn try_read(&self) -> bool {
-        self.acquire(|state| state.checked_add(READER).filter(|_| admits_readers(state)))
+        self.acquire(with_another_reader)
     }
 
     #[inline]
     pub(crate) fn read(&self) {
-        if !self.try_read() {
+        turns::note_use(self.writers_address());
+        let state = self.state.load(Relaxed);
+        let enter = |entered| self.state.compare_exchange(state, entered, Acquire, Relaxed).is_ok();
+        if !with_another_reader(state).is_some_and(enter) {
             self.read_contended();
         }
     }
@@ -98,6 +107,7 @@ impl RawRwLock {
 
     #[inline]
     pub(crate) fn write(&self) {
+        turns::note_use(self.writers_address());
         if self.state.compare_exchange(0, own_write_lock(), Acquire, Relaxed).is_err() {
             self.write_contended();
         }
@@ -153,6 +163,7 @@ impl RawRwLock {
 
     #[cold]
     fn read_contended(&self) {
+        turns::after_collision(self.writers_address(), Pace::RWLOCK);
         let mut fairness = Fairness::new();
         while !self.spin_until(|| self.try_read()) {
             let has_room = self.state.load(Relaxed) & WRITE_LOCK != Holder::BITS;
@@ -169,6 +180,7 @@ impl RawRwLock {
 
     #[cold]
     fn write_contended(&self) {
+        turns::after_collision(self.writers_address(), Pace::RWLOCK);
         let mut fairness = Fairness::new();
         let mut once_locked = own_write_lock();
         while !self.spin_until(|| self.try_write_as(once_locked)) {

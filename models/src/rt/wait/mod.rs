@@ -9,3 +9,5 @@ pub(crate) mod futex_wait;
 pub(crate) mod queue;
 #[path = "../../../../src/rt/wait/semaphore.rs"]
 pub(crate) mod semaphore;
+#[path = "../../../../src/rt/os_only/turns.rs"]
+pub(crate) mod turns;

@@ -45,10 +45,10 @@ pub(crate) struct Queue {
 }
 
 /// Locks the queue of `address`. Hold one at a time, since two addresses may share a lock.
-#[inline]
+#[inline(always)]
 pub(crate) fn lock(address: usize) -> Queue {
     let (bucket, key) = table::find(address);
-    Queue::new(key, bucket.lock())
+    Queue::new(key, table::lock(bucket))
 }
 
 /// An address in the middle of the address space, where no object can be.
@@ -155,10 +155,36 @@ impl Queue {
         self.first().is_none()
     }
 
+    /// For a line that is served one by one: gets ready for the waiter that is now the first.
+    #[inline]
+    pub(crate) fn unlock_and_prefetch(self) {
+        let prefetch = self.tree.prefetcher(self.key);
+        drop(self);
+        if let Some(prefetch) = prefetch {
+            prefetch();
+        }
+    }
+
     /// Wakes the first `limit` waiters, and says how many there were.
     #[inline]
     pub(crate) fn wake(&mut self, limit: usize) -> usize {
+        if limit == usize::MAX {
+            return self.dismiss_all(false);
+        }
         (0..limit).take_while(|_| self.dismiss_first(false)).count()
+    }
+
+    /// Like [`dismiss_first`](Self::dismiss_first) for each waiter. Says how many there were.
+    pub(crate) fn dismiss_all(&mut self, granted: bool) -> usize {
+        let mut count = 0;
+        let dismiss = |waiter: &Waiter| {
+            waiter.granted.set(granted);
+            count += 1;
+        };
+        if let Some((first, last)) = self.tree.remove_all(self.key, dismiss) {
+            self.dismissed.append(first, last);
+        }
+        count
     }
 
     /// Wakes the first waiter, if there is one, and tells it whether its request was carried out.
@@ -167,7 +193,7 @@ impl Queue {
         let Some(first) = self.tree.first(self.key) else { return false };
         self.tree.remove(first);
         first.get().granted.set(granted);
-        self.dismissed.push(first);
+        self.dismissed.append(first, first);
         true
     }
 }
@@ -181,11 +207,11 @@ struct Dismissed {
 
 impl Dismissed {
     #[inline]
-    fn push(&mut self, waiter: WaiterRef) {
-        waiter.get().next.set(None);
-        match self.last.replace(waiter) {
-            Some(last) => last.get().next.set(Some(waiter)),
-            None => self.first = Some(waiter),
+    fn append(&mut self, first: WaiterRef, last: WaiterRef) {
+        last.get().next.set(None);
+        match self.last.replace(last) {
+            Some(before) => before.get().next.set(Some(first)),
+            None => self.first = Some(first),
         }
     }
 }

@@ -7,6 +7,8 @@ mod held;
 mod line;
 #[cfg(intercept)]
 mod owed_addresses;
+#[cfg_attr(not(virtual_threads), path = "../../os_only/prefetch.rs")]
+mod prefetch;
 mod table;
 #[cfg(test)]
 mod tests;

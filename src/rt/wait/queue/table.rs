@@ -1,9 +1,11 @@
 //! The fixed table of buckets over which addresses are spread.
 
 use std::cell::UnsafeCell;
+use std::ptr;
 
 use super::tree::{Key, Tree};
-use crate::rt::task::lock::Lock;
+use crate::rt::task::lock::{Lock, LockGuard};
+use crate::rt::wait::turns::{self, Pace};
 use crate::sys::fork::Wiped;
 
 const BUCKET_BITS: u32 = 12;
@@ -29,6 +31,13 @@ pub(crate) fn find(address: usize) -> (&'static Lock<Tree>, Key) {
     let bucket = &BUCKETS[(hash >> (u64::BITS - BUCKET_BITS)) as usize];
     // SAFETY: see `Bucket`.
     (unsafe { &*bucket.0.get() }, hash.rotate_left(BUCKET_BITS))
+}
+
+#[inline(always)]
+pub(crate) fn lock(bucket: &'static Lock<Tree>) -> LockGuard<'static, Tree> {
+    let address = ptr::from_ref(bucket).addr();
+    turns::note_use(address);
+    bucket.lock_after(|| turns::after_collision(address, Pace::WAIT_QUEUE))
 }
 
 // A forked child has none of the threads that wait here or hold a bucket, so it starts afresh.

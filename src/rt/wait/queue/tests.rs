@@ -38,6 +38,12 @@ fn behaves_as_a_deque_for_each_key() {
             tree.insert(waiter, at_front);
             line.insert(if at_front { 0 } else { line.len() }, waiter);
         }
+        if random >> 20 & 31 == 0 {
+            let mut removed = VecDeque::new();
+            let ends = tree.remove_all(key(index), |waiter| removed.push_back(refer(waiter)));
+            assert!(ends == line.front().copied().zip(line.back().copied()));
+            assert!(removed == std::mem::take(line));
+        }
         for (index, line) in expected.iter().enumerate() {
             assert!(tree.first(key(index)) == line.front().copied());
         }

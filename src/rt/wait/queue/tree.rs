@@ -6,8 +6,10 @@
 //! deep, and the length of a ring never matters.
 
 use std::cell::Cell;
+use std::iter;
 use std::ptr::NonNull;
 
+use super::prefetch::Home;
 use crate::rt::wake::waker::Waker;
 
 /// Stands for an address. Its high bits are well mixed.
@@ -47,6 +49,9 @@ pub(crate) struct Waiter {
     pub(crate) granted: Cell<bool>,
     pub(crate) others_remain: Cell<bool>,
     queued: Cell<bool>,
+    /// One more than that of the waiter before, so the two ends tell about how long the ring is.
+    ticket: Cell<u32>,
+    home: Home,
     /// The next in the ring; after removal, free for the remover's use.
     pub(crate) next: Link,
     previous: Link,
@@ -63,6 +68,8 @@ impl Waiter {
             granted: Cell::new(false),
             others_remain: Cell::new(false),
             queued: Cell::new(false),
+            ticket: Cell::new(0),
+            home: Home::of_caller(),
             next: Cell::new(None),
             previous: Cell::new(None),
             children: Default::default(),
@@ -134,8 +141,47 @@ impl Tree {
         join(last, new);
         join(new, first);
         if at_front {
+            new.get().ticket.set(first.get().ticket.get().wrapping_sub(1));
             replace_node(link, first, new);
+        } else {
+            new.get().ticket.set(last.get().ticket.get().wrapping_add(1));
         }
+    }
+
+    /// What fetches the first waiter with `key`, if its ring is long. That may run after the unlock.
+    #[inline]
+    pub(crate) fn prefetcher(&self, key: Key) -> Option<impl FnOnce() + use<>> {
+        let first = self.first(key)?;
+        let (waiter, (last, second)) = (first.get(), first.get().neighbours());
+        Home::is_cold(last.get().ticket.get().wrapping_sub(waiter.ticket.get())).then(|| {
+            let (home, waker) = (waiter.home, waiter.waker.take());
+            let record = waker.as_ref().map_or(0, Waker::id);
+            waiter.waker.set(waker);
+            move || home.prefetch(first.0.addr().get(), record, second.0.addr().get())
+        })
+    }
+
+    /// Takes out all with `key`, and shows each to `visit`. Returns the first and the last, with the
+    /// others linked between them.
+    #[inline]
+    pub(crate) fn remove_all(
+        &mut self,
+        key: Key,
+        mut visit: impl FnMut(&Waiter),
+    ) -> Option<(WaiterRef, WaiterRef)> {
+        let link = self.link_for(key);
+        let first = link.get()?;
+        let (last, _) = first.get().neighbours();
+        match detach_leaf(first.get()) {
+            Some(heir) => replace_node(link, first, heir),
+            None => link.set(None),
+        }
+        last.get().next.set(None);
+        for waiter in iter::successors(Some(first), |it| it.get().next.get()) {
+            waiter.get().queued.set(false);
+            visit(waiter.get());
+        }
+        Some((first, last))
     }
 
     /// Takes `old` out, unless it is out already. Says whether it did.

@@ -2,6 +2,8 @@
 mod held;
 #[path = "../../../../../src/rt/wait/queue/line.rs"]
 mod line;
+#[path = "../../../../../src/rt/os_only/prefetch.rs"]
+mod prefetch;
 mod table;
 #[path = "../../../../../src/rt/wait/queue/tree.rs"]
 mod tree;
