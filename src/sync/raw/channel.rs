@@ -160,3 +160,6 @@ unsafe fn receive_when_sent<T>(queue: &Queue<T>, deadline: Option<Instant>) -> R
         Wake::Cancelled | Wake::Interrupted => Err(Miss::Cancelled),
     }
 }
+
+#[cfg(test)]
+const _: () = assert!(size_of::<Channel<u8>>() == size_of::<Queue<u8>>(), "the tag is in the gap");

@@ -50,15 +50,20 @@ fn first_free(tail: u64) -> Position {
     (tail >> SHIFT) + (tail & BOOKINGS) / BOOKING
 }
 
-/// The gap keeps the two ends on different cache lines, without the slow allocation that a large
-/// alignment would need. For the same reason each end has its own copy of the shape.
+/// The gaps keep what the two ends write on different cache lines, without the slow allocation that a
+/// large alignment would need. The fields that never change lie next to the gaps, and widen them.
 #[repr(C)]
 pub(crate) struct Queue<T> {
     tail: Tail<T>,
-    _gap: [u8; 56],
+    _gap: [u8; 40],
+    /// Where an enum of channels keeps its tag, which both ends read for every message. It shares a
+    /// line with nothing that either writes.
+    _niche: bool,
+    _second_gap: [u8; 31],
     head: Head<T>,
 }
 
+#[repr(C)]
 struct Tail<T> {
     word: AtomicU64,
     /// The block of the last claimed position.
@@ -71,20 +76,21 @@ struct Tail<T> {
     shape: Shape,
 }
 
+#[repr(C)]
 struct Head<T> {
+    shape: Shape,
+    bound: u64,
+    /// Leads to the very first block, as `Block::next` does to the others.
+    first_block: AtomicPtr<Block<T>>,
     word: AtomicU64,
     /// The block of the last position read. Only the receiver uses this.
     block: AtomicPtr<Block<T>>,
-    /// Leads to the very first block, as `Block::next` does to the others.
-    first_block: AtomicPtr<Block<T>>,
     /// A used block, kept for the next sender that needs one.
     spare_block: AtomicPtr<Block<T>>,
-    spinner: Spinner,
     follower: Follower,
+    spinner: Spinner,
     /// Only the receiver uses this.
     has_woken_sender: AtomicBool,
-    bound: u64,
-    shape: Shape,
 }
 
 // SAFETY: each message passes from one thread to one other, and is never shared.
@@ -107,6 +113,8 @@ impl<T> Queue<T> {
                 shape,
             },
             _gap: [0; _],
+            _niche: false,
+            _second_gap: [0; _],
             head: Head {
                 word: AtomicU64::new(0),
                 block: no_block(),
