@@ -220,8 +220,8 @@ fn describe_scope(family: &Family, parent: Option<&Arc<Family>>) -> ScopeDump {
 
 #[cfg_attr(not(linux_kernel), allow(unused_variables))]
 pub(super) fn describe_wait(Waiting { wait, since }: Waiting, depth: Depth) -> WaitDump {
-    let of_kind = |kind| WaitDump {
-        kind,
+    let plain = WaitDump {
+        kind: wait.reason.kind(),
         object: None,
         thread: None,
         holder: None,
@@ -232,16 +232,16 @@ pub(super) fn describe_wait(Waiting { wait, since }: Waiting, depth: Depth) -> W
         remaining: wait.deadline.map(|at| at.saturating_duration_since(Instant::now())),
     };
     match wait.reason {
-        Reason::Sleep => of_kind("sleep"),
-        Reason::Park => of_kind("park"),
-        Reason::Join(thread) => WaitDump { thread: Some(thread), ..of_kind("join") },
-        Reason::Object(kind, address) => WaitDump { object: Some(address), ..of_kind(kind) },
-        Reason::Lock(kind, address) => WaitDump { object: Some(address), ..of_kind(kind.name) },
+        Reason::Sleep | Reason::Park => plain,
+        Reason::Join(thread) => WaitDump { thread: Some(thread), ..plain },
+        Reason::Object(_, address) | Reason::Lock(_, address) => {
+            WaitDump { object: Some(address), ..plain }
+        }
         #[cfg(linux_kernel)]
-        Reason::Descriptor(kind, descriptor) => {
+        Reason::Descriptor(_, descriptor) => {
             let is_wanted = depth == Depth::Full && descriptor >= 0;
             let [local, peer] = if is_wanted { socket_addresses(descriptor) } else { [None, None] };
-            WaitDump { descriptor: Some(descriptor), local, peer, ..of_kind(kind) }
+            WaitDump { descriptor: Some(descriptor), local, peer, ..plain }
         }
     }
 }

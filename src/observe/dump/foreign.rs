@@ -12,7 +12,7 @@ pub(super) struct Foreigner {
 }
 
 /// The kernel's numbers for the process's threads.
-pub(super) fn os_ids() -> Vec<u32> {
+pub(in crate::observe) fn os_ids() -> Vec<u32> {
     // A `/proc` of another pid namespace has other numbers than the threads know themselves by.
     let own = fs::read_link("/proc/thread-self").ok();
     if own.and_then(|it| it.file_name()?.to_str()?.parse().ok()) != registry::os_id() {
@@ -23,7 +23,7 @@ pub(super) fn os_ids() -> Vec<u32> {
 }
 
 /// `None` once the thread has ended.
-pub(super) fn kernel_name(os_id: u32) -> Option<String> {
+pub(in crate::observe) fn kernel_name(os_id: u32) -> Option<String> {
     let name = fs::read(format!("/proc/self/task/{os_id}/comm")).ok()?;
     Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
 }
@@ -32,20 +32,18 @@ pub(super) fn kernel_name(os_id: u32) -> Option<String> {
 pub(super) fn among(os_ids: Vec<u32>, known: &HashSet<u32>) -> Vec<Foreigner> {
     let unknown = os_ids.into_iter().filter(|os_id| !known.contains(os_id));
     let named = unknown.filter_map(|os_id| Some(Foreigner { os_id, name: kernel_name(os_id)? }));
-    named.filter(|thread| !thread.may_be_the_runtimes()).collect()
+    named.filter(|thread| !may_be_the_runtimes(thread.os_id, &thread.name)).collect()
 }
 
-impl Foreigner {
-    /// A name alone proves nothing, since a thread inherits that of the carrier that started it.
-    #[cfg(virtual_threads)]
-    fn may_be_the_runtimes(&self) -> bool {
-        use crate::sys::os_thread::{cpu_clock, cpu_time, has_been_own};
-        let has_run = !cpu_time(cpu_clock(self.os_id)).is_zero();
-        !has_run || (self.name.starts_with("vstd-") && has_been_own(self.os_id))
-    }
+/// A name alone proves nothing, since a thread inherits that of the carrier that started it.
+#[cfg(virtual_threads)]
+pub(in crate::observe) fn may_be_the_runtimes(os_id: u32, name: &str) -> bool {
+    use crate::sys::os_thread::{cpu_clock, cpu_time, has_been_own};
+    let has_run = !cpu_time(cpu_clock(os_id)).is_zero();
+    !has_run || (name.starts_with("vstd-") && has_been_own(os_id))
+}
 
-    #[cfg(not(virtual_threads))]
-    fn may_be_the_runtimes(&self) -> bool {
-        self.name.starts_with("vstd-")
-    }
+#[cfg(not(virtual_threads))]
+fn may_be_the_runtimes(_: u32, name: &str) -> bool {
+    name.starts_with("vstd-")
 }

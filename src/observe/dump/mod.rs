@@ -8,7 +8,7 @@ mod cycles;
 mod deadlocks;
 mod display;
 #[cfg(linux_kernel)]
-mod foreign;
+pub(super) mod foreign;
 mod holders;
 mod json;
 #[cfg(linux_kernel)]

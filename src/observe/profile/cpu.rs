@@ -7,11 +7,12 @@ use std::{io, thread};
 use super::pace::{self, Pace};
 use super::survey::{self, Role};
 use super::tally::{Tally, Who};
+use crate::observe::dump::foreign::kernel_name;
 use crate::observe::stack::{MaskWatch, Purpose, Sampling, Timer, Unwinder};
 use crate::rt::Lock;
 use crate::rt::inspect::census::Census;
+use crate::sys::os_thread;
 use crate::sys::per_process::PerProcess;
-use crate::sys::{os_thread, symbol};
 
 /// The CPU time between a thread's samples. It is not round, so as not to fall in step with the program.
 const PERIOD: Duration = Duration::from_micros(9_901);
@@ -74,7 +75,7 @@ impl Sampler {
         sampling.collect(&mut self.unwinder, |sample| {
             let name = match sample.thread {
                 Some(_) => sample.name.map(str::to_owned),
-                None => survey::kernel_name(sample.os_id),
+                None => kernel_name(sample.os_id),
             };
             let who = Who { name, spawned_at: sample.spawned_at };
             self.tally.add(who, None, sample.addresses, PERIOD * sample.count);
@@ -117,8 +118,7 @@ impl Meter {
             // A spare blocks every signal, but runs none of the program's code meanwhile.
             Role::Carrier(view, None) if !view.has_processor => None,
             Role::Carrier(..) => self.mask.is_open(os_id),
-            // The handler would be the first to use a plugin's thread-locals there, which allocates.
-            Role::Other if !symbol::are_ours_first() => Some(false),
+            Role::Other if !Sampling::suits_strangers() => Some(false),
             _ if self.is_barred => Some(false),
             Role::Other | Role::Platform(..) => {
                 let is_open = self.mask.is_open(os_id);

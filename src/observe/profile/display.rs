@@ -38,13 +38,15 @@ impl Profile {
 
         writeln!(f, "\nby {heading}")?;
         let total = self.total();
-        for &(time, first) in lots.iter().take(LISTED_ROWS) {
+        let is_notable = |lot: &&(Duration, usize)| lot.0 >= total / 2000;
+        let listed = lots.iter().take(LISTED_ROWS).take_while(is_notable).count();
+        for &(time, first) in &lots[..listed] {
             let share = 100.0 * time.div_duration_f64(total);
             write!(f, "{share:6.1}% {:>14}  ", span(time).to_string())?;
             describe(f, &self.rows[first])?;
             writeln!(f)?;
         }
-        match lots.len().saturating_sub(LISTED_ROWS) {
+        match lots.len() - listed {
             0 => Ok(()),
             rest => writeln!(f, "{:24}and {rest} more", ""),
         }

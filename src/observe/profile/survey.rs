@@ -1,16 +1,15 @@
 //! Lists the process's OS threads, and whose code each runs.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use super::tally::Who;
+use crate::observe::dump::foreign::{kernel_name, os_ids};
 use crate::rt::inspect::census::Census;
 use crate::rt::sched::metrics::CarrierView;
 use crate::rt::thread::record::ThreadRef;
 use crate::rt::thread::registry;
 use crate::rt::wake::terms::Waiting;
 use crate::sys::os_thread;
-use crate::sys::procfs::OsThread;
 
 pub(super) enum Role {
     /// With the thread that is mounted on it.
@@ -29,16 +28,9 @@ impl Role {
     }
 }
 
-pub(super) fn kernel_name(os_id: u32) -> Option<String> {
-    let name = OsThread::with_id(os_id).read("comm")?;
-    Some(name.strip_suffix('\n')?.to_owned())
-}
-
 /// By the kernel's ids, and without the caller.
 pub(super) fn os_threads(census: Option<&Census>) -> BTreeMap<u32, Role> {
-    let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    let ids = tasks.filter_map(|task| task.file_name().to_str()?.parse().ok());
-    let mut all: BTreeMap<_, _> = ids.map(|id| (id, Role::Other)).collect();
+    let mut all: BTreeMap<_, _> = os_ids().into_iter().map(|id| (id, Role::Other)).collect();
     for (view, thread) in census.map_or_default(Census::carriers) {
         all.insert(view.os_id, Role::Carrier(view, thread));
     }

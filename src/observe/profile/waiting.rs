@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::pace::{self, Pace};
 use super::survey::{self, Role};
 use super::tally::{Tally, Who};
+use crate::observe::dump::foreign::may_be_the_runtimes;
 use crate::observe::dump::turn_to_hold;
 use crate::observe::stack::{Reader, Unwinder};
 use crate::rt::inspect::census::{self, Census};
@@ -91,7 +92,7 @@ impl Sampler {
 
     fn look_at_os_thread(&mut self, os_id: u32, role: &Role, reader: &mut Reader, time: Duration) {
         let who = role.who(os_id);
-        let is_helper = |name: &String| name.starts_with("vstd-");
+        let is_helper = |name: &String| may_be_the_runtimes(os_id, name);
         if matches!(role, Role::Other) && who.name.as_ref().is_none_or(is_helper) {
             return;
         }

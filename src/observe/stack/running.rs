@@ -108,6 +108,7 @@ pub(in crate::observe) fn sight(
 
     let mut pending: HashMap<_, _> = (targets.iter().zip(&mut sightings))
         .filter(|(_, seen)| seen.addresses.is_empty())
+        .filter(|(target, _)| target.thread.is_some() || Sampling::suits_strangers())
         .map(|(target, seen)| (target.os_id, (target, seen)))
         .collect();
     let Some(sampling) = Sampling::start(Purpose::Dump, pending.len()) else { return sightings };

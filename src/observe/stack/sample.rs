@@ -96,6 +96,12 @@ impl Sampling {
         Some(sampling)
     }
 
+    /// Whether an OS thread that has no record can be sampled. In a plugin the handler might be the
+    /// first to use our thread-locals there, which allocates.
+    pub(in crate::observe) fn suits_strangers() -> bool {
+        symbol::are_ours_first()
+    }
+
     /// False once the program has taken the signal for itself.
     pub(in crate::observe) fn has_signal(&self) -> bool {
         self.loan.stands()

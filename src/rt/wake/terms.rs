@@ -23,7 +23,6 @@ pub(crate) enum Reason {
 
 impl Reason {
     /// The word for it in dumps and profiles.
-    #[cfg_attr(not(virtual_threads), allow(dead_code))]
     pub(crate) fn kind(self) -> &'static str {
         match self {
             Reason::Sleep => "sleep",
