@@ -87,10 +87,12 @@ pub(crate) fn process_id() -> u32 {
 
 /// Like [`process_id`], but only the first call asks the kernel: a thread in a sandbox may not be allowed
 /// to. A child that shares its parent's memory gets the parent's id.
+#[inline]
 pub(crate) fn owner_of_memory() -> u32 {
     cfg_select! {
         virtual_threads => {
             if OWNER.load(Relaxed) == 0 {
+                std::hint::cold_path();
                 OWNER.wipe_in_children();
                 OWNER.store(process_id(), Relaxed);
             }

@@ -15,6 +15,10 @@ pub(crate) mod fork {
         false
     }
 
+    pub(crate) fn owner_of_memory() -> u32 {
+        1
+    }
+
     pub(crate) fn process_id() -> u32 {
         1
     }

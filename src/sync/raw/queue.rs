@@ -29,6 +29,7 @@ use crate::rt::wait_queue::{Entry, Outcome, Request};
 use crate::rt::{Wait, Wake, Waker};
 use crate::sys::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sys::atomic::{AtomicBool, AtomicPtr, AtomicU64, UnsafeCell};
+use crate::sys::fork;
 
 const LINKING: u64 = 1;
 const RECEIVER_PARKED: u64 = 2;
@@ -48,6 +49,23 @@ type Claim<T> = (u64, *mut Block<T>);
 /// The first position that is neither claimed nor booked.
 fn first_free(tail: u64) -> Position {
     (tail >> SHIFT) + (tail & BOOKINGS) / BOOKING
+}
+
+struct LeftWaker {
+    waker: Waker,
+    process: u32,
+}
+
+impl LeftWaker {
+    /// A forked child has no such receiver, and may have given its stack to a new thread.
+    #[inline]
+    fn claim(self) -> Option<Waker> {
+        if self.process == fork::owner_of_memory() {
+            return Some(self.waker);
+        }
+        self.waker.defuse();
+        None
+    }
 }
 
 /// The gaps keep what the two ends write on different cache lines, without the slow allocation that a
@@ -71,7 +89,7 @@ struct Tail<T> {
     /// Positions below this are known to have room, which saves looking at the head.
     limit: AtomicU64,
     /// The receiver's while `RECEIVER_PARKED` is clear, unless a sender has just cleared it.
-    waker: UnsafeCell<Option<Waker>>,
+    waker: UnsafeCell<Option<LeftWaker>>,
     spinner: Spinner,
     shape: Shape,
 }
@@ -303,7 +321,12 @@ impl<T> Queue<T> {
     unsafe fn wake_receiver_if_parked(&self, tail: u64) {
         if tail & RECEIVER_PARKED != 0 {
             // SAFETY: clearing the bit gave the cell to the caller, until the waker fires.
-            drop(self.tail.waker.with_mut(|waker| unsafe { (*waker).take() }));
+            drop(
+                self.tail
+                    .waker
+                    .with_mut(|waker| unsafe { (*waker).take() })
+                    .and_then(LeftWaker::claim),
+            );
         }
     }
 
@@ -462,15 +485,16 @@ impl<T> Queue<T> {
     unsafe fn leave_waker(&self, waker: Waker) -> Option<Waker> {
         // SAFETY: the bit is clear, and no sender has cleared it.
         let exchange = |new| self.tail.waker.with_mut(|waker| unsafe { waker.replace(new) });
-        exchange(Some(waker));
-        if self.flip_if_empty(0) { None } else { exchange(None) }
+        exchange(Some(LeftWaker { waker, process: fork::owner_of_memory() }));
+        if self.flip_if_empty(0) { None } else { exchange(None).map(|left| left.waker) }
     }
 
     #[inline(always)]
     pub(super) unsafe fn withdraw_waker(&self) -> Option<Waker> {
         let is_ours = self.flip_if_empty(RECEIVER_PARKED);
         // SAFETY: we have cleared the bit.
-        is_ours.then(|| self.tail.waker.with_mut(|waker| unsafe { (*waker).take() }))?
+        let left = is_ours.then(|| self.tail.waker.with_mut(|waker| unsafe { (*waker).take() }))?;
+        left.map(|left| left.waker)
     }
 
     /// For a select, which may name the queue twice. False if there is no need to wait.
