@@ -14,11 +14,10 @@ use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustix::fs::{SealFlags, fcntl_get_seals};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::thread::futex;
 
-const NAME: &str = "/memfd:vstd-attach (deleted)";
+const NAMES: [&str; 2] = ["/memfd:vstd-attach ", "/dev/shm/vstd-attach-"];
 const MAGIC: [u8; 8] = *b"vstdbel1";
 
 #[repr(C)]
@@ -60,21 +59,23 @@ impl Bell {
     }
 
     fn open(link: &Path) -> io::Result<Option<Bell>> {
-        let has_name = |link: &Path| fs::read_link(link).map(|name| name == Path::new(NAME));
+        let is_name = |name: &str| {
+            name.ends_with(" (deleted)") && NAMES.iter().any(|it| name.starts_with(it))
+        };
+        let has_name =
+            |link: &Path| fs::read_link(link).map(|name| name.to_str().is_some_and(is_name));
         if !has_name(link)? {
             return Ok(None);
         }
         // The number may be another file's by now, and merely opening a device or a pipe can act on it.
         let handle = File::options().read(true).custom_flags(libc::O_PATH).open(link)?;
         let link = format!("/proc/self/fd/{}", handle.as_raw_fd());
-        if !has_name(link.as_ref())? {
+        if !has_name(link.as_ref())? || !handle.metadata()?.is_file() {
             return Ok(None);
         }
         let (file, len) =
             (File::options().read(true).write(true).open(link)?, size_of::<Contents>());
-        if !fcntl_get_seals(&file)?.contains(SealFlags::SHRINK)
-            || file.metadata()?.len() != len as u64
-        {
+        if file.metadata()?.len() != len as u64 {
             return Ok(None);
         }
         let access = ProtFlags::READ | ProtFlags::WRITE;
@@ -86,7 +87,8 @@ impl Bell {
     }
 
     fn contents(&self) -> &Contents {
-        // SAFETY: it is mapped until the drop, the file cannot shrink, and all of it is atomics.
+        // SAFETY: it is mapped until the drop, and all of it is atomics. If the file shrinks, a use kills
+        // the command.
         unsafe { &*self.0 }
     }
 

@@ -1,11 +1,10 @@
 //! A descriptor that becomes readable at a chosen time.
 
-use std::ffi::c_long;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 use std::{io, ptr};
 
-use super::syscall::{CLOSED, adopt, check, timespec};
+use super::syscall::{CLOSED, adopt, timespec};
 
 /// A timerfd on the monotonic clock. Every ring is a new edge, and it stays readable until reset.
 pub(crate) struct Alarm(OwnedFd);
@@ -21,18 +20,20 @@ impl Alarm {
         self.set(delay.max(Duration::from_nanos(1)));
     }
 
+    #[cfg(virtual_threads)]
     pub(crate) fn switch_off(&self) {
         self.set(Duration::ZERO);
     }
 
     /// Not by `poll`, which fails in a process that has lowered its limit on descriptors to zero.
+    #[cfg(virtual_threads)]
     pub(crate) fn await_ring(&self) {
-        let (fd, mut rings) = (c_long::from(self.0.as_raw_fd()), 0_u64);
+        let (fd, mut rings) = (libc::c_long::from(self.0.as_raw_fd()), 0_u64);
         // SAFETY: the kernel writes at most the eight bytes of `rings`.
         let read =
             unsafe { libc::syscall(libc::SYS_read, fd, &raw mut rings, size_of_val(&rings)) };
         assert!(
-            check(read).err().is_none_or(|it| it.kind() == io::ErrorKind::Interrupted),
+            read >= 0 || io::Error::last_os_error().kind() == io::ErrorKind::Interrupted,
             "{CLOSED}"
         );
     }

@@ -196,6 +196,71 @@ fn a_program_that_handles_the_signal_gets_names_without_stacks() {
 }
 
 #[test]
+fn a_virtual_thread_that_blocks_the_signal_never_gets_it() {
+    if !sees_stacks_of_os_threads() || !has_virtual_threads() {
+        return;
+    }
+    static HAS_BLOCKED: AtomicBool = AtomicBool::new(false);
+    isolated(&[("VSTD_PARALLELISM", "1")], || {
+        let work_and_rest = || {
+            (0..10).for_each(|_| work_long());
+            thread::sleep(Duration::from_micros(500));
+        };
+        spawn("open", move || {
+            loop {
+                work_and_rest()
+            }
+        });
+        let blocker = spawn("blocker", move || {
+            let no_time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+            // SAFETY: the set is plain data, and all outlive the calls.
+            unsafe {
+                let mut set = mem::zeroed();
+                libc::sigaddset(&mut set, libc::SIGURG);
+                libc::pthread_sigmask(libc::SIG_BLOCK, &set, ptr::null_mut());
+                thread::sleep(Duration::from_millis(1));
+                HAS_BLOCKED.store(true, Relaxed);
+                while libc::sigtimedwait(&set, ptr::null_mut(), &no_time) < 0 {
+                    work_and_rest();
+                }
+            }
+        });
+        eventually("the signal is blocked", || HAS_BLOCKED.load(Relaxed));
+        profile(Measure::Cpu, 3 * BRIEFLY).unwrap();
+        assert!(!blocker.is_finished());
+        assert_eq!(vstd::runtime::stats().bound, 0);
+    });
+}
+
+#[test]
+fn a_child_forked_during_a_profile_has_neither_its_handler_nor_its_parents_memory() {
+    fn handles_the_signal() -> bool {
+        let status = fs::read_to_string("/proc/self/status").unwrap();
+        let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:\t")).unwrap();
+        u64::from_str_radix(caught, 16).unwrap() & 1 << (libc::SIGURG - 1) != 0
+    }
+    fn has_memory_open() -> bool {
+        let files = fs::read_dir("/proc/self/fd").unwrap().flatten();
+        files.filter_map(|it| fs::read_link(it.path()).ok()).any(|it| it.ends_with("mem"))
+    }
+    if !sees_stacks_of_os_threads() {
+        return;
+    }
+    isolated(&[], || {
+        std::thread::spawn(|| profile(Measure::Cpu, Duration::MAX));
+        eventually("it is under way", || handles_the_signal() && has_memory_open());
+        // SAFETY: glibc lets a child allocate, and this one ends in `_exit`.
+        unsafe {
+            let (child, mut status) = (libc::fork(), -1);
+            if child == 0 {
+                libc::_exit(i32::from(handles_the_signal()) + 2 * i32::from(has_memory_open()));
+            }
+            assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
+        }
+    });
+}
+
+#[test]
 fn a_dump_takes_stacks_during_a_profile() {
     if !sees_stacks_of_os_threads() {
         return;

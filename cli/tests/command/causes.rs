@@ -45,10 +45,6 @@ fn rest() {
     }
 }
 
-fn has_virtual_threads() -> bool {
-    test_support::within_deadline(|| thread::spawn(thread::is_virtual).join().unwrap())
-}
-
 /// Whether stacks can be taken of OS threads too, and have lines.
 fn has_lines() -> bool {
     cfg!(all(debug_assertions, target_env = "gnu")) && !test_support::is_emulated()

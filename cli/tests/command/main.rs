@@ -5,6 +5,7 @@
 mod attach;
 mod causes;
 mod events;
+#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
 mod profile;
 mod top;
 mod unplanned;
@@ -44,6 +45,15 @@ fn assert_fails(arguments: &[&str], advice: &str) {
     assert!(outcome.status.code() == Some(1) && outcome.stderr.contains(advice), "{outcome:?}");
 }
 
+fn has_virtual_threads() -> bool {
+    test_support::within_deadline(|| thread::spawn(thread::is_virtual).join().unwrap())
+}
+
+/// Only a process with carriers calls back.
+fn listening_if_it_must(command: &mut Command) -> &mut Command {
+    if has_virtual_threads() { command } else { command.env("VSTD_ATTACH", "1") }
+}
+
 /// A program with threads that wait. It ends when this is dropped, or when the test's process does.
 struct Subject {
     child: Child,
@@ -60,6 +70,7 @@ impl Subject {
         if std::env::var_os(SUBJECT_MARKER).is_some() {
             be_the_subject();
         }
+        let command = listening_if_it_must(&mut command);
         command.env(SUBJECT_MARKER, "1").envs(variables.iter().copied());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();

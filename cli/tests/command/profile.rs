@@ -81,6 +81,9 @@ fn start_computing() {
 
 #[test]
 fn cpu_time_is_shown_by_stack_name_and_spawn_site() {
+    if test_support::is_emulated() {
+        return;
+    }
     let subject = Subject::after(&[], start_computing);
     let names = [HOSTILE_NAME, MARKUP, "stranger"].map(|name| format!("{name:?}"));
     let mut report = None;
@@ -120,6 +123,9 @@ fn an_idle_process_gets_its_files_and_a_bad_path_its_rows() {
 
 #[test]
 fn a_profile_ends_with_its_command() {
+    if test_support::is_emulated() {
+        return;
+    }
     let subject = Subject::start(&[]);
     let folder = tempfile::tempdir().unwrap();
     let prefix = folder.path().join("profile").into_string().unwrap();
@@ -138,7 +144,8 @@ fn a_profile_ends_with_its_command() {
 #[test]
 fn the_slow_service_of_the_manual_is_diagnosed() {
     let mut example = test_support::example("slow_service");
-    let mut child = example.arg("120").stdout(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        listening_if_it_must(&mut example).arg("120").stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
     let service = Subject { pid: child.id().to_string(), child };
     test_support::within_deadline(|| lines.next().unwrap().unwrap());

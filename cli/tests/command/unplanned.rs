@@ -10,6 +10,11 @@ use test_support::{eventually, within_deadline};
 
 use crate::*;
 
+/// A subject must not start its runtime by asking.
+fn calls_back() -> bool {
+    std::env::var_os(SUBJECT_MARKER).is_some() || has_virtual_threads()
+}
+
 impl Subject {
     fn assert_runs(&mut self) {
         assert_eq!(self.child.try_wait().unwrap(), None);
@@ -18,10 +23,15 @@ impl Subject {
 
 #[test]
 fn many_commands_are_answered_and_nothing_is_left_open() {
+    if !calls_back() {
+        return;
+    }
     let subject = Subject::start(&[]);
     let has_socket = || {
         let files = fs::read_dir(format!("/proc/{}/fd", subject.pid)).unwrap().flatten();
-        let mut names = files.filter_map(|file| fs::read_link(file.path()).ok());
+        let inherited = |file: &fs::DirEntry| file.file_name() == "2";
+        let mut names =
+            files.filter(|it| !inherited(it)).filter_map(|file| fs::read_link(file.path()).ok());
         names.any(|name| name.to_string_lossy().starts_with("socket:"))
     };
     assert!(!has_socket());
@@ -42,6 +52,9 @@ extern "C" fn object(_: c_int) {
 
 #[test]
 fn no_handler_runs_and_no_timed_call_fails() {
+    if !calls_back() {
+        return;
+    }
     let mut subject = Subject::after(&[], || {
         for signal in 1..=libc::SIGRTMAX() {
             // SAFETY: the handler only aborts. Some signals cannot be handled.
@@ -66,6 +79,9 @@ fn no_handler_runs_and_no_timed_call_fails() {
 
 #[test]
 fn a_signal_still_ends_the_process() {
+    if !calls_back() {
+        return;
+    }
     for signal in [Signal::QUIT, Signal::USR1, Signal::USR2, Signal::IO, Signal::PROF] {
         let mut subject = Subject::after(&[], || {
             setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
@@ -83,6 +99,9 @@ fn a_signal_still_ends_the_process() {
 
 #[test]
 fn another_program_is_left_alone_though_it_has_a_bell() {
+    if !calls_back() {
+        return;
+    }
     let subject = Subject::start(&[]);
     let files =
         fs::read_dir(format!("/proc/{}/fd", subject.pid)).unwrap().map(|it| it.unwrap().path());
@@ -102,6 +121,9 @@ fn another_program_is_left_alone_though_it_has_a_bell() {
 
 #[test]
 fn a_process_that_may_write_no_file_still_starts() {
+    if !calls_back() {
+        return;
+    }
     let mut subject = Subject::after(&[], || {
         setrlimit(Resource::Fsize, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
         thread::spawn(thread::park);
@@ -110,12 +132,12 @@ fn a_process_that_may_write_no_file_still_starts() {
     subject.assert_runs();
 }
 
-/// Ends the process as soon as any thread makes a socket.
-fn forbid_sockets() {
+/// Ends the process as soon as any thread makes that call.
+fn forbid(call: libc::c_long) {
     let step = |code: u32, k: u32, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
     let mut steps = [
         step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_socket as u32, 1),
+        step(libc::BPF_JMP | libc::BPF_JEQ, call as u32, 1),
         step(libc::BPF_RET, libc::SECCOMP_RET_KILL_PROCESS, 0),
         step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
     ];
@@ -130,9 +152,12 @@ fn forbid_sockets() {
 
 #[test]
 fn a_process_that_has_sandboxed_itself_declines() {
+    if !calls_back() {
+        return;
+    }
     let mut subject = Subject::after(&[], || {
         thread::spawn(|| ()).join().unwrap();
-        forbid_sockets();
+        forbid(libc::SYS_socket);
     });
     assert_fails(&["dump", &subject.pid], "seccomp");
     assert_fails(&["dump", &subject.pid], "VSTD_ATTACH=1");
@@ -140,8 +165,37 @@ fn a_process_that_has_sandboxed_itself_declines() {
 }
 
 #[test]
+fn a_process_whose_inherited_filter_forbids_memory_files_is_answered() {
+    if !calls_back() {
+        return;
+    }
+    let mut command = test_support::this_test_again();
+    // SAFETY: it makes two system calls, and allocates only to fail.
+    unsafe {
+        command.pre_exec(|| {
+            forbid(libc::SYS_memfd_create);
+            Ok(())
+        })
+    };
+    let subject = Subject::start_as(command, &[]);
+    assert!(output_of(&["dump", &subject.pid]).contains("wait_for_the_lock"));
+}
+
+#[test]
+fn os_threads_leave_no_thread_behind() {
+    test_support::isolated(&[("VSTD_THREADS", "os")], || {
+        let before = test_support::os_threads();
+        thread::spawn(|| ()).join().unwrap();
+        eventually("it has gone", || test_support::os_threads() == before);
+    });
+}
+
+#[test]
 #[ignore = "needs root"]
 fn a_plain_user_is_answered_and_another_user_is_not() {
+    if !calls_back() {
+        return;
+    }
     const OWNER: u32 = 60_001;
     let (_folder, [tool, program]) =
         copies_for_all([env!("CARGO_BIN_EXE_vstd").into(), std::env::current_exe().unwrap()]);

@@ -10,9 +10,11 @@
 //!
 //! The word guards no other memory. The descriptor is never used again, so the program may close it.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{process, ptr};
@@ -37,8 +39,8 @@ const MAGIC: [u8; 8] = *b"vstdbel1";
 
 /// Nobody has asked for it, so where it cannot be had the program goes on without.
 pub(in crate::observe) fn install() {
-    // Without carriers, nothing else of vstd's outlasts the last thread or an unloaded plugin.
-    let may_linger = scheduler().is_some() || (!cfg!(all_threads) && symbol::are_ours_first());
+    // Without carriers, a thread that never ends would keep the process from `unshare` or from its end.
+    let may_linger = scheduler().is_some();
     // A write beyond this limit would raise a signal.
     let may_write = limits::soft(libc::RLIMIT_FSIZE).is_none_or(|it| it >= size_of::<Bell>() as _);
     if may_linger && may_write && !lineage::is_caller_filtered() {
@@ -47,16 +49,16 @@ pub(in crate::observe) fn install() {
 }
 
 fn try_install() -> io::Result<()> {
-    let mut file = memory_file(libc::MFD_NOEXEC_SEAL).or_else(|_| memory_file(0))?;
+    let mut file = if may_be_filtered() {
+        unlinked_file()?
+    } else {
+        memory_file(libc::MFD_NOEXEC_SEAL).or_else(|_| memory_file(0))?
+    };
     file.write_all(&[&MAGIC[..], &process::id().to_ne_bytes(), &[0; 4]].concat())?;
     let (access, len) = (libc::PROT_READ | libc::PROT_WRITE, size_of::<Bell>());
-    let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_SEAL;
-    // SAFETY: the mapping is new and is never unmapped, the file cannot shrink under it, and others
-    // write only the atomics.
+    // SAFETY: the mapping is new and is never unmapped. Only those who may write the process's memory
+    // can shrink the file, and commands write only the atomics.
     let bell = unsafe {
-        if libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) != 0 {
-            return Err(io::Error::last_os_error());
-        }
         let start = libc::mmap(ptr::null_mut(), len, access, libc::MAP_SHARED, file.as_raw_fd(), 0);
         if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
@@ -68,8 +70,20 @@ fn try_install() -> io::Result<()> {
     Ok(())
 }
 
+/// Services often inherit a seccomp filter that punishes `memfd_create` with the end of the process.
+fn may_be_filtered() -> bool {
+    let status = fs::read_to_string("/proc/thread-self/status");
+    !status.is_ok_and(|status| status.contains("\nSeccomp:\t0\n"))
+}
+
+fn unlinked_file() -> io::Result<File> {
+    let path = format!("/dev/shm/vstd-attach-{:016x}", RandomState::new().hash_one(()));
+    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+    fs::remove_file(path).map(|()| file)
+}
+
 fn memory_file(flags: libc::c_uint) -> io::Result<File> {
-    let flags = flags | libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
+    let flags = flags | libc::MFD_CLOEXEC;
     // SAFETY: the name ends with a zero, and the descriptor is new.
     unsafe {
         match libc::memfd_create(c"vstd-attach".as_ptr(), flags) {

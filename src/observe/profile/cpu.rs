@@ -8,9 +8,10 @@ use super::pace::{self, Pace};
 use super::survey::{self, Role};
 use super::tally::{Tally, Who};
 use crate::observe::dump::foreign::kernel_name;
-use crate::observe::stack::{MaskWatch, Purpose, Sampling, Timer, Unwinder};
+use crate::observe::stack::{MaskWatch, Purpose, SIGNAL, Sampling, Timer, Unwinder};
 use crate::rt::Lock;
 use crate::rt::inspect::census::Census;
+use crate::rt::sched::scheduler::scheduler;
 use crate::sys::os_thread;
 use crate::sys::per_process::PerProcess;
 
@@ -112,9 +113,15 @@ impl Sampler {
     }
 }
 
+fn does_a_virtual_thread_block_the_signal() -> bool {
+    scheduler().is_some_and(|it| it.idle_mask.blocked_by_any().0 & 1 << (SIGNAL - 1) != 0)
+}
+
 impl Meter {
     fn may_have_timer(&mut self, os_id: u32, role: &Role) -> bool {
         let is_open = match role {
+            // Any virtual thread may be the next on it.
+            Role::Carrier(..) if does_a_virtual_thread_block_the_signal() => Some(false),
             // A spare blocks every signal, but runs none of the program's code meanwhile.
             Role::Carrier(view, None) if !view.has_processor => None,
             Role::Carrier(..) => self.mask.is_open(os_id),

@@ -14,6 +14,8 @@ mod masks;
 mod modules;
 pub(super) mod own;
 #[cfg(virtual_threads)]
+mod own_memory;
+#[cfg(virtual_threads)]
 mod running;
 #[cfg(virtual_threads)]
 mod sample;
@@ -32,7 +34,7 @@ pub(super) use running::{Reader, Sighting, Target, is_asleep, sight};
 #[cfg(virtual_threads)]
 pub(super) use sample::{Purpose, Sampling};
 #[cfg(virtual_threads)]
-pub(super) use signal::Timer;
+pub(super) use signal::{SIGNAL, Timer};
 pub(super) use symbols::Symbols;
 pub use symbols::{Frame, Stack};
 #[cfg(virtual_threads)]

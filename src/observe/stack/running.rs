@@ -1,12 +1,12 @@
 //! Takes the stacks of threads that are on an OS thread, asleep or not.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::masks::MaskWatch;
+use super::own_memory::OwnMemory;
 use super::sample::{Purpose, Sampling};
 use super::unwind::{Position, Unwinder};
 use crate::rt::thread::registry;
@@ -42,13 +42,13 @@ pub(in crate::observe) fn is_asleep(os_id: u32) -> bool {
 
 /// Reads this process's memory through the kernel, so that a bad address is only an error.
 pub(in crate::observe) struct Reader {
-    file: Option<File>,
+    file: Option<OwnMemory>,
     pages: HashMap<usize, Option<Box<[u8; PAGE]>>>,
 }
 
 impl Reader {
     pub(in crate::observe) fn open() -> Reader {
-        Reader { file: File::open("/proc/self/mem").ok(), pages: HashMap::new() }
+        Reader { file: OwnMemory::open(), pages: HashMap::new() }
     }
 
     fn word(&mut self, address: usize) -> Option<usize> {

@@ -1,18 +1,18 @@
 //! Has computing threads copy their own registers and stacks, in a signal handler.
 
 use std::ffi::{c_int, c_void};
-use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::panic::Location;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
+use super::own_memory::OwnMemory;
 use super::signal::{self, Expiry, Loan, Timer};
 use super::unwind::{Position, Unwinder};
 use super::window::Window;
 use crate::rt::{Lock, LockGuard, current};
 use crate::sys::per_process::PerProcess;
-use crate::sys::{os_thread, symbol};
+use crate::sys::{fork, os_thread, symbol};
 
 /// The outer frames of a deeper stack are left out.
 const COPIED_BYTES: usize = 256 << 10;
@@ -32,6 +32,7 @@ pub(in crate::observe) enum Purpose {
 
 static TRAYS: [Window<Tray>; 2] = [const { Window::new() }; _];
 static ONE_AT_A_TIME: PerProcess<[Lock<()>; 2]> = PerProcess::new();
+static WATCH_FORKS: Once = Once::new();
 
 /// Where an OS thread was when its timer expired.
 pub(in crate::observe) struct Sample<'a> {
@@ -64,7 +65,7 @@ struct Head {
 struct Tray {
     /// Nobody waits for these locks.
     slots: Vec<Mutex<Slot>>,
-    memory: File,
+    memory: OwnMemory,
 }
 
 /// Takes the samples of its timers, which are to be dropped first.
@@ -88,7 +89,8 @@ impl Sampling {
                 (String::with_capacity(NAME_BYTES), Vec::with_capacity(COPIED_BYTES));
             Mutex::new(Slot { head: None, name, stack })
         };
-        let memory = File::open("/proc/self/mem").ok()?;
+        let memory = OwnMemory::open()?;
+        WATCH_FORKS.call_once(|| fork::in_each_child(end_in_child));
         let tray = Arc::new(Tray { slots: (0..room).map(slot).collect(), memory });
         let sampling = Sampling { purpose, tray, loan: Loan::take(on_signal)?, _turn };
         // SAFETY: `Sampling` closes the window before it lets go of the tray.
@@ -141,6 +143,12 @@ impl Drop for Sampling {
     fn drop(&mut self) {
         TRAYS[self.purpose as usize].close();
     }
+}
+
+/// A forked child has neither the timers, nor the threads that would end a sampling.
+extern "C" fn end_in_child() {
+    signal::end_loans(on_signal);
+    TRAYS.iter().for_each(Window::abandon);
 }
 
 unsafe extern "C" fn on_signal(_: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {

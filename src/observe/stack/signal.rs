@@ -16,7 +16,7 @@ use crate::sys::per_process::PerProcess;
 use crate::sys::{os_thread, symbol};
 
 /// Ignored by default, so one that comes after the handler has gone does nothing.
-pub(super) const SIGNAL: c_int = libc::SIGURG;
+pub(in crate::observe) const SIGNAL: c_int = libc::SIGURG;
 
 pub(super) type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -49,6 +49,15 @@ fn exchange_action(new: Option<&libc::sigaction>) -> libc::sigaction {
 pub(super) fn is_free(handler: Handler) -> bool {
     *KERNEL_DEFERS_TIMERS
         && [libc::SIG_DFL, handler as usize].contains(&exchange_action(None).sa_sigaction)
+}
+
+/// For a forked child. Async-signal-safe.
+pub(super) fn end_loans(handler: Handler) {
+    let mut action = exchange_action(None);
+    if action.sa_sigaction == handler as usize {
+        (action.sa_sigaction, action.sa_flags) = (libc::SIG_DFL, 0);
+        exchange_action(Some(&action));
+    }
 }
 
 /// Keeps a handler installed. All loans are for the same one.

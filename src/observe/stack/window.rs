@@ -39,6 +39,12 @@ impl<T: Sync> Window<T> {
         self.visitors.fetch_sub(1, Release);
     }
 
+    /// For a forked child, which has none of the visitors.
+    pub(super) fn abandon(&self) {
+        self.shown.store(ptr::null_mut(), Relaxed);
+        self.visitors.store(0, Relaxed);
+    }
+
     /// Returns once no visitor can reach the value.
     pub(super) fn close(&self) {
         self.shown.store(ptr::null_mut(), Relaxed);

@@ -3,10 +3,12 @@
 //! Only threads that std spawns inherit a test's capture. So a test's first spawn also starts one of
 //! those, which prints for all the threads that descend from that test.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use std::{env, thread};
+
+use once_cell::race::OnceBool;
 
 use crate::rt::thread::{current, inherit};
 use crate::sys::fork;
@@ -15,16 +17,19 @@ use crate::sys::fork;
 /// panics may hold.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// Nobody waits for it, since a forked child could wait for ever.
+static IS_CAPTURED: OnceBool = OnceBool::new();
+
 /// Stable Rust cannot ask, so this goes by the hash that ends a test program's name, and by the
 /// harness's options.
-static IS_CAPTURED: LazyLock<bool> = LazyLock::new(|| {
+fn is_captured() -> bool {
     let mut arguments = env::args_os();
     let program = arguments.next().unwrap_or_default();
     let hash = program.as_encoded_bytes().rsplit(|&byte| byte == b'-').next().unwrap_or_default();
     (hash.len() == 16 && hash.iter().all(u8::is_ascii_hexdigit))
         && !arguments.any(|it| it == "--nocapture" || it == "--no-capture" || it == "--bench")
         && env::var_os("RUST_TEST_NOCAPTURE").is_none_or(|it| it == "0")
-});
+}
 
 /// Its thread ends with the last thread that can use it.
 pub(super) struct Printer {
@@ -40,7 +45,7 @@ fn key() -> usize {
 /// Called before each spawn.
 #[inline]
 pub(crate) fn pass_on() {
-    if *IS_CAPTURED {
+    if IS_CAPTURED.get_or_init(is_captured) {
         start_printer();
     }
 }

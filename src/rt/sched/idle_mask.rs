@@ -66,6 +66,12 @@ impl<const KINDS: usize> IdleMask<KINDS> {
         mask == self.usual || self.tally(mask).is_some()
     }
 
+    /// The signals that some virtual thread may have blocked.
+    pub(crate) fn blocked_by_any(&self) -> Mask {
+        let in_use = self.unusual.iter().filter(|it| it.threads.load(Relaxed) != 0);
+        Mask(in_use.fold(self.usual.0, |all, it| all | it.mask.load(Relaxed)))
+    }
+
     pub(crate) fn has_unusual(&self) -> bool {
         self.unusual[0].mask.load(Relaxed) != Mask::ALL.0
     }

@@ -350,6 +350,12 @@ impl<T: Queued> RunQueue<T> {
         let index = position.wrapping_sub(threads.front_position) as usize;
         if let Some(thread) = threads.fifo.remove(index) {
             threads.fifo.push_front(thread);
+            // Further back, a joiner would not find its thread, and would wait for its turn.
+            let Threads { fifo, front_position, .. } = &mut *threads;
+            for (index, passed) in fifo.iter_mut().take((index + 1).min(QUEUE_CAPACITY)).enumerate()
+            {
+                passed.set_position(front_position.wrapping_add(index as u32));
+            }
         }
     }
 
