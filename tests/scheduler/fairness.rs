@@ -169,7 +169,12 @@ fn a_timed_wait_that_does_not_wait_lets_a_queued_thread_run() {
     test_support::isolated(&[("VSTD_PARALLELISM", "1"), ("VSTD_MAX_CARRIERS", "1")], || {
         let poller = thread::spawn(|| {
             let (_open, receiver) = vstd::sync::mpsc::channel::<()>();
-            for _ in 0..100 {
+            for round in 0..1000 {
+                if round % 50 == 0 {
+                    // After a long turn of a new thread's, others that have yet to start can be passed.
+                    let nap = || std::thread::sleep(Duration::from_millis(3));
+                    drop([thread::spawn(nap), thread::spawn(nap)]);
+                }
                 // It makes no call of vstd's, at which it could be asked to give way.
                 let has_run = Flag::default();
                 let theirs = has_run.clone();

@@ -155,16 +155,19 @@ impl Carrier {
         self.mount(&mut thread);
         loop {
             let request = self.resume(&mut thread);
+            // A thread that yields has asked to pass nobody.
+            let least = u8::from(matches!(request, Some(Request::Yield)));
+            let heavy_for = thread.scheduling.heavy_for.load(Relaxed);
             // A needless write would take the record from any core that has prefetched it.
-            if let Some(left) = thread.scheduling.heavy_for.load(Relaxed).checked_sub(1) {
-                thread.scheduling.heavy_for.store(left, Relaxed);
+            if heavy_for != least {
+                thread.scheduling.heavy_for.store(heavy_for.saturating_sub(1).max(least), Relaxed);
             }
             let mut next =
                 if self.is_maintenance_due() { None } else { processor.queue.pop(&self.key) };
             match &mut next {
                 Some(next) => self.mount(next),
                 None => {
-                    self.weigh(&thread, matches!(request, Some(Request::Yield)));
+                    self.weigh(&thread);
                     self.credit_long_turn(&thread);
                     // SAFETY: this function caches no address of a thread-local.
                     unsafe { self.host.unmount() }
@@ -182,17 +185,14 @@ impl Carrier {
         }
     }
 
-    /// Called after each turn that is timed, or that spent its slice: maintenance is then due.
+    /// Called after each turn that maintenance follows, as it does any that is timed or spent its slice.
     #[inline(never)]
-    fn weigh(&self, thread: &Runnable, has_yielded: bool) {
-        let (heavy_for, began) = (&thread.scheduling.heavy_for, self.timed_turn.take());
+    fn weigh(&self, thread: &Runnable) {
+        let began = self.timed_turn.take();
         if self.processor().slice_spent.load(Relaxed)
             || began.is_some_and(|began| began.elapsed() >= LONG_TURN)
         {
-            heavy_for.store(HEAVY_FOR_TURNS, Relaxed);
-        } else if has_yielded && began.is_some() {
-            // It has asked to go behind the others.
-            heavy_for.store(heavy_for.load(Relaxed).max(1), Relaxed);
+            thread.scheduling.heavy_for.store(HEAVY_FOR_TURNS, Relaxed);
         }
     }
 

@@ -17,7 +17,7 @@ pub(crate) struct Scheduling {
     pub(crate) position: AtomicU32,
     /// A joiner pulled this thread ahead, and should follow it at once.
     pub(crate) promoted: AtomicBool,
-    /// For how many more turns it counts as a thread that uses much CPU.
+    /// For how many more turns it counts as a thread that uses much CPU, and so passes no other.
     pub(crate) heavy_for: AtomicU8,
     /// Written under the lock of the timer's shard.
     pub(crate) has_timer: AtomicBool,
