@@ -37,6 +37,8 @@ struct Alert {
     /// The position of the heavy thread that the last plan let run, if it did.
     heavy_at: Option<u32>,
     was_unknown_next: bool,
+    /// The front at the last plan, and how many turns that allowed.
+    latest: (u32, u32),
 }
 
 #[derive(Default)]
@@ -64,6 +66,7 @@ impl LightFirst {
             credit: Duration::ZERO,
             heavy_at: Some(span.front.wrapping_sub(1)),
             was_unknown_next: true,
+            latest: (span.front, 0),
         });
         alert.credit = match alert.heavy_at.take() {
             Some(at) if at != span.front => alert.credit.max(turns.elapsed.min(LONGEST_SLICE)),
@@ -113,7 +116,11 @@ impl LightFirst {
             }
         }
         alert.was_unknown_next = alert.heavy_at.is_none() && last_weighed.get() == Weight::Unknown;
-        light_at_front.max(1)
+        // Threads that each run next keep the front waiting, and need ever fewer plans.
+        let is_chain = !turns.were_long && alert.latest.0 == span.front;
+        let in_chain = if is_chain { (2 * alert.latest.1).min(most) } else { 0 };
+        alert.latest = (span.front, light_at_front.max(in_chain).max(1));
+        alert.latest.1
     }
 }
 
@@ -186,6 +193,17 @@ mod tests {
         assert_eq!(next_after(vec![HOG; 9]), 'H');
         queue.steal(4, End::Back, &mut Vec::with_capacity(4));
         assert_eq!(next_after(vec![light('a')]), 'a');
+    }
+
+    #[test]
+    fn a_chain_of_short_turns_before_a_heavy_thread_soon_needs_few_plans() {
+        let (queue, key, mut policy) = (RunQueue::new(), Key::new(1), LightFirst::default());
+        queue.transfer(0, key.id);
+        queue.append(&key, &mut vec![HOG]);
+        let plan = |were_long| {
+            policy.plan(&queue, &key, Turns { elapsed: SHORT, were_long, back: 1 }, |it| it.weight)
+        };
+        assert_eq!(std::array::from_fn(|it| it == 0).map(plan), [1, 2, 4, 8, 16, 32, 64, 128, 128]);
     }
 
     #[test]
