@@ -51,23 +51,6 @@ fn first_free(tail: u64) -> Position {
     (tail >> SHIFT) + (tail & BOOKINGS) / BOOKING
 }
 
-struct LeftWaker {
-    waker: Waker,
-    process: u32,
-}
-
-impl LeftWaker {
-    /// A forked child has no such receiver, and may have given its stack to a new thread.
-    #[inline]
-    fn claim(self) -> Option<Waker> {
-        if self.process == fork::owner_of_memory() {
-            return Some(self.waker);
-        }
-        self.waker.defuse();
-        None
-    }
-}
-
 /// The gaps keep what the two ends write on different cache lines, without the slow allocation that a
 /// large alignment would need. The fields that never change lie next to the gaps, and widen them.
 #[repr(C)]
@@ -89,7 +72,9 @@ struct Tail<T> {
     /// Positions below this are known to have room, which saves looking at the head.
     limit: AtomicU64,
     /// The receiver's while `RECEIVER_PARKED` is clear, unless a sender has just cleared it.
-    waker: UnsafeCell<Option<LeftWaker>>,
+    waker: UnsafeCell<Option<Waker>>,
+    /// The process that `waker` is from. It is owned with that, but is cheaper to copy apart.
+    waker_process: UnsafeCell<u32>,
     spinner: Spinner,
     shape: Shape,
 }
@@ -127,6 +112,7 @@ impl<T> Queue<T> {
                 block: no_block(),
                 limit: AtomicU64::new(bound),
                 waker: UnsafeCell::new(None),
+                waker_process: UnsafeCell::new(0),
                 spinner: Spinner::new(),
                 shape,
             },
@@ -321,12 +307,17 @@ impl<T> Queue<T> {
     unsafe fn wake_receiver_if_parked(&self, tail: u64) {
         if tail & RECEIVER_PARKED != 0 {
             // SAFETY: clearing the bit gave the cell to the caller, until the waker fires.
-            drop(
-                self.tail
-                    .waker
-                    .with_mut(|waker| unsafe { (*waker).take() })
-                    .and_then(LeftWaker::claim),
-            );
+            let (waker, process) = unsafe {
+                (
+                    self.tail.waker.with_mut(|it| (*it).take()),
+                    self.tail.waker_process.with_mut(|it| *it),
+                )
+            };
+            // A forked child has no such receiver, and may have given its stack to a new thread.
+            if process != fork::owner_of_memory() {
+                std::hint::cold_path();
+                waker.into_iter().for_each(Waker::defuse);
+            }
         }
     }
 
@@ -485,16 +476,17 @@ impl<T> Queue<T> {
     unsafe fn leave_waker(&self, waker: Waker) -> Option<Waker> {
         // SAFETY: the bit is clear, and no sender has cleared it.
         let exchange = |new| self.tail.waker.with_mut(|waker| unsafe { waker.replace(new) });
-        exchange(Some(LeftWaker { waker, process: fork::owner_of_memory() }));
-        if self.flip_if_empty(0) { None } else { exchange(None).map(|left| left.waker) }
+        exchange(Some(waker));
+        // SAFETY: as above.
+        self.tail.waker_process.with_mut(|it| unsafe { *it = fork::owner_of_memory() });
+        if self.flip_if_empty(0) { None } else { exchange(None) }
     }
 
     #[inline(always)]
     pub(super) unsafe fn withdraw_waker(&self) -> Option<Waker> {
         let is_ours = self.flip_if_empty(RECEIVER_PARKED);
         // SAFETY: we have cleared the bit.
-        let left = is_ours.then(|| self.tail.waker.with_mut(|waker| unsafe { (*waker).take() }))?;
-        left.map(|left| left.waker)
+        is_ours.then(|| self.tail.waker.with_mut(|waker| unsafe { (*waker).take() }))?
     }
 
     /// For a select, which may name the queue twice. False if there is no need to wait.
